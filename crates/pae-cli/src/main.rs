@@ -1,0 +1,3 @@
+//! The `pae` command.
+
+fn main() {}

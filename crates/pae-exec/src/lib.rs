@@ -1,0 +1,1 @@
+//! The tokio runner of pae, with its in-memory and SQLite journals.

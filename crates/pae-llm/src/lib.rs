@@ -1,0 +1,1 @@
+//! Model providers for pae: OpenAI and compatible servers, Anthropic, Gemini, Ollama and an embedded model.

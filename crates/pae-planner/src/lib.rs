@@ -1,0 +1,1 @@
+//! Model-backed planners, monitor and synthesizer for pae.

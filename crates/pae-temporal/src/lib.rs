@@ -1,0 +1,1 @@
+//! Runs pae plans on a Temporal cluster.

@@ -1,0 +1,1 @@
+//! Tools for pae: calculation, lists, CRM, search, shell, files and MCP.
