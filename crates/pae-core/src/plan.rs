@@ -1,0 +1,72 @@
+//! A checked plan.
+#![allow(dead_code, unused_variables)]
+
+use std::sync::Arc;
+
+use crate::{
+    PlanDraft, Problem, Problems, StepId,
+    expr::{Expr, Reference},
+};
+
+/// A plan that the checker accepted. Cloning is cheap.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub(crate) program: Program,
+    pub(crate) warnings: Vec<Problem>,
+}
+
+impl Plan {
+    /// The plan in its canonical spelling, with every step's tool named.
+    pub fn draft(&self) -> &PlanDraft {
+        &self.program.draft
+    }
+
+    /// Likely slips that do not stop the plan from running.
+    pub fn warnings(&self) -> &[Problem] {
+        &self.warnings
+    }
+}
+
+/// A draft with its references parsed and its steps ordered. It knows nothing of tools.
+#[derive(Clone, Debug)]
+pub(crate) struct Program {
+    /// Canonical: every step has `tool` and `params`.
+    pub(crate) draft: Arc<PlanDraft>,
+    /// In the order of `draft.steps`.
+    pub(crate) steps: Arc<[Step]>,
+    /// Indexes into `steps`, each after all that it needs.
+    pub(crate) order: Arc<[u32]>,
+    pub(crate) output: Option<Arc<Expr>>,
+}
+
+impl Program {
+    /// Compiles a canonical draft that was checked before, as a resume does. A need that names no step of the
+    /// draft is taken to name a step of an earlier revision.
+    pub(crate) fn compile(draft: Arc<PlanDraft>) -> Result<Self, Problems> {
+        unimplemented!()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Step {
+    pub(crate) id: StepId,
+    pub(crate) tool: Arc<str>,
+    pub(crate) params: Expr,
+    pub(crate) for_each: Option<Expr>,
+    pub(crate) when: Option<Box<Reference>>,
+    pub(crate) unless: Option<Box<Reference>>,
+    /// One for each step that this one names anywhere, in order of first mention.
+    pub(crate) needs: Vec<Need>,
+}
+
+/// How one step depends on another. Several of the flags may hold at once.
+#[derive(Clone, Debug)]
+pub(crate) struct Need {
+    pub(crate) step: StepId,
+    /// Listed in `depends_on`.
+    pub(crate) listed: bool,
+    /// Referred to as `.result`, in `params`, `for_each` or a condition.
+    pub(crate) result: bool,
+    /// Referred to as `.each`.
+    pub(crate) each: bool,
+}
