@@ -1,1 +1,6 @@
 //! Tools for pae: calculation, lists, CRM, search, shell, files and MCP.
+
+mod config;
+mod error;
+
+pub use self::{config::ToolsConfig, error::ToolsError};
