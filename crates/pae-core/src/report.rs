@@ -23,7 +23,7 @@ pub struct Report {
     pub reason: Option<String>,
     /// The plan's `output`, or what the synthesizer wrote, or null.
     pub answer: Arc<Value>,
-    /// How many times a plan was replaced.
+    /// How many times a new plan was asked for.
     pub replans: u32,
     /// The time that the run has been at work. Waiting for a person, or for a resume, does not count.
     pub elapsed_ms: f64,
@@ -279,6 +279,9 @@ pub struct Revision {
     /// The unfinished and failed steps that it replaces.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removed: Vec<StepId>,
+    /// Its planner had been shown untrusted text.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub untrusted: bool,
 }
 
 /// How a plan relates to the one before.

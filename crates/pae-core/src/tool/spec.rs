@@ -28,6 +28,8 @@ pub struct ToolSpec {
     /// Parameters that name an address to contact. Even for a `read`, untrusted text there needs approval,
     /// unless it stood word for word in the goal or in a tool's result.
     pub url_params: Vec<String>,
+    /// Parameters that are code, such as SQL or a template. The checker lets no result be written into them.
+    pub code_params: Vec<String>,
     /// Its result is only computed from its parameters, so it cannot vouch for a URL.
     pub computes: bool,
     /// It calls a model. It is given the results of the steps it depends on, cut to a budget, and is never
@@ -56,6 +58,7 @@ impl ToolSpec {
             untrusted: false,
             content_params: Vec::new(),
             url_params: Vec::new(),
+            code_params: Vec::new(),
             computes: false,
             uses_model: false,
             approval: Approval::default(),
