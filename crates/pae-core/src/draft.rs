@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Problems, StepId, report::is_default};
+use crate::{Problem, Problems, StepId, report::is_default};
 
 /// An unchecked plan. Only [`check`](Self::check) makes a [`Plan`](crate::Plan) of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,8 @@ pub struct PlanDraft {
     /// Any JSON with references. When it is there, it is the answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
+    #[serde(default, rename = "$flaws", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) flaws: Vec<Problem>,
 }
 
 /// One step of a [`PlanDraft`].
@@ -52,6 +54,9 @@ pub struct StepDraft {
     /// A reference. The step runs only if it is false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unless: Option<String>,
+    /// What was wrong with the step as it was written, kept for the checker to report.
+    #[serde(default, rename = "$flaws", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) flaws: Vec<Problem>,
 }
 
 impl PlanDraft {
@@ -73,6 +78,17 @@ impl PlanDraft {
             .map_err(|e| crate::Problem::new(crate::ProblemKind::Format, e.to_string()).into())
     }
 
+    pub(crate) fn check_step_count(count: usize) -> Result<(), Problem> {
+        if count <= 1_000_000 {
+            return Ok(());
+        }
+        Err(Problem::new(crate::ProblemKind::Limit, format!("the plan has {count} steps; at most 1000000 are allowed")))
+    }
+
+    pub(crate) fn forget_reading(&mut self) {
+        self.flaws.clear();
+    }
+
     /// Writes `text` so that nothing in it is read as a reference.
     pub fn escape(text: &str) -> String {
         text.replace("${", "$${")
@@ -92,6 +108,7 @@ impl StepDraft {
             for_each: None,
             when: None,
             unless: None,
+            flaws: Vec::new(),
         }
     }
 

@@ -1,5 +1,5 @@
 //! A checked plan.
-#![allow(dead_code, unused_variables)]
+#![allow(dead_code)]
 
 use std::sync::Arc;
 
@@ -43,7 +43,7 @@ impl Program {
     /// Compiles a canonical draft that was checked before, as a resume does. A need that names no step of the
     /// draft is taken to name a step of an earlier revision.
     pub(crate) fn compile(draft: Arc<PlanDraft>) -> Result<Self, Problems> {
-        unimplemented!()
+        crate::check::compile(draft)
     }
 }
 

@@ -1,10 +1,61 @@
-//! The checker.
-#![allow(dead_code, unused_variables)]
+//! The checker: the only way from a draft to a plan.
+//!
+//! It reports every problem at once, and rejects only what is certainly wrong. What it cannot know is checked at run
+//! time, before the tool is called. Its time is proportional to the size of the plan.
+#![allow(dead_code)]
 
+mod graph;
+mod log;
+mod lower;
+mod params;
+mod paths;
+mod placeholders;
+mod shape;
+mod steps;
+
+use std::sync::Arc;
+
+#[allow(unused_imports)]
+pub(crate) use params::check_params;
+pub use params::check_value;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Catalog, Plan, PlanDraft, Problems, StepDraft, StepId};
+use self::{
+    log::Log,
+    lower::{Lowered, lower},
+    steps::{Checker, is_model_step},
+};
+use crate::{
+    Catalog, Plan, PlanDraft, Problem, ProblemKind, Problems, StepDraft, StepId,
+    catalog::{AGENT, LLM},
+    place::Place,
+    plan::Program,
+    tool::limit_passed,
+};
+
+/// What [`PlanDraft::check_with`] is to assume about the run.
+#[derive(Clone, Debug, Default)]
+pub struct CheckOptions {
+    plain_steps: PlainSteps,
+    inputs: Map<String, Value>,
+}
+
+impl CheckOptions {
+    /// Sets what a step with only a description becomes.
+    #[must_use]
+    pub fn plain_steps(mut self, plain_steps: PlainSteps) -> Self {
+        self.plain_steps = plain_steps;
+        self
+    }
+
+    /// Sets the inputs that the run will be given. They take precedence over the plan's defaults.
+    #[must_use]
+    pub fn inputs(mut self, inputs: Map<String, Value>) -> Self {
+        self.inputs = inputs;
+        self
+    }
+}
 
 /// What a step with only a description becomes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,30 +89,92 @@ pub(crate) struct Earlier<'a> {
 
 impl PlanDraft {
     /// Checks the draft against the tools, and reports every problem at once.
+    ///
+    /// ```
+    /// use pae_core::{Catalog, PlanDraft, ToolSpec};
+    ///
+    /// let tools = Catalog::new([ToolSpec::new("search", "Searches the web.")])?;
+    /// let draft = PlanDraft::parse(r#"[{"id": "news", "tool": "serach"}]"#)?;
+    /// let problems = draft.check(&tools).unwrap_err();
+    /// assert!(problems[0].message.contains("did you mean `search`?"));
+    /// # Ok::<_, pae_core::BoxError>(())
+    /// ```
     pub fn check(self, tools: &Catalog) -> Result<Plan, Problems> {
-        unimplemented!()
+        self.check_with(tools, &CheckOptions::default())
+    }
+
+    /// Like [`check`](Self::check), for a run with other settings or with inputs.
+    pub fn check_with(self, tools: &Catalog, options: &CheckOptions) -> Result<Plan, Problems> {
+        if self.steps.is_empty() && self.output.is_none() {
+            return Err(Problem::new(ProblemKind::Format, "the plan has no steps").into());
+        }
+        let CheckOptions { plain_steps, inputs } = options;
+        self.check_in(tools, &Surroundings { plain_steps: *plain_steps, inputs, earlier: &|_| None, earlier_ids: &Vec::new })
     }
 
     /// An empty list of steps is no problem here; the run judges that.
-    pub(crate) fn check_in(self, tools: &Catalog, surroundings: &Surroundings<'_>) -> Result<Plan, Problems> {
-        unimplemented!()
+    pub(crate) fn check_in(mut self, tools: &Catalog, surroundings: &Surroundings<'_>) -> Result<Plan, Problems> {
+        Self::check_step_count(self.steps.len())?;
+        self.output.take_if(|output| output.is_null());
+        self.steps.iter_mut().for_each(|step| step.make_canonical(surroundings.plain_steps));
+
+        let mut log = Log::default();
+        self.report_flaws(&mut log);
+        let plan = lower(&self, &|id| (surroundings.earlier)(&id.into()).is_some(), &mut log);
+        let order = graph::order(&plan, &mut log);
+        Checker { draft: &self, plan: &plan, tools, surroundings, log: &mut log }.run();
+        let warnings = log.finish(&self)?;
+
+        let Lowered { steps, output, .. } = plan;
+        self.forget_reading();
+        let program = Program { draft: Arc::new(self), steps: steps.into(), order: order.into(), output: output.map(Arc::new) };
+        Ok(Plan { program, warnings })
     }
+
+    fn report_flaws(&self, log: &mut Log) {
+        for (name, value) in &self.inputs {
+            if let Some(limit) = limit_passed(value) {
+                log.problem(ProblemKind::Limit, &Place::Field(&Place::Top("inputs"), name), || format!("the value {limit}"));
+            }
+        }
+        let of_steps = self.steps.iter().enumerate().map(|(position, step)| (Some(position), &step.flaws));
+        for (step, flaws) in of_steps.chain([(None, &self.flaws)]) {
+            log.step = step;
+            flaws.iter().for_each(|flaw| log.add(flaw.kind, || flaw.clone()));
+        }
+    }
+}
+
+/// See [`Program::compile`].
+pub(crate) fn compile(draft: Arc<PlanDraft>) -> Result<Program, Problems> {
+    let mut log = Log::default();
+    let plan = lower(&draft, &|_| true, &mut log);
+    let order = graph::order(&plan, &mut log);
+    log.finish(&draft)?;
+    let Lowered { steps, output, .. } = plan;
+    Ok(Program { draft, steps: steps.into(), order: order.into(), output: output.map(Arc::new) })
 }
 
 impl StepDraft {
     /// Names the tool and parameters of a plain step, and the task of a model step that has only a description.
     pub(crate) fn make_canonical(&mut self, plain_steps: PlainSteps) {
-        unimplemented!()
+        self.for_each.take_if(|list| list.is_null());
+        self.params.take_if(|params| params.is_null());
+        let task = self.description.as_deref().filter(|task| !task.trim().is_empty());
+        if self.tool.is_none() {
+            self.params.take_if(|params| params.as_object().is_some_and(Map::is_empty));
+            // A step with flaws may well have a misspelt `tool`. The checker says what is missing.
+            if task.is_none() || self.params.is_some() || !self.flaws.is_empty() {
+                return;
+            }
+            self.tool = Some(if plain_steps == PlainSteps::Agent { AGENT } else { LLM }.into());
+        }
+        let params = self.params.get_or_insert_with(|| Map::new().into());
+        if let (Some(task), Value::Object(params)) = (task, params)
+            && self.tool.as_deref().is_some_and(is_model_step)
+            && params.get("task").is_none_or(Value::is_null)
+        {
+            params.insert("task".into(), task.into());
+        }
     }
-}
-
-/// The run-time check of resolved parameters against a tool's schema. Cheap when they fit.
-pub(crate) fn check_params(tools: &Catalog, tool: &str, params: &Value) -> Result<(), String> {
-    unimplemented!()
-}
-
-/// Says how `value` breaks `schema`, if it does. A schema that does not compile is an error.
-pub fn check_value(schema: &Value, value: &Value) -> Result<(), String> {
-    let validator = jsonschema::validator_for(schema).map_err(|e| format!("the schema is invalid: {e}"))?;
-    validator.validate(value).map_err(|e| e.to_string())
 }
