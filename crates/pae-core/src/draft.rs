@@ -82,7 +82,10 @@ impl PlanDraft {
         if count <= 1_000_000 {
             return Ok(());
         }
-        Err(Problem::new(crate::ProblemKind::Limit, format!("the plan has {count} steps; at most 1000000 are allowed")))
+        Err(Problem::new(
+            crate::ProblemKind::Limit,
+            format!("the plan has {count} steps; at most 1000000 are allowed"),
+        ))
     }
 
     pub(crate) fn forget_reading(&mut self) {

@@ -7,7 +7,12 @@ use daggy::{
 use foldhash::{HashMap, HashSet};
 
 use super::{log::Log, lower::Lowered};
-use crate::{ProblemKind, place::Place, plan::Step, wording::{list, quote}};
+use crate::{
+    ProblemKind,
+    place::Place,
+    plan::Step,
+    wording::{list, quote},
+};
 
 const MOST_SHOWN: usize = 20;
 
@@ -45,13 +50,15 @@ fn report_cycle(graph: &DiGraph<(), ()>, members: &[NodeIndex], steps: &[Step], 
     log.step = Some(cycle[0].index());
     log.problem(ProblemKind::Cycle, &Place::WHOLE, || {
         if members.len() == 1 {
-            return "the step waits for itself; remove its own id from its references and `depends_on`".into();
+            return "the step waits for itself; remove its own id from its references and `depends_on`"
+                .into();
         }
         let mut shown: Vec<String> = cycle.iter().take(MOST_SHOWN).map(|node| quote(id(node))).collect();
         if cycle.len() > MOST_SHOWN {
             shown.push(format!("{} more", cycle.len() - MOST_SHOWN));
         }
-        let mut message = format!("steps wait for each other in a cycle: {} → {}", shown.join(" → "), shown[0]);
+        let mut message =
+            format!("steps wait for each other in a cycle: {} → {}", shown.join(" → "), shown[0]);
         if members.len() > cycle.len() {
             let on_cycle: HashSet<_> = cycle.iter().collect();
             let others = members.iter().filter(|node| !on_cycle.contains(node)).map(id);

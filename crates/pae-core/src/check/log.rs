@@ -61,7 +61,10 @@ fn present(mut entries: Vec<(Option<usize>, Problem)>, draft: &PlanDraft) -> Vec
         let Some(step) = step.map(|index| &draft.steps[index]) else { continue };
         problem.step = Some(clip(step.id.as_str()).as_ref().into());
         let task = step.params.as_ref().and_then(|params| params["task"].as_str());
-        if problem.place.as_deref() == Some("params.task") && task.is_some() && task == step.description.as_deref() {
+        if problem.place.as_deref() == Some("params.task")
+            && task.is_some()
+            && task == step.description.as_deref()
+        {
             problem.place = Some("description".into());
         }
     }

@@ -29,7 +29,11 @@ pub(super) struct Lowered<'a> {
 }
 
 /// `is_earlier` tells whether an id names a step of an earlier revision.
-pub(super) fn lower<'a>(draft: &'a PlanDraft, is_earlier: &dyn Fn(&str) -> bool, log: &mut Log) -> Lowered<'a> {
+pub(super) fn lower<'a>(
+    draft: &'a PlanDraft,
+    is_earlier: &dyn Fn(&str) -> bool,
+    log: &mut Log,
+) -> Lowered<'a> {
     let index = index_steps(draft, log);
     let mut lowering = Lowering {
         is_step: &|id| index.contains_key(id) || is_earlier(id),
@@ -61,7 +65,12 @@ fn index_steps<'a>(draft: &'a PlanDraft, log: &mut Log) -> Index<'a> {
             continue;
         }
         let fault = if first != position {
-            format!("steps {} and {} both have the id {}; give each its own", first + 1, position + 1, quote(id))
+            format!(
+                "steps {} and {} both have the id {}; give each its own",
+                first + 1,
+                position + 1,
+                quote(id)
+            )
         } else if matches!(id, "input" | "item") {
             format!("the id `{id}` is reserved for `${{{id}…}}`; choose another")
         } else if id.is_empty() || id.len() > MAX_ID_BYTES {
@@ -90,7 +99,10 @@ impl<'a> Lowering<'a, '_> {
         let mut step = Step {
             id: draft.id.clone(),
             tool: Arc::clone(self.tools.entry(tool).or_insert_with(|| tool.into())),
-            params: draft.params.as_ref().map_or(Expr::Unreadable, |params| self.expr(params, &Place::PARAMS)),
+            params: draft
+                .params
+                .as_ref()
+                .map_or(Expr::Unreadable, |params| self.expr(params, &Place::PARAMS)),
             for_each: draft.for_each.as_ref().map(|list| self.expr(list, &Place::Top("for_each"))),
             when: draft.when.as_ref().and_then(|text| self.condition(text, &Place::Top("when"))),
             unless: draft.unless.as_ref().and_then(|text| self.condition(text, &Place::Top("unless"))),

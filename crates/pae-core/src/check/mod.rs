@@ -109,11 +109,18 @@ impl PlanDraft {
             return Err(Problem::new(ProblemKind::Format, "the plan has no steps").into());
         }
         let CheckOptions { plain_steps, inputs } = options;
-        self.check_in(tools, &Surroundings { plain_steps: *plain_steps, inputs, earlier: &|_| None, earlier_ids: &Vec::new })
+        self.check_in(
+            tools,
+            &Surroundings { plain_steps: *plain_steps, inputs, earlier: &|_| None, earlier_ids: &Vec::new },
+        )
     }
 
     /// An empty list of steps is no problem here; the run judges that.
-    pub(crate) fn check_in(mut self, tools: &Catalog, surroundings: &Surroundings<'_>) -> Result<Plan, Problems> {
+    pub(crate) fn check_in(
+        mut self,
+        tools: &Catalog,
+        surroundings: &Surroundings<'_>,
+    ) -> Result<Plan, Problems> {
         Self::check_step_count(self.steps.len())?;
         self.output.take_if(|output| output.is_null());
         self.steps.iter_mut().for_each(|step| step.make_canonical(surroundings.plain_steps));
@@ -127,14 +134,21 @@ impl PlanDraft {
 
         let Lowered { steps, output, .. } = plan;
         self.forget_reading();
-        let program = Program { draft: Arc::new(self), steps: steps.into(), order: order.into(), output: output.map(Arc::new) };
+        let program = Program {
+            draft: Arc::new(self),
+            steps: steps.into(),
+            order: order.into(),
+            output: output.map(Arc::new),
+        };
         Ok(Plan { program, warnings })
     }
 
     fn report_flaws(&self, log: &mut Log) {
         for (name, value) in &self.inputs {
             if let Some(limit) = limit_passed(value) {
-                log.problem(ProblemKind::Limit, &Place::Field(&Place::Top("inputs"), name), || format!("the value {limit}"));
+                log.problem(ProblemKind::Limit, &Place::Field(&Place::Top("inputs"), name), || {
+                    format!("the value {limit}")
+                });
             }
         }
         let of_steps = self.steps.iter().enumerate().map(|(position, step)| (Some(position), &step.flaws));

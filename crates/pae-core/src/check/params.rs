@@ -51,12 +51,19 @@ pub(super) fn compile_schema(schema: &Value) -> Result<Validator, String> {
 }
 
 fn in_a_line(root: &str, breaches: Vec<Breach>) -> String {
-    let located = breaches.iter().map(|breach| format!("{}: {}", quote(&format!("{root}{}", breach.path)), breach.message));
+    let located = breaches
+        .iter()
+        .map(|breach| format!("{}: {}", quote(&format!("{root}{}", breach.path)), breach.message));
     located.collect::<Vec<_>>().join("; ")
 }
 
 /// How `value` breaks `schema`. If it has stand-ins, `written` is the expression that it stands for.
-pub(super) fn breaches(validator: &Validator, schema: &Value, value: &Value, written: Option<&Expr>) -> Vec<Breach> {
+pub(super) fn breaches(
+    validator: &Validator,
+    schema: &Value,
+    value: &Value,
+    written: Option<&Expr>,
+) -> Vec<Breach> {
     let mut reader = Reader { schema, value, written, found: Vec::new() };
     for error in validator.iter_errors(value) {
         if reader.found.len() >= MOST_BREACHES {
@@ -84,7 +91,8 @@ impl<'a> Reader<'a> {
             Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected } => {
                 let known = shape.names();
                 let unknown = unexpected.iter().take(MOST_BREACHES).map(|name| {
-                    let (hint, all) = (did_you_mean(name, known.iter().copied()), list(known.iter().copied()));
+                    let (hint, all) =
+                        (did_you_mean(name, known.iter().copied()), list(known.iter().copied()));
                     let message = format!("there is no field {}{hint}; the fields are {all}", quote(name));
                     Breach { path: format!("{path}{}", Member(name)), message }
                 });
@@ -93,14 +101,19 @@ impl<'a> Reader<'a> {
             Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
                 // Where the value has the type of just one choice, as with an optional struct, that was meant.
                 let is_mistyped = |inner: &ValidationError<'_>| {
-                    matches!(inner.kind(), Kind::Type { .. }) && inner.instance_path() == error.instance_path()
+                    matches!(inner.kind(), Kind::Type { .. })
+                        && inner.instance_path() == error.instance_path()
                 };
                 let mut meant = context.iter().filter(|errors| !errors.iter().any(is_mistyped));
                 match (meant.next(), meant.next()) {
-                    (Some(errors), None) => return errors.iter().take(MOST_BREACHES).for_each(|inner| self.read(inner)),
+                    (Some(errors), None) => {
+                        return errors.iter().take(MOST_BREACHES).for_each(|inner| self.read(inner));
+                    }
                     (None, _) => format!("{} is not {}", show(error.instance()), shape.types()),
                     _ => {
-                        let firsts = context.iter().filter_map(|errors| errors.iter().find(|inner| self.is_certain(inner)));
+                        let firsts = context
+                            .iter()
+                            .filter_map(|errors| errors.iter().find(|inner| self.is_certain(inner)));
                         let reasons: Vec<_> = firsts.take(MOST_BREACHES).map(describe).collect();
                         format!("it fits none of the allowed forms: {}", reasons.join(", or "))
                     }
@@ -115,7 +128,8 @@ impl<'a> Reader<'a> {
     fn is_certain(&self, error: &ValidationError<'_>) -> bool {
         let Some(mut expr) = self.written else { return true };
         // Whether these keywords apply at all depends on other values.
-        let depends = |keyword: &str| matches!(keyword, "then" | "else" | "unevaluatedProperties" | "unevaluatedItems");
+        let depends =
+            |keyword: &str| matches!(keyword, "then" | "else" | "unevaluatedProperties" | "unevaluatedItems");
         if error.evaluation_path().as_str().split('/').any(depends) {
             return false;
         }
@@ -151,7 +165,8 @@ impl<'a> Reader<'a> {
 
     /// The path to the error's value, and what the schema expects there.
     fn locate(&self, error: &ValidationError<'_>) -> (String, Shape<'a>) {
-        let (mut path, mut value, mut shape) = (String::new(), self.value, Some(Shape::of_schema(self.schema)));
+        let (mut path, mut value, mut shape) =
+            (String::new(), self.value, Some(Shape::of_schema(self.schema)));
         for key in keys(error) {
             if let (true, Ok(index)) = (value.is_array(), key.parse::<usize>()) {
                 path += &format!("[{index}]");

@@ -67,7 +67,9 @@ impl PathCheck<'_> {
         // query that matches nothing in it is no error.
         let excusable = shape.is_value() && (self.guarded || !self.reference.path.is_singular());
         let kind = if excusable { ProblemKind::Slip } else { ProblemKind::Reference };
-        self.log.problem(kind, self.place, || format!("{}: {}", self.reference.quoted(), why_not(shape, selector)));
+        self.log.problem(kind, self.place, || {
+            format!("{}: {}", self.reference.quoted(), why_not(shape, selector))
+        });
     }
 
     fn filter(&mut self, filter: &Filter, item: &Shape<'_>) {
@@ -93,7 +95,9 @@ impl PathCheck<'_> {
                 let (left, right) = comparison.vals();
                 let (left, right) = (self.compared(item, left), self.compared(item, right));
                 if !left.overlaps(right) && left != Types::NULL && right != Types::NULL {
-                    self.warn(|| format!("the filter compares {left} with {right}, which are never equal or in order"));
+                    self.warn(|| {
+                        format!("the filter compares {left} with {right}, which are never equal or in order")
+                    });
                 }
             }
         }
@@ -151,7 +155,11 @@ fn why_not(shape: &Shape<'_>, selector: &Selector) -> String {
                 Some(item) if item.field(name).is_none() => missing,
                 _ => {
                     let (first, all) = (format!("[0]{}", Member(name)), format!("[*]{}", Member(name)));
-                    format!("{missing}; write {} for that of the first item, or {} for all", quote(&first), quote(&all))
+                    format!(
+                        "{missing}; write {} for that of the first item, or {} for all",
+                        quote(&first),
+                        quote(&all)
+                    )
                 }
             }
         }

@@ -34,7 +34,13 @@ impl<'a, 's: 'a> Checker<'a, 's> {
         self.placeholders_within(value, place, step, crate::MAX_RESULT_DEPTH);
     }
 
-    fn placeholders_within(&mut self, value: &Value, place: &Place<'_>, step: Option<&StepDraft>, depth: usize) {
+    fn placeholders_within(
+        &mut self,
+        value: &Value,
+        place: &Place<'_>,
+        step: Option<&StepDraft>,
+        depth: usize,
+    ) {
         match value {
             Value::String(text) => {
                 for candidate in candidates(text) {
@@ -58,7 +64,12 @@ impl<'a, 's: 'a> Checker<'a, 's> {
     }
 
     /// A problem where the text can hardly mean anything else, a slip where it can.
-    fn judge(&self, candidate: &Candidate<'_>, place: &Place<'_>, step: Option<&StepDraft>) -> Option<ProblemKind> {
+    fn judge(
+        &self,
+        candidate: &Candidate<'_>,
+        place: &Place<'_>,
+        step: Option<&StepDraft>,
+    ) -> Option<ProblemKind> {
         let Candidate { opener, name, path, is_alone } = *candidate;
         let word = path.strip_prefix('.').map_or("", |path| split_name(path).0);
         let says_result = matches!(word, "result" | "each" | "output");
@@ -68,7 +79,9 @@ impl<'a, 's: 'a> Checker<'a, 's> {
         }
         let (is_real, is_spelt_out) = match name {
             "item" => (step.is_some_and(|step| step.for_each.is_some()), opener == "{{"),
-            "input" => (self.draft.inputs.contains_key(word) || self.surroundings.inputs.contains_key(word), true),
+            "input" => {
+                (self.draft.inputs.contains_key(word) || self.surroundings.inputs.contains_key(word), true)
+            }
             _ => (step.is_none_or(|step| step.id != name) && self.find(&name.into()).is_some(), says_result),
         };
         if !is_real {
@@ -100,7 +113,9 @@ impl Candidate<'_> {
         let written = quote(&format!("{}{}{}{closer}", self.opener, self.name, self.path));
         let meant = respell(self.name, self.path);
         if self.opener == "$${" {
-            return format!("{written} is the literal text {meant}; for a dollar sign before a value, leave a space after it");
+            return format!(
+                "{written} is the literal text {meant}; for a dollar sign before a value, leave a space after it"
+            );
         }
         format!("{written} is plain text, not a reference (did you mean {meant}?)")
     }
@@ -108,14 +123,19 @@ impl Candidate<'_> {
 
 fn template_data<'v>(step: &'v StepDraft, place: &Place<'_>) -> Option<&'v Value> {
     let is_template = matches!(place, Place::Field(Place::Top("params"), "template"));
-    step.params.as_ref().filter(|_| is_template && step.tool.as_deref() == Some(TEMPLATE)).map(|params| &params["data"])
+    step.params
+        .as_ref()
+        .filter(|_| is_template && step.tool.as_deref() == Some(TEMPLATE))
+        .map(|params| &params["data"])
 }
 
 fn candidates(text: &str) -> impl Iterator<Item = Candidate<'_>> {
     let marks = text.match_indices(['{', '<', '$', '(']).map(|(at, _)| at + 1);
     std::iter::once(0).chain(marks).filter_map(|at| {
         let (before, after) = text.split_at(at);
-        let opener = ["$${", "${", "{{", "{", "<", "$(", "$", ""].into_iter().find(|opener| before.ends_with(opener))?;
+        let opener = ["$${", "${", "{{", "{", "<", "$(", "$", ""]
+            .into_iter()
+            .find(|opener| before.ends_with(opener))?;
         if opener == "${" || (opener.is_empty() && at > 0) {
             return None;
         }

@@ -100,10 +100,12 @@ impl<'a> Shape<'a> {
             Self::Either(choices) => Self::either(choices.iter().filter_map(|choice| choice.field(name))),
             Self::Value(value) => value.get(name).map(Self::of_value),
             _ if !self.types().overlaps(Types::OBJECT) => None,
-            Self::Schema(keywords, root) => match keywords.get("properties").and_then(|known| known.get(name)) {
-                Some(field) => Self::within(field, root),
-                None => Self::other_fields(keywords, root),
-            },
+            Self::Schema(keywords, root) => {
+                match keywords.get("properties").and_then(|known| known.get(name)) {
+                    Some(field) => Self::within(field, root),
+                    None => Self::other_fields(keywords, root),
+                }
+            }
             _ => Some(Self::ANY),
         }
     }
@@ -118,7 +120,9 @@ impl<'a> Shape<'a> {
     /// The shape of the item at `index`, or of any item. `None` if there can be no such item.
     pub(super) fn item(&self, index: Option<i64>) -> Option<Self> {
         match (self, index) {
-            (Self::Either(choices), _) => Self::either(choices.iter().filter_map(|choice| choice.item(index))),
+            (Self::Either(choices), _) => {
+                Self::either(choices.iter().filter_map(|choice| choice.item(index)))
+            }
             (Self::Value(list), Some(index)) => item_at(list, index).map(Self::of_value),
             (Self::Value(list), None) => {
                 Self::either(list.as_array()?.iter().map(Self::of_value)).or(Some(Self::ANY))
@@ -177,7 +181,9 @@ impl<'a> Shape<'a> {
     /// Whether the field is declared, rather than merely allowed.
     pub(super) fn declares(&self, name: &str) -> bool {
         match self {
-            Self::Schema(keywords, _) => keywords.get("properties").is_some_and(|known| known.get(name).is_some()),
+            Self::Schema(keywords, _) => {
+                keywords.get("properties").is_some_and(|known| known.get(name).is_some())
+            }
             Self::Either(choices) => choices.iter().any(|choice| choice.declares(name)),
             Self::Value(value) => value.get(name).is_some(),
             _ => false,
@@ -245,7 +251,8 @@ impl Types {
 
     /// A plain value of one of the types.
     pub(super) fn sample(self) -> Value {
-        let samples = ["".into(), 1.into(), false.into(), Value::Array(Vec::new()), Value::Object(Map::new())];
+        let samples =
+            ["".into(), 1.into(), false.into(), Value::Array(Vec::new()), Value::Object(Map::new())];
         samples.into_iter().find(|sample| self.overlaps(Self::of(sample))).unwrap_or_default()
     }
 }
@@ -274,7 +281,8 @@ impl fmt::Display for Types {
             (Self::OBJECT, "an object"),
             (Self::NULL, "null"),
         ];
-        let words: Vec<_> = words.iter().filter(|(kind, _)| self.overlaps(*kind)).map(|(_, word)| *word).collect();
+        let words: Vec<_> =
+            words.iter().filter(|(kind, _)| self.overlaps(*kind)).map(|(_, word)| *word).collect();
         f.write_str(&if words.is_empty() { "nothing".into() } else { words.join(" or ") })
     }
 }

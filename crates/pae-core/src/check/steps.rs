@@ -68,7 +68,9 @@ impl<'a, 's: 'a> Checker<'a, 's> {
             }
         }
         if step.when.is_some() && step.when == step.unless {
-            self.log.warn(&Place::Top("unless"), || "`when` and `unless` are the same, so the step never runs".into());
+            self.log.warn(&Place::Top("unless"), || {
+                "`when` and `unless` are the same, so the step never runs".into()
+            });
         }
         match self.tool(written) {
             Some(spec) => self.params(spec, &step.params, &site),
@@ -87,7 +89,10 @@ impl<'a, 's: 'a> Checker<'a, 's> {
             // The flaw is the likely cause: a misspelt `tool`, or one that is not text.
             None if !step.flaws.is_empty() => {}
             None => self.log.problem(ProblemKind::Format, &Place::WHOLE, || match step.params {
-                Some(_) => format!("the step has `params` but no `tool`; the tools are {}", list(tool_names(self.tools))),
+                Some(_) => format!(
+                    "the step has `params` but no `tool`; the tools are {}",
+                    list(tool_names(self.tools))
+                ),
                 None => "the step needs a `tool`, or a `description` of a task for the model".into(),
             }),
         }
@@ -117,7 +122,9 @@ impl<'a, 's: 'a> Checker<'a, 's> {
                 (&filled, Some(params))
             }
         };
-        if let Some(validator) = self.tools.validator(&spec.name).filter(|validator| !validator.is_valid(value)) {
+        if let Some(validator) =
+            self.tools.validator(&spec.name).filter(|validator| !validator.is_valid(value))
+        {
             for breach in breaches(validator, &spec.input_schema, value, written) {
                 self.log.problem(ProblemKind::Params, &Place::Top(&format!("params{}", breach.path)), || {
                     format!("for tool `{}`, {}", spec.name, breach.message)
@@ -130,7 +137,9 @@ impl<'a, 's: 'a> Checker<'a, 's> {
     }
 
     fn model_params(&mut self, params: &Expr) {
-        if let Some(Err(why)) = literal_field(params, "schema").filter(|schema| schema.is_object()).map(compile_schema) {
+        if let Some(Err(why)) =
+            literal_field(params, "schema").filter(|schema| schema.is_object()).map(compile_schema)
+        {
             self.log.problem(ProblemKind::Params, &Place::Field(&Place::PARAMS, "schema"), || why);
         }
         let tools = literal_field(params, "tools").and_then(Value::as_array);
@@ -163,7 +172,10 @@ impl<'a, 's: 'a> Checker<'a, 's> {
     fn condition(&mut self, condition: &Reference, place: &Place<'_>, each: Option<(&'a Expr, Shape<'a>)>) {
         let shape = self.reference(condition, place, &Site { each, guarded: false });
         let Some((source, _)) = self.source_step(condition) else { return };
-        if source.tool.as_deref().is_some_and(is_model_step) && condition.is_whole() && shape.types() == Types::STRING {
+        if source.tool.as_deref().is_some_and(is_model_step)
+            && condition.is_whole()
+            && shape.types() == Types::STRING
+        {
             self.log.warn(place, || {
                 format!(
                     "{} is a model's text, and even \"no\" counts as true; give that step a `schema` with a boolean",
@@ -215,7 +227,14 @@ impl<'a, 's: 'a> Checker<'a, 's> {
     }
 
     /// Compares what a reference gives with what is needed in its place.
-    fn fit(&mut self, reference: &Reference, given: &Shape<'_>, expected: &Shape<'_>, place: &Place<'_>, site: &Site<'a>) {
+    fn fit(
+        &mut self,
+        reference: &Reference,
+        given: &Shape<'_>,
+        expected: &Shape<'_>,
+        place: &Place<'_>,
+        site: &Site<'a>,
+    ) {
         let (gives, wanted) = (given.types(), expected.types());
         if wanted == Types::ANY {
             return;
@@ -228,7 +247,11 @@ impl<'a, 's: 'a> Checker<'a, 's> {
         let items = |shape: &Shape<'_>| shape.item(None).map_or(Types::ANY, |item| item.types());
         if !gives.without_null().overlaps(wanted) {
             let may_be_null = may_be_skipped || gives.overlaps(Types::NULL);
-            let kind = if may_be_null && wanted.overlaps(Types::NULL) { ProblemKind::Slip } else { ProblemKind::Reference };
+            let kind = if may_be_null && wanted.overlaps(Types::NULL) {
+                ProblemKind::Slip
+            } else {
+                ProblemKind::Reference
+            };
             self.log.problem(kind, place, || {
                 let hint = match reference.path.is_singular() {
                     true => fields_that_fit(given, wanted),
@@ -255,7 +278,10 @@ impl<'a, 's: 'a> Checker<'a, 's> {
             Source::Input(name) => self.input(name, place),
             Source::Item => site.each.as_ref().map(|(_, item)| item.clone()).unwrap_or_else(|| {
                 self.log.problem(ProblemKind::Reference, place, || {
-                    format!("{} works only in the `params` and conditions of a step with `for_each`", reference.quoted())
+                    format!(
+                        "{} works only in the `params` and conditions of a step with `for_each`",
+                        reference.quoted()
+                    )
                 });
                 Shape::ANY
             }),
@@ -275,14 +301,23 @@ impl<'a, 's: 'a> Checker<'a, 's> {
             (None, None) => {
                 self.log.problem(ProblemKind::Dangling, place, || {
                     let hint = did_you_mean(name, given.keys().chain(defaults.keys()).map(String::as_str));
-                    format!("there is no input {}{hint}; give it a value, or a default under `inputs`", quote(name))
+                    format!(
+                        "there is no input {}{hint}; give it a value, or a default under `inputs`",
+                        quote(name)
+                    )
                 });
                 Shape::ANY
             }
         }
     }
 
-    fn result(&mut self, reference: &Reference, id: &StepId, place: &Place<'_>, site: &Site<'a>) -> Shape<'a> {
+    fn result(
+        &mut self,
+        reference: &Reference,
+        id: &StepId,
+        place: &Place<'_>,
+        site: &Site<'a>,
+    ) -> Shape<'a> {
         let Some((source, result)) = self.find(id) else {
             self.no_such_step(id, place);
             return Shape::ANY;
@@ -296,7 +331,9 @@ impl<'a, 's: 'a> Checker<'a, 's> {
         }
         let fault = match (&site.each, &source.for_each) {
             (_, None) => format!("step `{id}` has no `for_each`; write `${{{id}.result}}`"),
-            (Some((ours, _)), Some(theirs)) if self.is_same_list(ours, id, theirs) => return self.output_of(source),
+            (Some((ours, _)), Some(theirs)) if self.is_same_list(ours, id, theirs) => {
+                return self.output_of(source);
+            }
             (_, Some(theirs)) => format!(
                 "`each` works only in a step with the same `for_each` as step `{id}`, which is {}; \
                  `${{{id}.result}}` gives the list of all its results",
@@ -308,7 +345,8 @@ impl<'a, 's: 'a> Checker<'a, 's> {
     }
 
     fn is_same_list(&self, ours: &Expr, id: &StepId, theirs: &Value) -> bool {
-        let lowered = self.plan.index.get(id.as_str()).and_then(|position| self.plan.steps.get(*position as usize));
+        let lowered =
+            self.plan.index.get(id.as_str()).and_then(|position| self.plan.steps.get(*position as usize));
         match lowered {
             Some(step) => step.for_each.as_ref() == Some(ours),
             None => Expr::parse(theirs, &Place::WHOLE, &mut |_, _| {}) == *ours,
@@ -387,7 +425,8 @@ fn uses_item(step: &Step) -> bool {
 
 /// Points to the fields that have the type that their object lacks.
 fn fields_that_fit(shape: &Shape<'_>, wanted: Types) -> String {
-    let fits = |name: &&str| shape.field(name).is_some_and(|field| field.types().without_null().overlaps(wanted));
+    let fits =
+        |name: &&str| shape.field(name).is_some_and(|field| field.types().without_null().overlaps(wanted));
     let names: Vec<_> = shape.names().into_iter().filter(fits).collect();
     if names.is_empty() { String::new() } else { format!("; its fields that fit are {}", list(names)) }
 }

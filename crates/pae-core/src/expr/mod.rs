@@ -140,7 +140,11 @@ impl Expr {
         let value = self.build(&mut |reference| {
             let value = lookup(reference)?;
             room = room.checked_sub(size_up_to(&value, room)).ok_or_else(|| {
-                format!("with {} filled in, the value is larger than {} MiB", reference.quoted(), MAX_RESULT_BYTES >> 20)
+                format!(
+                    "with {} filled in, the value is larger than {} MiB",
+                    reference.quoted(),
+                    MAX_RESULT_BYTES >> 20
+                )
             })?;
             Ok(value)
         })?;
@@ -156,7 +160,9 @@ impl Expr {
             Self::Reference(reference) => lookup(reference).map(Arc::unwrap_or_clone),
             Self::Text(pieces) => join(pieces, lookup).map(Value::String),
             Self::List(items) => items.iter().map(|item| item.build(lookup)).collect(),
-            Self::Object(fields) => fields.iter().map(|(key, field)| Ok((key, field.build(lookup)?))).collect(),
+            Self::Object(fields) => {
+                fields.iter().map(|(key, field)| Ok((key, field.build(lookup)?))).collect()
+            }
             Self::Unreadable => Err("a reference could not be read".into()),
         }
     }

@@ -39,7 +39,9 @@ impl Path {
 
     /// Whether it has only names and indexes, and so gives one value.
     pub(crate) fn is_singular(&self) -> bool {
-        self.0.iter().all(|segment| matches!(segment, Segment::Selector(Selector::Name(_) | Selector::Index(_))))
+        self.0
+            .iter()
+            .all(|segment| matches!(segment, Segment::Selector(Selector::Name(_) | Selector::Index(_))))
     }
 }
 

@@ -45,7 +45,10 @@ impl Reference {
     /// Reads the reference that `text` starts with, and gives the text after it. `text` starts with `${`.
     pub(super) fn parse(text: &str) -> (Result<Self, Malformed<'_>>, &str) {
         let Some((end, _)) = outside_strings(text).find(|(_, c)| *c == '}') else {
-            let why = format!("{} is not closed; add the missing `}}` or quote, or write `$${{` for a literal `${{`", quote(text));
+            let why = format!(
+                "{} is not closed; add the missing `}}` or quote, or write `$${{` for a literal `${{`",
+                quote(text)
+            );
             return (Err(Malformed::Other(why)), "");
         };
         let (written, rest) = text.split_at(end + 1);
@@ -88,7 +91,8 @@ impl Reference {
         if self.is_whole() {
             return Ok(Arc::clone(root));
         }
-        let selected = if self.path.is_singular() { self.follow(root).cloned() } else { self.query(root, resolver) };
+        let selected =
+            if self.path.is_singular() { self.follow(root).cloned() } else { self.query(root, resolver) };
         selected.map(Arc::new).map_err(|why| format!("{}: {why}", self.quoted()))
     }
 
