@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::StepId;
+use crate::{StepId, wording::clip};
 
 /// One thing that is wrong with a plan, or, as a warning, likely to be.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +59,11 @@ impl Problem {
     #[must_use]
     pub fn in_step(mut self, step: impl Into<StepId>) -> Self {
         self.step = Some(step.into());
+        self
+    }
+
+    pub(crate) fn at(mut self, place: &str) -> Self {
+        self.place = Some(clip(place).into_owned()).filter(|place| !place.is_empty());
         self
     }
 }

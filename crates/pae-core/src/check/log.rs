@@ -15,11 +15,7 @@ pub(super) struct Log {
 impl Log {
     /// Messages are closures because finding what was meant is costly, and pointless once the log is full.
     pub(super) fn problem(&mut self, kind: ProblemKind, place: &Place<'_>, message: impl FnOnce() -> String) {
-        self.add(kind, || {
-            let mut problem = Problem::new(kind, message());
-            problem.place = Some(clip(&place.to_string()).into_owned()).filter(|place| !place.is_empty());
-            problem
-        });
+        self.add(kind, || Problem::new(kind, message()).at(&place.to_string()));
     }
 
     pub(super) fn warn(&mut self, place: &Place<'_>, message: impl FnOnce() -> String) {
@@ -68,5 +64,6 @@ fn present(mut entries: Vec<(Option<usize>, Problem)>, draft: &PlanDraft) -> Vec
             problem.place = Some("description".into());
         }
     }
+    draft.find_lines(&mut entries);
     entries.into_iter().map(|(_, problem)| problem).collect()
 }

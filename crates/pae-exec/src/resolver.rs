@@ -1,0 +1,243 @@
+//! Evaluates JSONPath queries with `jsonpath-rust`, within bounds.
+//!
+//! The library is handed one selector and one node at a time. Given a whole query, it would finish every segment before
+//! anything could be counted, and `[0,0]` thirty times over has a billion matches.
+
+use std::{
+    cell::RefCell,
+    io,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use foldhash::HashMap;
+use jsonpath_rust::{
+    parser::{
+        model::{Comparable, Filter, FilterAtom, FnArg, JpQuery, Segment, Selector, Test, TestFunction},
+        parse_json_path,
+    },
+    query::{
+        JsonPathEvalContext, Query,
+        state::{Data, Pointer, State},
+    },
+};
+use pae_core::{MAX_RESULT_BYTES, Resolver};
+use serde_json::Value;
+
+const MOST_CACHED: usize = 1024;
+/// A query may visit this many nodes, and `VISITS_PER_NODE` more for each node of its value.
+const FREE_VISITS: usize = 1_000_000;
+const VISITS_PER_NODE: usize = 16;
+
+thread_local! {
+    /// Holds the last few compiled patterns of `match` and `search`.
+    static PATTERNS: RefCell<JsonPathEvalContext> = RefCell::new(JsonPathEvalContext::with_regex_cache());
+}
+
+/// The [`Resolver`] for RFC 9535 paths. A query's work is at most proportional to the value that it reads.
+///
+/// It expects paths that the checker has accepted, which bounds their length and nesting.
+///
+/// ```
+/// use pae_core::Resolver;
+/// use serde_json::json;
+///
+/// let orders = json!([{"id": 1, "total": 40}, {"id": 2, "total": 250}]);
+/// let large = pae_exec::JsonPathResolver::default().query("$[?@.total > 100].id", &orders);
+/// assert_eq!(large, Ok(vec![json!(2)]));
+/// ```
+#[derive(Debug, Default)]
+pub struct JsonPathResolver {
+    parsed: Mutex<HashMap<String, Arc<JpQuery>>>,
+}
+
+impl Resolver for JsonPathResolver {
+    fn query(&self, path: &str, root: &Value) -> Result<Vec<Value>, String> {
+        let query = self.parse(path)?;
+        let matches = PATTERNS.with_borrow_mut(|patterns| {
+            Walk { root, patterns, visits: 0, allowed: None }.segments(&query.segments, root)
+        })?;
+        // Matches may overlap, so their copies can be far larger than the value.
+        serde_json::to_writer(Room(MAX_RESULT_BYTES), &matches)
+            .map_err(|_| format!("the matches are larger than {} MiB", MAX_RESULT_BYTES >> 20))?;
+        Ok(matches.into_iter().cloned().collect())
+    }
+}
+
+impl JsonPathResolver {
+    fn parse(&self, path: &str) -> Result<Arc<JpQuery>, String> {
+        let mut parsed = self.parsed.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(query) = parsed.get(path) {
+            return Ok(Arc::clone(query));
+        }
+        let query = Arc::new(parse_json_path(path).map_err(|error| format!("the path is invalid: {error}"))?);
+        if parsed.len() >= MOST_CACHED {
+            parsed.clear();
+        }
+        parsed.insert(path.into(), Arc::clone(&query));
+        Ok(query)
+    }
+}
+
+/// One evaluation.
+struct Walk<'a, 'v> {
+    root: &'v Value,
+    patterns: &'a mut JsonPathEvalContext,
+    visits: usize,
+    /// Worked out only once the free visits are spent, since that reads the whole value.
+    allowed: Option<usize>,
+}
+
+impl<'v> Walk<'_, 'v> {
+    fn segments(&mut self, segments: &[Segment], start: &'v Value) -> Result<Vec<&'v Value>, String> {
+        let mut nodes = vec![start];
+        for segment in segments {
+            for node in std::mem::take(&mut nodes) {
+                self.segment(segment, node, &mut nodes)?;
+            }
+        }
+        Ok(nodes)
+    }
+
+    fn segment(&mut self, segment: &Segment, node: &'v Value, found: &mut Vec<&'v Value>) -> Result<(), String> {
+        match segment {
+            Segment::Selector(selector) => self.selector(selector, node, found),
+            Segment::Selectors(several) => several.iter().try_for_each(|one| self.selector(one, node, found)),
+            Segment::Descendant(inner) => {
+                self.segment(inner, node, found)?;
+                children(node).try_for_each(|child| self.segment(segment, child, found))
+            }
+        }
+    }
+
+    fn selector(&mut self, selector: &Selector, node: &'v Value, found: &mut Vec<&'v Value>) -> Result<(), String> {
+        if let Selector::Filter(filter) = selector {
+            for child in children(node) {
+                self.spend(1)?;
+                self.rehearse(filter, child)?;
+            }
+        }
+        let before = found.len();
+        let start = State::data(self.root, Data::Ref(Pointer::new(node, "$".into())));
+        match selector.process_with_context(start, self.patterns).data {
+            Data::Ref(one) => found.push(one.inner),
+            Data::Refs(many) => found.extend(many.into_iter().map(|one| one.inner)),
+            Data::Value(_) | Data::Nothing => {}
+        }
+        self.spend(1 + found.len() - before)
+    }
+
+    /// The library runs the queries inside a filter whole. Running them here first shows that they are within bounds.
+    fn rehearse(&mut self, filter: &Filter, node: &'v Value) -> Result<(), String> {
+        match filter {
+            Filter::Or(parts) | Filter::And(parts) => parts.iter().try_for_each(|part| self.rehearse(part, node)),
+            Filter::Atom(FilterAtom::Filter { expr, .. }) => self.rehearse(expr, node),
+            Filter::Atom(FilterAtom::Test { expr, .. }) => self.rehearse_test(expr, node),
+            Filter::Atom(FilterAtom::Comparison(comparison)) => {
+                <[_; 2]>::from(comparison.vals()).into_iter().try_for_each(|side| match side {
+                    Comparable::Function(function) => self.rehearse_call(function, node),
+                    Comparable::Literal(_) | Comparable::SingularQuery(_) => Ok(()),
+                })
+            }
+        }
+    }
+
+    fn rehearse_test(&mut self, test: &Test, node: &'v Value) -> Result<(), String> {
+        match test {
+            Test::RelQuery(segments) => self.segments(segments, node).map(drop),
+            Test::AbsQuery(query) => self.segments(&query.segments, self.root).map(drop),
+            Test::Function(function) => self.rehearse_call(function, node),
+        }
+    }
+
+    fn rehearse_call(&mut self, function: &TestFunction, node: &'v Value) -> Result<(), String> {
+        let arguments = match function {
+            TestFunction::Custom(_, arguments) => arguments.iter().collect(),
+            TestFunction::Length(only) => vec![&**only],
+            TestFunction::Value(only) | TestFunction::Count(only) => vec![only],
+            TestFunction::Search(text, pattern) | TestFunction::Match(text, pattern) => vec![text, pattern],
+        };
+        arguments.into_iter().try_for_each(|argument| match argument {
+            FnArg::Literal(_) => Ok(()),
+            FnArg::Test(test) => self.rehearse_test(test, node),
+            FnArg::Filter(filter) => self.rehearse(filter, node),
+        })
+    }
+
+    fn spend(&mut self, visits: usize) -> Result<(), String> {
+        self.visits += visits;
+        if self.visits <= FREE_VISITS {
+            return Ok(());
+        }
+        let allowed = *self.allowed.get_or_insert_with(|| FREE_VISITS + VISITS_PER_NODE * count(self.root));
+        if self.visits > allowed {
+            return Err(format!("the path visits more than {allowed} values; use fewer `..` and repeated selectors"));
+        }
+        Ok(())
+    }
+}
+
+fn children(node: &Value) -> impl Iterator<Item = &Value> {
+    let fields = node.as_object().into_iter().flat_map(|fields| fields.values());
+    node.as_array().into_iter().flatten().chain(fields)
+}
+
+fn count(node: &Value) -> usize {
+    1 + children(node).map(count).sum::<usize>()
+}
+
+/// Discards what is written, and fails after this many bytes.
+struct Room(usize);
+
+impl io::Write for Room {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 = self.0.checked_sub(bytes.len()).ok_or(io::ErrorKind::StorageFull)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn query(path: &str, root: &Value) -> Result<Vec<Value>, String> {
+        JsonPathResolver::default().query(path, root)
+    }
+
+    #[test]
+    fn several_selectors_keep_the_order_of_their_nodes() {
+        let rows = json!([{"a": 1, "b": 2}, {"a": 3, "b": 4}]);
+        assert_eq!(json!(query("$[*]['a','b']", &rows).unwrap()), json!([1, 2, 3, 4]));
+    }
+
+    #[test]
+    fn a_path_that_doubles_its_matches_is_stopped_wherever_it_stands() {
+        let nested = (0..50).fold(json!(1), |inner, _| json!([inner]));
+        let doubling = "[0,0]".repeat(45);
+        for path in [format!("${doubling}"), format!("$[?count(@{doubling}) > 0]")] {
+            assert!(query(&path, &nested).unwrap_err().contains("visits more than"), "{path}");
+        }
+    }
+
+    #[test]
+    fn overlapping_matches_are_measured_before_they_are_copied() {
+        let large = json!([["x".repeat(1 << 20)]]);
+        let hundred = ["0"; 100].join(",");
+        let error = query(&format!("$[{hundred}][{hundred}]"), &large).unwrap_err();
+        assert_eq!(error, "the matches are larger than 32 MiB");
+    }
+
+    #[test]
+    fn the_cache_of_paths_is_bounded() {
+        let resolver = JsonPathResolver::default();
+        for end in 0..MOST_CACHED + 5 {
+            assert_eq!(resolver.query(&format!("$[:{end}]"), &json!([7])).unwrap().len(), end.min(1));
+        }
+        assert!(resolver.parsed.lock().unwrap().len() <= MOST_CACHED);
+    }
+}
