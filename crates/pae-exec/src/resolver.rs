@@ -15,10 +15,7 @@ use jsonpath_rust::{
         model::{Comparable, Filter, FilterAtom, FnArg, JpQuery, Segment, Selector, Test, TestFunction},
         parse_json_path,
     },
-    query::{
-        JsonPathEvalContext, Query,
-        state::{Data, Pointer, State},
-    },
+    query::{JsonPathEvalContext, Query, state::State},
 };
 use pae_core::{MAX_RESULT_BYTES, Resolver};
 use serde_json::Value;
@@ -26,7 +23,7 @@ use serde_json::Value;
 const MOST_CACHED: usize = 1024;
 /// A query may visit this many nodes, and `VISITS_PER_NODE` more for each node of its value.
 const FREE_VISITS: usize = 1_000_000;
-const VISITS_PER_NODE: usize = 16;
+const VISITS_PER_NODE: usize = 32;
 
 thread_local! {
     /// Holds the last few compiled patterns of `match` and `search`.
@@ -98,7 +95,12 @@ impl<'v> Walk<'_, 'v> {
         Ok(nodes)
     }
 
-    fn segment(&mut self, segment: &Segment, node: &'v Value, found: &mut Vec<&'v Value>) -> Result<(), String> {
+    fn segment(
+        &mut self,
+        segment: &Segment,
+        node: &'v Value,
+        found: &mut Vec<&'v Value>,
+    ) -> Result<(), String> {
         match segment {
             Segment::Selector(selector) => self.selector(selector, node, found),
             Segment::Selectors(several) => several.iter().try_for_each(|one| self.selector(one, node, found)),
@@ -109,46 +111,68 @@ impl<'v> Walk<'_, 'v> {
         }
     }
 
-    fn selector(&mut self, selector: &Selector, node: &'v Value, found: &mut Vec<&'v Value>) -> Result<(), String> {
+    fn selector(
+        &mut self,
+        selector: &Selector,
+        node: &'v Value,
+        found: &mut Vec<&'v Value>,
+    ) -> Result<(), String> {
         if let Selector::Filter(filter) = selector {
             for child in children(node) {
-                self.spend(1)?;
-                self.rehearse(filter, child)?;
+                if self.holds(filter, child)? {
+                    found.push(child);
+                }
+            }
+            return self.spend(1);
+        }
+        let alone = JpQuery::new(vec![Segment::Selector(selector.clone())]);
+        let selected = alone.execute_with_context(node, self.patterns).map_err(|error| error.to_string())?;
+        self.spend(1 + selected.len())?;
+        found.extend(selected.into_iter().map(|one| one.val));
+        Ok(())
+    }
+
+    fn holds(&mut self, filter: &Filter, node: &'v Value) -> Result<bool, String> {
+        self.spend(1)?;
+        let atom = match filter {
+            Filter::Or(parts) => {
+                return parts.iter().try_fold(false, |any, part| Ok(any || self.holds(part, node)?));
+            }
+            Filter::And(parts) => {
+                return parts.iter().try_fold(true, |all, part| Ok(all && self.holds(part, node)?));
+            }
+            Filter::Atom(atom) => atom,
+        };
+        match atom {
+            FilterAtom::Filter { expr, not } => return Ok(self.holds(expr, node)? != *not),
+            FilterAtom::Test { expr, not } => {
+                if let Some(exists) = self.exists(expr, node)? {
+                    return Ok(exists != *not);
+                }
+            }
+            FilterAtom::Comparison(comparison) => {
+                for side in <[_; 2]>::from(comparison.vals()) {
+                    if let Comparable::Function(function) = side {
+                        self.rehearse_call(function, node)?;
+                    }
+                }
             }
         }
-        let before = found.len();
-        let start = State::data(self.root, Data::Ref(Pointer::new(node, "$".into())));
-        match selector.process_with_context(start, self.patterns).data {
-            Data::Ref(one) => found.push(one.inner),
-            Data::Refs(many) => found.extend(many.into_iter().map(|one| one.inner)),
-            Data::Value(_) | Data::Nothing => {}
-        }
-        self.spend(1 + found.len() - before)
+        let at_node = State { root: self.root, ..State::root(node) };
+        Ok(atom.process_with_context(at_node, self.patterns).ok_val() == Some(Value::Bool(true)))
     }
 
-    /// The library runs the queries inside a filter whole. Running them here first shows that they are within bounds.
-    fn rehearse(&mut self, filter: &Filter, node: &'v Value) -> Result<(), String> {
-        match filter {
-            Filter::Or(parts) | Filter::And(parts) => parts.iter().try_for_each(|part| self.rehearse(part, node)),
-            Filter::Atom(FilterAtom::Filter { expr, .. }) => self.rehearse(expr, node),
-            Filter::Atom(FilterAtom::Test { expr, .. }) => self.rehearse_test(expr, node),
-            Filter::Atom(FilterAtom::Comparison(comparison)) => {
-                <[_; 2]>::from(comparison.vals()).into_iter().try_for_each(|side| match side {
-                    Comparable::Function(function) => self.rehearse_call(function, node),
-                    Comparable::Literal(_) | Comparable::SingularQuery(_) => Ok(()),
-                })
-            }
-        }
+    /// Whether a query matches anything. A function is only rehearsed.
+    fn exists(&mut self, test: &Test, node: &'v Value) -> Result<Option<bool>, String> {
+        let matches = match test {
+            Test::RelQuery(segments) => self.segments(segments, node)?,
+            Test::AbsQuery(query) => self.segments(&query.segments, self.root)?,
+            Test::Function(function) => return self.rehearse_call(function, node).map(|()| None),
+        };
+        Ok(Some(!matches.is_empty()))
     }
 
-    fn rehearse_test(&mut self, test: &Test, node: &'v Value) -> Result<(), String> {
-        match test {
-            Test::RelQuery(segments) => self.segments(segments, node).map(drop),
-            Test::AbsQuery(query) => self.segments(&query.segments, self.root).map(drop),
-            Test::Function(function) => self.rehearse_call(function, node),
-        }
-    }
-
+    /// The library runs the queries in a function's arguments whole. Running them here first shows that they end.
     fn rehearse_call(&mut self, function: &TestFunction, node: &'v Value) -> Result<(), String> {
         let arguments = match function {
             TestFunction::Custom(_, arguments) => arguments.iter().collect(),
@@ -158,8 +182,8 @@ impl<'v> Walk<'_, 'v> {
         };
         arguments.into_iter().try_for_each(|argument| match argument {
             FnArg::Literal(_) => Ok(()),
-            FnArg::Test(test) => self.rehearse_test(test, node),
-            FnArg::Filter(filter) => self.rehearse(filter, node),
+            FnArg::Test(test) => self.exists(test, node).map(drop),
+            FnArg::Filter(filter) => self.holds(filter, node).map(drop),
         })
     }
 
@@ -170,7 +194,9 @@ impl<'v> Walk<'_, 'v> {
         }
         let allowed = *self.allowed.get_or_insert_with(|| FREE_VISITS + VISITS_PER_NODE * count(self.root));
         if self.visits > allowed {
-            return Err(format!("the path visits more than {allowed} values; use fewer `..` and repeated selectors"));
+            return Err(format!(
+                "the path visits more than {allowed} values; use fewer `..` and repeated selectors"
+            ));
         }
         Ok(())
     }
