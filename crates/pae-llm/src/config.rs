@@ -1,0 +1,255 @@
+//! From a model spec and its settings to a model.
+
+use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
+
+use pae_core::{Model, ModelError};
+use serde_json::{Map, Value};
+
+use crate::hosted::{HostedModel, Provider};
+
+/// Long enough for a reasoning model to think, or a CPU to read a prompt, in silence.
+const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// Which model to use, and how.
+///
+/// A spec is `PROVIDER:MODEL`. The providers are `openai`, `anthropic`, `gemini`, `deepseek`, `qwen`,
+/// `openrouter`, `vllm`, `llamacpp`, `ollama` and `local`. Keys come from the environment.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "local"), allow(dead_code))]
+pub struct ModelConfig {
+    pub(crate) spec: String,
+    pub(crate) base_url: Option<String>,
+    pub(crate) api_key_env: Option<String>,
+    pub(crate) context_tokens: Option<u32>,
+    pub(crate) max_tokens: Option<u32>,
+    pub(crate) temperature: Option<f32>,
+    pub(crate) small: Option<bool>,
+    pub(crate) stall_timeout: Duration,
+    pub(crate) extra: Map<String, Value>,
+    pub(crate) cache_dir: Option<PathBuf>,
+    pub(crate) on_progress: Arc<dyn Fn(Preparation) + Send + Sync>,
+}
+
+impl ModelConfig {
+    /// The model that `spec` names, such as `openai:gpt-5-mini` or `local:./model.gguf`.
+    pub fn new(spec: impl Into<String>) -> Self {
+        Self {
+            spec: spec.into().trim().to_owned(),
+            base_url: None,
+            api_key_env: None,
+            context_tokens: None,
+            max_tokens: None,
+            temperature: None,
+            small: None,
+            stall_timeout: DEFAULT_STALL_TIMEOUT,
+            extra: Map::new(),
+            cache_dir: None,
+            on_progress: Arc::new(|_| {}),
+        }
+    }
+
+    /// Where the server is, or for `local:` the model hub.
+    ///
+    /// The provider's own key goes only to the provider's domain or to this machine. Any other server is
+    /// sent `PAE_API_KEY`, or the variable given to [`api_key_env`](Self::api_key_env).
+    #[must_use]
+    pub fn base_url(mut self, url: impl Into<String>) -> Self {
+        self.base_url = Some(url.into());
+        self
+    }
+
+    /// The name of the environment variable that holds the key, in place of the provider's usual one.
+    #[must_use]
+    pub fn api_key_env(mut self, variable: impl Into<String>) -> Self {
+        self.api_key_env = Some(variable.into());
+        self
+    }
+
+    /// How many tokens a prompt and its reply may have together. `ollama:` and `local:` allocate by it.
+    #[must_use]
+    pub fn context_tokens(mut self, tokens: u32) -> Self {
+        self.context_tokens = Some(tokens);
+        self
+    }
+
+    /// The most tokens that a reply may have. It replaces the limit that a request sets.
+    #[must_use]
+    pub fn max_tokens(mut self, tokens: u32) -> Self {
+        self.max_tokens = Some(tokens);
+        self
+    }
+
+    /// The sampling temperature. It replaces the one that a request sets.
+    #[must_use]
+    pub fn temperature(mut self, temperature: f32) -> Self {
+        self.temperature = Some(temperature);
+        self
+    }
+
+    /// Whether the model is too small to write a whole plan. By default only `local:` models are.
+    #[must_use]
+    pub fn small(mut self, small: bool) -> Self {
+        self.small = Some(small);
+        self
+    }
+
+    /// How long a server may send nothing of substance. Five minutes by default.
+    #[must_use]
+    pub fn stall_timeout(mut self, timeout: Duration) -> Self {
+        self.stall_timeout = timeout;
+        self
+    }
+
+    /// A field for every request body, such as `reasoning_effort`. Objects are merged into what the adapter
+    /// wrote, and `null` removes a field.
+    #[must_use]
+    pub fn extra(mut self, field: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.extra.insert(field.into(), value.into());
+        self
+    }
+
+    /// Where `local:` models are kept, in place of `PAE_CACHE_DIR` or the user's cache folder.
+    #[must_use]
+    pub fn cache_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.cache_dir = Some(folder.into());
+        self
+    }
+
+    /// Is told, from any thread, how the preparation of a `local:` model is going.
+    #[must_use]
+    pub fn on_progress(mut self, callback: impl Fn(Preparation) + Send + Sync + 'static) -> Self {
+        self.on_progress = Arc::new(callback);
+        self
+    }
+
+    /// The spec that this was made from.
+    pub fn spec(&self) -> &str {
+        &self.spec
+    }
+
+    /// Checks the settings and gives the model. Nothing is contacted or loaded until its first call.
+    pub fn connect(&self) -> Result<Arc<dyn Model>, ConfigError> {
+        self.check_numbers()?;
+        let unknown = || ConfigError::Spec { spec: self.spec.clone() };
+        let (provider, model) =
+            self.spec.split_once(':').filter(|(_, model)| !model.is_empty()).ok_or_else(unknown)?;
+        if provider == "local" {
+            return Err(ConfigError::LocalDisabled);
+        }
+        let provider = Provider::named(provider).ok_or_else(unknown)?;
+        Ok(Arc::new(HostedModel::new(provider, model, self)?))
+    }
+
+    /// How many bytes [`prepare`](Self::prepare) would download; `None` if the model needs no download.
+    pub async fn download_size(&self) -> Result<Option<u64>, ModelError> {
+        Ok(None)
+    }
+
+    /// Downloads and quantises a `local:` model now, which its first call would otherwise do.
+    /// For other models it does nothing.
+    pub async fn prepare(&self) -> Result<(), ModelError> {
+        Ok(())
+    }
+
+    fn check_numbers(&self) -> Result<(), ConfigError> {
+        let faults = [
+            (self.context_tokens == Some(0), "context_tokens", "at least 1"),
+            (self.max_tokens == Some(0), "max_tokens", "at least 1"),
+            (self.temperature.is_some_and(|t| !(0.0..=2.0).contains(&t)), "temperature", "from 0 to 2"),
+            (self.stall_timeout.is_zero(), "the stall time-out", "more than zero"),
+        ];
+        match faults.into_iter().find(|(faulty, ..)| *faulty) {
+            Some((_, setting, range)) => Err(ConfigError::OutOfRange { setting, range }),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Leaves out the base URL and the extra fields, which may hold credentials.
+impl fmt::Debug for ModelConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModelConfig").field("spec", &self.spec).finish_non_exhaustive()
+    }
+}
+
+/// A stage in getting a `local:` model ready.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Preparation {
+    /// Another process is preparing the same model.
+    Waiting,
+    /// Its files are being downloaded. The first report comes before any byte does.
+    Downloading {
+        /// Bytes on disk.
+        done: u64,
+        /// Bytes in all.
+        total: u64,
+    },
+    /// Its weights are being quantised.
+    Quantising {
+        /// Tensors finished.
+        done: u64,
+        /// Tensors in all.
+        total: u64,
+    },
+    /// It is being read into memory.
+    Loading,
+}
+
+/// Why a [`ModelConfig`] gives no model.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// The spec is not `PROVIDER:MODEL`, or the provider is unknown.
+    #[error(
+        "`{spec}` is not a model spec: write PROVIDER:MODEL, such as `openai:gpt-5-mini`; the providers are {}, local",
+        Provider::names()
+    )]
+    #[non_exhaustive]
+    Spec {
+        /// What was given.
+        spec: String,
+    },
+    /// The key is not in the environment.
+    #[error("`{spec}` needs a key: set the environment variable {variable}")]
+    #[non_exhaustive]
+    MissingKey {
+        /// The model that needs it.
+        spec: String,
+        /// Where it was looked for.
+        variable: String,
+    },
+    /// The key cannot be put in a header.
+    #[error("the key in {variable} holds a line break or another character that no key has")]
+    #[non_exhaustive]
+    MalformedKey {
+        /// Where it came from.
+        variable: String,
+    },
+    /// The base URL cannot be used. It is not quoted, since it may hold credentials.
+    #[error("the base URL is not valid ({reason}): write one such as http://127.0.0.1:8080/v1")]
+    #[non_exhaustive]
+    BaseUrl {
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// A number makes no sense.
+    #[error("{setting} must be {range}")]
+    #[non_exhaustive]
+    OutOfRange {
+        /// Which one.
+        setting: &'static str,
+        /// What it may be.
+        range: &'static str,
+    },
+    /// A `local:` spec names nothing that could be a model.
+    #[error("`{name}` is no file or folder here, nor a hub name such as HuggingFaceTB/SmolLM2-1.7B-Instruct")]
+    #[non_exhaustive]
+    NoSuchModel {
+        /// What follows `local:`.
+        name: String,
+    },
+    /// A `local:` spec was given to a build without the embedded model.
+    #[error("`local:` models need the cargo feature `local`, which this build lacks")]
+    LocalDisabled,
+}

@@ -1,0 +1,165 @@
+//! Anthropic's Messages protocol.
+
+use pae_core::{FinishReason, Message, ModelReply};
+use reqwest::RequestBuilder;
+use serde_json::{Value, json};
+
+use super::{
+    Call, Protocol,
+    dialect::OutputMode,
+    json::{append, items, list, object_or_empty, push_turn, set, system_text, text},
+    reply::{PartialCall, ReplyBuilder},
+};
+use crate::schema::{self, StrictMode};
+
+const STATE: &str = "anthropic";
+/// The protocol demands a limit.
+const DEFAULT_MAX_TOKENS: u32 = 8192;
+const STRICT: StrictMode = StrictMode {
+    optional_properties: true,
+    refuses: &[
+        "minimum",
+        "maximum",
+        "exclusiveMinimum",
+        "exclusiveMaximum",
+        "multipleOf",
+        "minLength",
+        "maxLength",
+        "minItems",
+        "maxItems",
+    ],
+};
+
+pub(super) struct Anthropic;
+
+impl Protocol for Anthropic {
+    fn path(&self, base: &str, _model: &str) -> String {
+        format!("{}/v1/messages", base.trim_end_matches("/messages").trim_end_matches("/v1"))
+    }
+
+    fn sign(&self, request: RequestBuilder, key: Option<&str>) -> RequestBuilder {
+        let request = request.header("anthropic-version", "2023-06-01");
+        key.into_iter().fold(request, |request, key| request.header("x-api-key", key))
+    }
+
+    /// There is no lax mode: what the strict one cannot express is asked for in the prompt.
+    fn output(&self, schema: &Value, ceiling: OutputMode) -> (OutputMode, Value) {
+        match STRICT.rewrite(schema) {
+            Some(strict) if ceiling == OutputMode::Strict => (OutputMode::Strict, strict),
+            _ => (OutputMode::Prompt, schema.clone()),
+        }
+    }
+
+    fn body(&self, Call { model, request, dialect, .. }: &Call<'_>) -> Value {
+        let mut messages = Vec::new();
+        for message in &request.messages {
+            let (role, blocks) = match message {
+                Message::User(text) => ("user", text_block(text).into_iter().collect()),
+                Message::Assistant(reply) => ("assistant", assistant(reply)),
+                Message::ToolResult { call_id, content, is_error, .. } => {
+                    let result = json!({
+                        "type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": is_error,
+                    });
+                    ("user", vec![result])
+                }
+                _ => continue,
+            };
+            push_turn(&mut messages, role, "content", blocks);
+        }
+        let max_tokens = request.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS);
+        let mut body =
+            json!({"model": model, "max_tokens": max_tokens, "messages": messages, "stream": dialect.stream});
+        set(&mut body, "system", system_text(request));
+        set(&mut body, "temperature", request.temperature.map(|temperature| temperature.min(1.0)));
+        let tools = request.tools.iter().map(|tool| {
+            let input_schema = schema::parameters(&tool.input_schema);
+            json!({"name": tool.name, "description": tool.description, "input_schema": input_schema})
+        });
+        set(&mut body, "tools", (!request.tools.is_empty()).then(|| tools.collect::<Vec<_>>()));
+        if let Some(schema) = request.schema.as_ref().filter(|_| dialect.output == OutputMode::Strict) {
+            body["output_config"] = json!({"format": {"type": "json_schema", "schema": schema}});
+        }
+        body
+    }
+
+    fn read(&self, event: &Value, reply: &mut ReplyBuilder<'_>) {
+        match text(&event["type"]) {
+            "message_start" => read_usage(&event["message"]["usage"], reply),
+            "content_block_start" => read_block(&event["content_block"], event["index"].as_u64(), reply),
+            "content_block_delta" => read_delta(&event["delta"], event["index"].as_u64(), reply),
+            "message_delta" => read_stop(&event["delta"], reply),
+            "message_stop" => reply.end(),
+            _ if event["content"].is_array() => {
+                items(&event["content"]).iter().for_each(|block| read_block(block, None, reply));
+                read_stop(event, reply);
+                reply.end();
+            }
+            _ => {}
+        }
+        read_usage(&event["usage"], reply);
+    }
+}
+
+/// Blank text blocks are refused.
+fn text_block(text: &str) -> Option<Value> {
+    (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}))
+}
+
+fn assistant(reply: &ModelReply) -> Vec<Value> {
+    let calls = reply.tool_calls.iter().map(
+        |call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": object_or_empty(&call.params)}),
+    );
+    items(&reply.provider_state[STATE]).iter().cloned().chain(text_block(&reply.text)).chain(calls).collect()
+}
+
+fn read_block(block: &Value, index: Option<u64>, reply: &mut ReplyBuilder<'_>) {
+    match text(&block["type"]) {
+        "text" => reply.text(text(&block["text"])),
+        "thinking" | "redacted_thinking" => {
+            reply.reasoning(text(&block["thinking"]));
+            list(&mut reply.state[STATE]).push(block.clone());
+        }
+        "tool_use" => {
+            // In a stream the input here is an empty placeholder, and the real one follows as text.
+            let is_placeholder = index.is_some() && block["input"] == json!({});
+            let input = if is_placeholder { &Value::Null } else { &block["input"] };
+            let call = PartialCall::whole(text(&block["id"]), text(&block["name"]), input);
+            reply.calls.push(PartialCall { index, ..call });
+        }
+        _ => {}
+    }
+}
+
+fn read_delta(delta: &Value, index: Option<u64>, reply: &mut ReplyBuilder<'_>) {
+    reply.text(text(&delta["text"]));
+    reply.reasoning(text(&delta["thinking"]));
+    for field in ["thinking", "signature"] {
+        if let Some(piece) = delta[field].as_str()
+            && let Some(block) = list(&mut reply.state[STATE]).last_mut()
+        {
+            append(&mut block[field], piece);
+        }
+    }
+    if let Some(call) = reply.calls.last_mut().filter(|call| call.index == index) {
+        call.add_arguments(&delta["partial_json"]);
+    }
+}
+
+fn read_stop(holder: &Value, reply: &mut ReplyBuilder<'_>) {
+    reply.finish(match text(&holder["stop_reason"]) {
+        "" => return,
+        "end_turn" | "stop_sequence" => FinishReason::Stop,
+        "max_tokens" | "model_context_window_exceeded" => FinishReason::Length,
+        "tool_use" => FinishReason::ToolCalls,
+        "refusal" => FinishReason::Refused,
+        _ => FinishReason::Unknown,
+    });
+}
+
+/// Counts are running totals, and a later event may leave some out.
+fn read_usage(usage: &Value, reply: &mut ReplyBuilder<'_>) {
+    let count = |field: &str| usage[field].as_u64().unwrap_or(0);
+    let input = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"].map(count);
+    reply.tokens.input = reply.tokens.input.max(input.into_iter().fold(0, u64::saturating_add));
+    reply.tokens.output = reply.tokens.output.max(count("output_tokens"));
+}
