@@ -1,0 +1,147 @@
+//! The prompt templates: Handlebars files built into the crate, each of which can be replaced by name.
+
+use std::{
+    borrow::Cow,
+    fmt,
+    sync::{Arc, OnceLock},
+};
+
+use handlebars::{Handlebars, RenderErrorReason};
+use serde_json::Value;
+
+macro_rules! built_in {
+    ($($name:literal),+ $(,)?) => {
+        &[$(($name, include_str!(concat!("../prompts/", $name, ".hbs")))),+]
+    };
+}
+
+const BUILT_IN: &[(&str, &str)] = built_in![
+    "answer",
+    "monitor",
+    "plan",
+    "plan_request",
+    "react",
+    "react_request",
+    "repair",
+    "results",
+    "step",
+    "value",
+];
+
+/// A set of prompt templates. Making and cloning one is cheap: a template is compiled when first used.
+///
+/// ```
+/// use pae_planner::{ModelSynthesizer, Prompts};
+///
+/// let prompts = Prompts::default().with("answer", "{{results}}\nAnswer in one line: {{goal}}")?;
+/// let synthesizer = ModelSynthesizer::new(prompts);
+/// # Ok::<_, pae_planner::PromptError>(())
+/// ```
+#[derive(Clone)]
+pub struct Prompts(Vec<Arc<Template>>);
+
+struct Template {
+    name: &'static str,
+    source: Cow<'static, str>,
+    compiled: OnceLock<Result<Handlebars<'static>, String>>,
+}
+
+/// Why a prompt could not be replaced or filled in.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum PromptError {
+    /// No prompt has this name.
+    #[error("there is no prompt named `{0}`; the prompts are {names}", names = Prompts::names().collect::<Vec<_>>().join(", "))]
+    Unknown(String),
+    /// The template is malformed, or uses something that it is not given.
+    #[error("prompt `{name}` cannot be used: {reason}")]
+    #[non_exhaustive]
+    Invalid {
+        /// The prompt.
+        name: String,
+        /// What is wrong with it.
+        reason: String,
+    },
+}
+
+impl Prompts {
+    /// The name of every prompt.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        BUILT_IN.iter().map(|(name, _)| *name)
+    }
+
+    /// The text of the template with this name.
+    pub fn source(&self, name: &str) -> Option<&str> {
+        Some(&self.0[position(name).ok()?].source)
+    }
+
+    /// Replaces one template. Nothing in it is HTML-escaped, and a variable that it is not given is an error.
+    pub fn with(mut self, name: &str, template: impl Into<String>) -> Result<Self, PromptError> {
+        let index = position(name)?;
+        let template = Template::new(self.0[index].name, template.into().into());
+        template.compiled()?;
+        self.0[index] = Arc::new(template);
+        Ok(self)
+    }
+
+    pub(crate) fn render(&self, name: &str, variables: &Value) -> Result<String, PromptError> {
+        let template = &self.0[position(name)?];
+        match template.compiled()?.render(name, variables) {
+            Ok(text) => Ok(text.trim().to_owned()),
+            Err(error) => Err(template.invalid(match (error.reason(), variables.as_object()) {
+                (RenderErrorReason::MissingVariable(Some(missing)), Some(given)) => {
+                    let given: Vec<&str> = given.keys().map(String::as_str).collect();
+                    format!("it uses `{missing}`, but its variables are {}", given.join(", "))
+                }
+                _ => error.to_string(),
+            })),
+        }
+    }
+}
+
+fn position(name: &str) -> Result<usize, PromptError> {
+    Prompts::names().position(|known| known == name).ok_or_else(|| PromptError::Unknown(name.into()))
+}
+
+impl Template {
+    fn new(name: &'static str, source: Cow<'static, str>) -> Self {
+        Self { name, source, compiled: OnceLock::new() }
+    }
+
+    fn compiled(&self) -> Result<&Handlebars<'static>, PromptError> {
+        let compile = || {
+            if has_partial(&self.source) {
+                return Err("partials are not supported".into());
+            }
+            let mut registry = Handlebars::new();
+            registry.set_strict_mode(true);
+            registry.register_escape_fn(handlebars::no_escape);
+            registry.register_template_string(self.name, &self.source).map_err(|e| e.to_string())?;
+            Ok(registry)
+        };
+        self.compiled.get_or_init(compile).as_ref().map_err(|reason| self.invalid(reason.clone()))
+    }
+
+    fn invalid(&self, reason: String) -> PromptError {
+        PromptError::Invalid { name: self.name.into(), reason }
+    }
+}
+
+/// A partial that includes itself overflows the stack, which no caller could catch.
+fn has_partial(source: &str) -> bool {
+    let decoration = |c: char| c.is_whitespace() || "{~#".contains(c);
+    source.split("{{").skip(1).any(|tag| tag.trim_start_matches(decoration).starts_with(['>', '*']))
+}
+
+impl Default for Prompts {
+    fn default() -> Self {
+        Self(BUILT_IN.iter().map(|(name, source)| Arc::new(Template::new(name, (*source).into()))).collect())
+    }
+}
+
+impl fmt::Debug for Prompts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let replaced = self.0.iter().filter(|template| matches!(template.source, Cow::Owned(_)));
+        f.debug_struct("Prompts").field("replaced", &replaced.map(|t| t.name).collect::<Vec<_>>()).finish()
+    }
+}

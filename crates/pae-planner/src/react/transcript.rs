@@ -1,0 +1,175 @@
+//! A ReAct conversation as it is journaled. It holds the model's replies; results are read from the run's steps.
+
+use std::{borrow::Cow, collections::HashMap};
+
+use pae_core::{
+    BoxError, Message, ModelReply, PlanRequest, Problems, StepId, StepReport, StepStatus, ToolCall, abridge,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Prompts, ask::repair, room::clip_middle};
+
+/// The most that one result takes. While all fit, earlier messages never change, which suits prompt caches.
+const RESULT_BYTES: usize = 16_000;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Transcript {
+    turns: Vec<Turn>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Turn {
+    Reply(Round),
+    /// Something that the model was told between rounds.
+    Note(String),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Round {
+    /// Whole, so that the provider's own state goes back with it.
+    reply: ModelReply,
+    /// The step of each call.
+    steps: Vec<StepId>,
+    /// Why none of the calls was made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rejected: Option<Problems>,
+}
+
+type Reports<'a> = HashMap<&'a StepId, &'a StepReport>;
+
+fn by_id(steps: &[StepReport]) -> Reports<'_> {
+    steps.iter().map(|step| (&step.id, step)).collect()
+}
+
+impl Transcript {
+    /// The conversation so far, with whatever the run has to say about the last reply.
+    pub(super) fn resume(request: &PlanRequest, prompts: &Prompts) -> Result<Self, BoxError> {
+        let mut transcript = Option::<Self>::deserialize(&request.state)
+            .map_err(|e| format!("the run's planner state is not a ReAct conversation: {e}"))?
+            .unwrap_or_default();
+        if let Some(rejection) = &request.rejected {
+            let reports = by_id(&request.steps);
+            match transcript.turns.last_mut() {
+                Some(Turn::Reply(round)) if round.steps.iter().any(|step| !reports.contains_key(step)) => {
+                    round.rejected = Some(rejection.problems.clone());
+                }
+                _ => transcript.turns.push(Turn::Note(repair(prompts, &rejection.problems, "")?)),
+            }
+        } else if let Some(trigger) = &request.trigger {
+            transcript.turns.push(Turn::Note(clip_middle(trigger, 4000).into()));
+        }
+        Ok(transcript)
+    }
+
+    /// Adds a reply, and gives each of its calls a step id that the run has not seen.
+    pub(super) fn push(&mut self, reply: ModelReply, steps: &[StepReport]) -> Vec<StepId> {
+        let mut taken: Vec<&StepId> = self.rounds().flat_map(|round| &round.steps).collect();
+        taken.extend(steps.iter().map(|step| &step.id));
+        let number = |id: &&StepId| id.as_str().strip_prefix("call_")?.parse::<u32>().ok();
+        let last = u64::from(taken.iter().filter_map(number).max().unwrap_or(0));
+        let ids: Vec<StepId> =
+            (last + 1..).take(reply.tool_calls.len()).map(|n| format!("call_{n}").into()).collect();
+        self.turns.push(Turn::Reply(Round { reply, steps: ids.clone(), rejected: None }));
+        ids
+    }
+
+    fn rounds(&self) -> impl Iterator<Item = &Round> {
+        self.turns.iter().filter_map(|turn| match turn {
+            Turn::Reply(round) => Some(round),
+            Turn::Note(_) => None,
+        })
+    }
+
+    pub(super) fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.rounds().flat_map(|round| &round.reply.tool_calls)
+    }
+
+    /// The steps that the run had before the conversation began, such as those of a saved plan.
+    pub(super) fn steps_before<'a>(&self, steps: &'a [StepReport]) -> &'a [StepReport] {
+        let first =
+            self.rounds().filter(|round| round.rejected.is_none()).find_map(|round| round.steps.first());
+        &steps[..steps.iter().position(|step| Some(&step.id) == first).unwrap_or(steps.len())]
+    }
+
+    /// The tool that `reply` is stuck on: it only repeats calls, after a round whose repeats brought nothing new.
+    pub(super) fn stuck_on<'a>(&self, reply: &'a ModelReply, steps: &[StepReport]) -> Option<&'a str> {
+        let reports = by_id(steps);
+        let mut made: Vec<(&ToolCall, &StepReport)> = Vec::new();
+        let mut stale = false;
+        let same = |a: &ToolCall, b: &ToolCall| a.name == b.name && a.params == b.params;
+        for round in self.rounds().filter(|round| round.rejected.is_none() && !round.steps.is_empty()) {
+            let calls = round.reply.tool_calls.iter().zip(&round.steps);
+            let calls: Vec<_> = calls.filter_map(|(call, id)| Some((call, *reports.get(id)?))).collect();
+            stale = calls.iter().all(|(call, step)| {
+                made.iter().any(|(before, was)| {
+                    same(call, before) && was.result == step.result && was.error == step.error
+                })
+            });
+            made.extend(calls);
+        }
+        let repeats = reply.tool_calls.iter().all(|call| made.iter().any(|(before, _)| same(call, before)));
+        reply.tool_calls.first().filter(|_| stale && repeats).map(|call| call.name.as_str())
+    }
+
+    /// Adds the conversation to `messages`, with about `bytes` of results, and says whether any was cut.
+    pub(super) fn write(&self, messages: &mut Vec<Message>, steps: &[StepReport], bytes: usize) -> bool {
+        let reports = by_id(steps);
+        let share = (bytes / self.calls().count().max(1)).min(RESULT_BYTES);
+        let mut cut = false;
+        for turn in &self.turns {
+            let round = match turn {
+                Turn::Note(note) => {
+                    messages.push(Message::User(note.clone()));
+                    continue;
+                }
+                // Providers refuse an empty message.
+                Turn::Reply(round) if round.steps.is_empty() && round.reply.text.trim().is_empty() => {
+                    continue;
+                }
+                Turn::Reply(round) => round,
+            };
+            messages.push(Message::Assistant(round.reply.clone()));
+            for (call, id) in round.reply.tool_calls.iter().zip(&round.steps) {
+                let outcome = round.outcome(id, &reports).map(|result| abridge(result, share));
+                cut |= matches!(outcome, Ok(Cow::Owned(_)));
+                let content = match outcome.as_deref() {
+                    Ok(Value::String(text)) if !text.is_empty() => text.clone(),
+                    Ok(result) => result.to_string(),
+                    Err(error) => clip_middle(error, share.max(400)).into(),
+                };
+                let (call_id, name) = (call.id.clone(), call.name.clone());
+                messages.push(Message::ToolResult { call_id, name, content, is_error: outcome.is_err() });
+            }
+        }
+        // An answer is followed by a new request only if the run wants more; no request may end on it.
+        if matches!(messages.last(), Some(Message::Assistant(_))) {
+            messages.pop();
+        }
+        cut
+    }
+}
+
+impl Round {
+    fn outcome<'a>(&self, id: &StepId, reports: &Reports<'a>) -> Result<&'a Value, String> {
+        if let Some(problems) = &self.rejected {
+            let own = problems.iter().filter(|problem| problem.step.as_ref().is_none_or(|step| step == id));
+            let own: Vec<String> = own
+                .map(|problem| match &problem.place {
+                    Some(place) => format!("`{place}`: {}", problem.message),
+                    None => problem.message.clone(),
+                })
+                .collect();
+            return Err(match &own[..] {
+                [] => "not called, because another call of this round was faulty; send it again".into(),
+                _ => format!("not called: {}", own.join("; ")),
+            });
+        }
+        match reports.get(id) {
+            Some(step) if step.status == StepStatus::Completed => Ok(&step.result),
+            Some(step) => Err(step.error.clone().unwrap_or_else(|| format!("the call is {}", step.status))),
+            None => Err("not called".into()),
+        }
+    }
+}
