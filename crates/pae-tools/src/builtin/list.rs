@@ -1,0 +1,129 @@
+//! `list`: loads lists into a private in-memory SQLite and runs one query over them.
+
+use std::collections::{BTreeMap, HashSet};
+
+use pae_core::{Context, Tool, ToolError};
+use rusqlite::{Connection, params_from_iter, types::Value as Cell};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{
+    blocking,
+    sql::{self, Query, quote},
+};
+
+/// The column of the items that are not objects.
+const VALUE: &str = "value";
+const MAX_COLUMNS: usize = 500;
+const MAX_CELLS: usize = 20_000_000;
+
+#[derive(Deserialize, JsonSchema)]
+struct Select {
+    /// A SQLite query, such as `SELECT name FROM items WHERE total > :least ORDER BY total DESC`.
+    sql: String,
+    /// The table `items`. Fields are columns; a plain item is in the column `value`.
+    #[serde(default)]
+    #[schemars(with = "Vec<Value>", !default)]
+    items: Option<Vec<Value>>,
+    /// More tables, by name.
+    #[serde(default)]
+    lists: BTreeMap<String, Vec<Value>>,
+    /// The value of each `:name` in the query. Put references here.
+    #[serde(default)]
+    values: Map<String, Value>,
+}
+
+pub(super) fn tool() -> Tool {
+    let description =
+        "Filters, sorts, groups, joins and sums lists with SQL. The result is the list of rows.";
+    Tool::read("list", description, |select: Select, context| blocking(move || run(&select, context)))
+        .configure(|spec| spec.output_schema = Some(json!({"type": "array"})))
+}
+
+fn run(select: &Select, context: Context) -> Result<Vec<Value>, ToolError> {
+    let mut connection = Connection::open_in_memory().map_err(ToolError::failed)?;
+    let mut query = Query::new(&select.sql, &select.values);
+    let named = select.lists.iter().map(|(name, items)| (name.as_str(), items));
+    let mut empty = Vec::new();
+    for (name, items) in select.items.iter().map(|items| ("items", items)).chain(named) {
+        load(&connection, name, items, &context)
+            .map_err(|e| ToolError::failed(format!("list `{name}`: {e}")))?;
+        items.iter().for_each(|item| query.keep_digits_of(item));
+        if items.iter().all(Value::is_null) {
+            empty.push(name);
+        }
+    }
+    if !empty.is_empty() {
+        supply_columns(&mut connection, &empty, &select.sql).map_err(ToolError::failed)?;
+    }
+    let rows = query.run(&mut connection, context)?;
+    let plain = |mut row: sql::Row| {
+        if row.len() == 1 && row.contains_key(VALUE) { row[VALUE].take() } else { row.into() }
+    };
+    Ok(rows.into_iter().map(plain).collect())
+}
+
+fn load(
+    connection: &Connection,
+    name: &str,
+    items: &[Value],
+    context: &Context,
+) -> Result<(), pae_core::BoxError> {
+    let columns = columns_of(items);
+    if columns.len() > MAX_COLUMNS || columns.len() * items.len() > MAX_CELLS {
+        return Err(format!("it has more than {MAX_COLUMNS} different fields or {MAX_CELLS} cells").into());
+    }
+    let boolean: Vec<bool> = columns
+        .iter()
+        .map(|column| items.iter().all(|item| matches!(field(item, column), Value::Bool(_) | Value::Null)))
+        .collect();
+    let definitions: Vec<_> = std::iter::zip(&columns, &boolean)
+        .map(|(column, &boolean)| {
+            format!("{} {}", quote(column), if boolean { sql::BOOLEAN } else { "BLOB" })
+        })
+        .collect();
+    let transaction = connection.unchecked_transaction()?;
+    connection.execute(&format!("CREATE TABLE {} ({})", quote(name), definitions.join(", ")), [])?;
+    let slots = vec!["?"; columns.len()].join(", ");
+    let mut insert = connection.prepare(&format!("INSERT INTO {} VALUES ({slots})", quote(name)))?;
+    for item in items.iter().take_while(|_| !context.is_cancelled()) {
+        let cells = std::iter::zip(&columns, &boolean).map(|(column, &boolean)| match field(item, column) {
+            // Among other values, 0 and 1 could not be told from numbers on the way back.
+            truth @ Value::Bool(_) if !boolean => Cell::Blob(truth.to_string().into_bytes()),
+            value => sql::cell(value),
+        });
+        insert.execute(params_from_iter(cells))?;
+    }
+    Ok(transaction.commit()?)
+}
+
+/// Every field of any item, in the order first seen.
+fn columns_of(items: &[Value]) -> Vec<&str> {
+    let (mut columns, mut seen) = (Vec::new(), HashSet::new());
+    for item in items.iter().filter(|item| !item.is_null()) {
+        let fields = item.as_object().into_iter().flat_map(|fields| fields.keys().map(String::as_str));
+        columns.extend(fields.chain((!item.is_object()).then_some(VALUE)).filter(|name| seen.insert(*name)));
+    }
+    if columns.is_empty() { vec![VALUE] } else { columns }
+}
+
+fn field<'a>(item: &'a Value, column: &str) -> &'a Value {
+    if !item.is_object() && column == VALUE { item } else { &item[column] }
+}
+
+/// An empty list cannot show its fields, so it is given those that the query misses. Otherwise a plan that works
+/// for one item would fail for none.
+fn supply_columns(connection: &mut Connection, empty: &[&str], query: &str) -> rusqlite::Result<()> {
+    while let Some(column) = sql::missing_column(connection, query)? {
+        let add = |table: &&str| {
+            connection
+                .execute(&format!("ALTER TABLE {} ADD COLUMN {}", quote(table), quote(&column)), [])
+                .is_ok()
+        };
+        if !empty.iter().any(add) {
+            break;
+        }
+    }
+    Ok(())
+}

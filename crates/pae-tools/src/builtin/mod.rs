@@ -1,0 +1,52 @@
+//! The tools that every run has. They compute from their parameters and touch nothing else.
+
+mod calc;
+mod list;
+pub(crate) mod number;
+mod sleep;
+pub(crate) mod sql;
+mod template;
+
+use std::time::{Duration, Instant};
+
+use pae_core::{Context, Tool, ToolError};
+
+/// How long a query or a template may compute.
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+/// The built-in tools: `sleep`, `calc`, `template` and `list`. Each is a `read`.
+pub fn builtins() -> Vec<Tool> {
+    let tools = [sleep::tool(), calc::tool(), template::tool(), list::tool()];
+    tools.into_iter().map(|tool| tool.configure(|spec| spec.computes = true)).collect()
+}
+
+/// Runs `work` off the async threads. A panic in it is passed on, for the caller of the tool to report.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| {
+        std::panic::resume_unwind(
+            error.try_into_panic().unwrap_or_else(|_| Box::new("the runtime shut down")),
+        )
+    })
+}
+
+/// Tells work on a thread when to stop, since dropping its future does not.
+struct Deadline {
+    started: Instant,
+    context: Context,
+}
+
+impl Deadline {
+    fn start(context: Context) -> Self {
+        Self { started: Instant::now(), context }
+    }
+
+    fn check(&self) -> Result<(), ToolError> {
+        if self.context.is_cancelled() {
+            Err(ToolError::failed("cancelled"))
+        } else if self.started.elapsed() > TIME_LIMIT {
+            Err(ToolError::failed(format!("stopped at the limit of {TIME_LIMIT:?}; ask for less work")))
+        } else {
+            Ok(())
+        }
+    }
+}

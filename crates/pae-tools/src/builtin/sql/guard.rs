@@ -1,0 +1,79 @@
+//! Keeps a query from a plan to reading, and within limits of time and memory.
+
+use std::sync::{Arc, OnceLock};
+
+use pae_core::{BoxError, Context, ToolError};
+use rusqlite::{
+    Connection,
+    config::DbConfig,
+    hooks::{AuthAction, AuthContext, Authorization},
+    limits::Limit,
+};
+
+use crate::builtin::Deadline;
+
+pub(super) const ONLY_SELECT: &str = "only one SELECT is allowed, with no PRAGMA, ATTACH or change of data";
+const MAX_GROWTH_BYTES: i64 = 256 << 20;
+const MAX_VALUE_BYTES: i32 = 8 << 20;
+const MAX_SQL_BYTES: i32 = 64 << 10;
+/// Few, since each instruction may allocate a whole value.
+const INSTRUCTIONS_PER_CHECK: i32 = 100;
+
+/// Runs `work` on a connection that can only read, and that stops it at a limit or when `context` is cancelled.
+pub(super) fn confined<T>(
+    connection: &mut Connection,
+    context: Context,
+    work: impl FnOnce(&Connection) -> Result<T, BoxError>,
+) -> Result<T, BoxError> {
+    restrict(connection)?;
+    let stopped = Arc::new(OnceLock::new());
+    let (deadline, ceiling, reason) =
+        (Deadline::start(context), memory_used() + MAX_GROWTH_BYTES, stopped.clone());
+    let must_stop = move || {
+        let too_large =
+            || (memory_used() > ceiling).then(|| ToolError::failed("stopped at 256 MiB of memory"));
+        deadline.check().err().or_else(too_large).map(|why| reason.set(why)).is_some()
+    };
+    connection.progress_handler(INSTRUCTIONS_PER_CHECK, Some(must_stop))?;
+    let outcome = work(connection);
+    release(connection)?;
+    outcome.map_err(|error| match stopped.get() {
+        Some(why) => why.clone().into(),
+        None if error.to_string().starts_with("not authorized") => ONLY_SELECT.into(),
+        None => error,
+    })
+}
+
+pub(super) fn restrict(connection: &mut Connection) -> rusqlite::Result<()> {
+    connection.pragma_update(None, "temp_store", "MEMORY")?;
+    // Otherwise a misspelt "column" is silently a string.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
+    connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)?;
+    connection.set_limit(Limit::SQLITE_LIMIT_SQL_LENGTH, MAX_SQL_BYTES)?;
+    connection.set_limit(Limit::SQLITE_LIMIT_EXPR_DEPTH, 200)?;
+    connection.set_limit(Limit::SQLITE_LIMIT_LIKE_PATTERN_LENGTH, 1000)?;
+    connection.set_limit(Limit::SQLITE_LIMIT_VDBE_OP, 100_000)?;
+    connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
+    connection.authorizer(Some(|asked: AuthContext<'_>| match asked.action {
+        AuthAction::Function {
+            function_name: "load_extension" | "fts3_tokenizer" | "zeroblob" | "randomblob",
+        } => Authorization::Deny,
+        AuthAction::Select
+        | AuthAction::Read { .. }
+        | AuthAction::Recursive
+        | AuthAction::Function { .. } => Authorization::Allow,
+        _ => Authorization::Deny,
+    }))
+}
+
+pub(super) fn release(connection: &mut Connection) -> rusqlite::Result<()> {
+    connection.progress_handler(0, None::<fn() -> bool>)?;
+    connection.authorizer(None::<fn(AuthContext<'_>) -> Authorization>)
+}
+
+/// What SQLite holds in this process. Its own heap limit is no use here: it would fail the journal's writes too.
+#[expect(unsafe_code, reason = "rusqlite has no wrapper for this function")]
+fn memory_used() -> i64 {
+    // SAFETY: the function takes no arguments, and reads a counter under SQLite's own mutex.
+    unsafe { rusqlite::ffi::sqlite3_memory_used() }
+}

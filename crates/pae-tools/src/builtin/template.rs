@@ -1,0 +1,161 @@
+//! `template`: fills a Handlebars template that came from a plan, and so is not trusted to end.
+
+use std::io;
+
+use handlebars::{
+    Handlebars, Helper, HelperResult, Output, RenderContext, RenderError, RenderErrorReason, Template,
+    template::{Parameter, Subexpression, TemplateElement},
+};
+use pae_core::{Tool, ToolError};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Deadline, blocking};
+
+const MAX_TEMPLATE_BYTES: usize = 256 << 10;
+const MAX_OUTPUT_BYTES: usize = 8 << 20;
+const MAX_DEPTH: usize = 32;
+
+const PRINT: &str = "pae-print";
+const TICK: &str = "pae-tick";
+
+#[derive(Deserialize, JsonSchema)]
+struct Fill {
+    /// Handlebars, such as `{{name}}: {{#each rows}}{{total}} {{/each}}`.
+    template: String,
+    /// The values that the template names. Put references here.
+    #[serde(default)]
+    #[schemars(extend("type" = ["object", "array"]), !default)]
+    data: Value,
+}
+
+pub(super) fn tool() -> Tool {
+    Tool::read(
+        "template",
+        "Fills a text template with data. The result is the text.",
+        |fill: Fill, context| blocking(move || render(&fill, &Deadline::start(context))),
+    )
+}
+
+fn render(fill: &Fill, deadline: &Deadline) -> Result<String, ToolError> {
+    check_size(&fill.template)?;
+    let mut template = Template::compile(&fill.template).map_err(ToolError::failed)?;
+    let tick = Template::compile(&format!("{{{{{TICK} 0}}}}")).map_err(ToolError::failed)?;
+    instrument(&mut template, &tick)?;
+
+    let mut registry = Handlebars::new();
+    registry.set_strict_mode(true);
+    registry.register_escape_fn(handlebars::no_escape);
+    registry.unregister_helper("log");
+    registry.register_helper(PRINT, Box::new(print));
+    registry.register_helper(
+        TICK,
+        Box::new(|_: &Helper, _: &Handlebars, _: &_, _: &mut RenderContext, _: &mut dyn Output| {
+            deadline.check().map_err(|stop| RenderErrorReason::Other(stop.to_string()).into())
+        }),
+    );
+    registry.register_template("template", template);
+
+    let mut output = Capped(Vec::new());
+    registry
+        .render_to_write("template", &fill.data, &mut output)
+        .map_err(|error| explain(&error, &fill.data))?;
+    String::from_utf8(output.0).map_err(ToolError::failed)
+}
+
+/// The parser recurses, so depth has to be judged from the text.
+fn check_size(template: &str) -> Result<(), ToolError> {
+    if template.len() > MAX_TEMPLATE_BYTES {
+        return Err(ToolError::failed("the template is longer than 256 KiB; pass long text in `data`"));
+    }
+    // For each open block, how many levels it holds: every `else if` is one more.
+    let mut blocks: Vec<usize> = Vec::new();
+    for tag in template.split("{{").skip(1) {
+        let tag = tag.split("}}").next().unwrap_or(tag).trim_start_matches(['~', ' ']);
+        if tag.starts_with('#') {
+            blocks.push(1);
+        } else if tag.starts_with('/') {
+            blocks.pop();
+        } else if let (true, Some(levels)) = (tag.starts_with("else "), blocks.last_mut()) {
+            *levels += 1;
+        }
+        if blocks.iter().sum::<usize>() + tag.matches(['(', '[', '{']).count() > MAX_DEPTH {
+            return Err(ToolError::failed(format!("the template nests more than {MAX_DEPTH} levels deep")));
+        }
+    }
+    Ok(())
+}
+
+/// Sends every printed value through [`print`], and makes every block look at the clock, even one that prints
+/// nothing.
+fn instrument(template: &mut Template, tick: &Template) -> Result<(), ToolError> {
+    for element in &mut template.elements {
+        match element {
+            TemplateElement::RawString(_) | TemplateElement::Comment(_) => {}
+            TemplateElement::Expression(tag) | TemplateElement::HtmlExpression(tag) => {
+                let name = std::mem::replace(&mut tag.name, Parameter::Name(PRINT.into()));
+                let (params, hash) = (std::mem::take(&mut tag.params), std::mem::take(&mut tag.hash));
+                tag.params = vec![if params.is_empty() && hash.is_empty() {
+                    name
+                } else {
+                    Parameter::Subexpression(Subexpression::new(name, params, hash))
+                }];
+            }
+            TemplateElement::HelperBlock(block) => {
+                block
+                    .template
+                    .iter_mut()
+                    .chain(&mut block.inverse)
+                    .try_for_each(|body| instrument(body, tick))?;
+            }
+            // A partial that includes itself overflows the stack.
+            _ => return Err(ToolError::failed("partials and decorators are not allowed in a template")),
+        }
+    }
+    template.elements.extend_from_slice(&tick.elements);
+    Ok(())
+}
+
+/// Prints lists and objects as JSON, where Handlebars would print `[object]`.
+fn print(
+    helper: &Helper,
+    _: &Handlebars,
+    _: &handlebars::Context,
+    _: &mut RenderContext,
+    output: &mut dyn Output,
+) -> HelperResult {
+    let param = helper.param(0).ok_or(RenderErrorReason::ParamNotFoundForIndex(PRINT, 0))?;
+    match param.value() {
+        _ if param.is_value_missing() => Err(RenderError::strict_error(param.relative_path())),
+        Value::Null => Ok(()),
+        Value::String(text) => Ok(output.write(text)?),
+        other => Ok(output.write(&other.to_string())?),
+    }
+}
+
+fn explain(error: &RenderError, data: &Value) -> ToolError {
+    let place = error.line_no.map(|line| format!("line {line} of the template: ")).unwrap_or_default();
+    match error.reason() {
+        RenderErrorReason::MissingVariable(Some(name)) => {
+            let known: Vec<_> = data.as_object().into_iter().flat_map(|data| data.keys()).take(20).collect();
+            ToolError::failed(format!("{place}`{name}` has no value there; `data` has {known:?}"))
+        }
+        reason => ToolError::failed(format!("{place}{reason}")),
+    }
+}
+
+struct Capped(Vec<u8>);
+
+impl io::Write for Capped {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > MAX_OUTPUT_BYTES {
+            return Err(io::Error::other("the text is longer than 8 MiB"));
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
