@@ -11,14 +11,46 @@ use crate::ToolsError;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
-pub struct ToolsConfig {}
+pub struct ToolsConfig {
+    /// `[search]`
+    #[cfg(feature = "search")]
+    pub search: Option<crate::search::SearchConfig>,
+    /// `[fetch]`
+    #[cfg(feature = "fetch")]
+    pub fetch: Option<crate::fetch::FetchConfig>,
+    /// `[shell]`, which also gives the file tools.
+    #[cfg(feature = "shell")]
+    pub shell: Option<crate::shell::ShellConfig>,
+    /// `[mcp.NAME]`
+    #[cfg(feature = "mcp")]
+    pub mcp: std::collections::BTreeMap<String, crate::mcp::McpConfig>,
+}
 
 impl ToolsConfig {
     /// Builds every tool that is configured. The built-in tools are not among them.
     ///
     /// Relative paths count from `base`. Indexes and imported data are kept under `data_dir`.
+    #[allow(unused_mut, unused_variables, reason = "what is used depends on the features")]
     pub async fn tools(&self, base: &Path, data_dir: &Path) -> Result<Vec<Tool>, ToolsError> {
-        let _ = (base, data_dir);
-        Ok(Vec::new())
+        let mut tools = Vec::new();
+        #[cfg(feature = "search")]
+        if let Some(search) = &self.search {
+            tools.extend(search.tools(base, data_dir)?);
+        }
+        #[cfg(feature = "fetch")]
+        if let Some(fetch) = &self.fetch {
+            tools.extend(fetch.tools()?);
+        }
+        #[cfg(feature = "shell")]
+        if let Some(shell) = &self.shell {
+            tools.extend(shell.tools(base)?);
+        }
+        // Last, so that a slip in another table is reported before any server is started.
+        #[cfg(feature = "mcp")]
+        {
+            let servers = self.mcp.iter().map(|(name, server)| server.tools(name, base));
+            tools.extend(futures::future::try_join_all(servers).await?.into_iter().flatten());
+        }
+        Ok(tools)
     }
 }

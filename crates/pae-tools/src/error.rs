@@ -13,4 +13,20 @@ pub enum ToolsError {
         /// What is wrong, and the remedy.
         problem: String,
     },
+    /// An MCP server did not start, or did not list its tools.
+    #[error("the MCP server `{server}` is not available: {problem}")]
+    #[non_exhaustive]
+    Mcp {
+        /// The server's name in the configuration.
+        server: String,
+        /// What happened, with the end of the server's standard error.
+        problem: String,
+    },
+}
+
+impl ToolsError {
+    #[cfg(any(feature = "search", feature = "fetch", feature = "files", feature = "mcp"))]
+    pub(crate) fn config(table: &str, problem: impl Into<String>) -> Self {
+        Self::Config { table: table.to_owned(), problem: problem.into() }
+    }
 }

@@ -1,8 +1,45 @@
 //! Tools for pae: calculation, lists, CRM, search, shell, files and MCP.
+//!
+//! Each family is a cargo feature with a configuration type, which can be built in Rust or read from TOML.
+//! [`ToolsConfig`] holds them all. The tools are plain [`pae_core::Tool`]s: time-outs, retries and approvals are
+//! the business of the run that calls them.
+//!
+//! ```
+//! # #[cfg(feature = "search")]
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! use pae_core::Context;
+//! use pae_tools::search::SearchConfig;
+//! use serde_json::json;
+//!
+//! let base = tempfile::tempdir()?;
+//! std::fs::create_dir(base.path().join("news"))?;
+//! std::fs::write(base.path().join("news/acme.md"), "# Acme grows\nIt opened a plant in Oslo.")?;
+//!
+//! let tools = SearchConfig::folder("news").tools(base.path(), &base.path().join("data"))?;
+//! let found = tools[0].call(json!({"query": "plants"}), Context::default()).await?;
+//! assert_eq!(found["results"][0]["title"], "Acme grows");
+//! # Ok(())
+//! # }
+//! # #[cfg(not(feature = "search"))]
+//! # fn main() {}
+//! ```
 
 mod builtin;
 mod config;
 mod error;
+#[cfg(feature = "fetch")]
+pub mod fetch;
+#[cfg(feature = "files")]
+pub mod files;
+#[cfg(feature = "mcp")]
+pub mod mcp;
+#[cfg(feature = "search")]
+pub mod search;
+#[cfg(feature = "shell")]
+pub mod shell;
+#[cfg(any(feature = "search", feature = "fetch", feature = "files", feature = "mcp"))]
+mod support;
 
 pub use self::{config::ToolsConfig, error::ToolsError};
 pub use builtin::builtins;

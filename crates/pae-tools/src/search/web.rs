@@ -1,0 +1,145 @@
+//! SearXNG and Tavily. They are asked differently, but their replies share the fields that matter.
+
+use std::time::Duration;
+
+use pae_core::{Context, ToolError};
+use reqwest::{RequestBuilder, Response, StatusCode, Url};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Hit, Provider};
+use crate::support::{
+    first_chars,
+    http::{self, LazyClient},
+    secrets::Secrets,
+};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REPLY_BYTES: usize = 8 << 20;
+const MAX_SNIPPET_CHARS: usize = 2000;
+const TAVILY_MAX_RESULTS: usize = 20;
+
+pub(super) struct Service {
+    provider: Provider,
+    endpoint: Url,
+    key: Option<String>,
+    secrets: Secrets,
+    client: LazyClient,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    results: Vec<Entry>,
+    /// SearXNG's list of `[engine, reason]`.
+    #[serde(default)]
+    unresponsive_engines: Vec<Value>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    title: Option<String>,
+    url: Option<String>,
+    content: Option<String>,
+    score: Option<f64>,
+}
+
+impl Service {
+    pub(super) fn new(provider: Provider, url: Option<&str>, key_env: Option<&str>) -> Result<Self, String> {
+        let (url, key_env) = match provider {
+            Provider::Searxng => (url.ok_or("SearXNG needs the `url` of an instance")?, key_env),
+            Provider::Tavily => (url.unwrap_or("https://api.tavily.com"), key_env.or(Some("TAVILY_API_KEY"))),
+        };
+        let mut endpoint = http::web_url(url)?;
+        let prefix = endpoint.path().trim_end_matches('/');
+        let path = format!("{}/search", prefix.strip_suffix("/search").unwrap_or(prefix));
+        endpoint.set_path(&path);
+        let mut secrets = Secrets::default();
+        let key = key_env.map(|variable| secrets.read(variable, "key_env")).transpose()?;
+        Ok(Self { provider, endpoint, key, secrets, client: LazyClient::default() })
+    }
+
+    fn name(&self) -> &'static str {
+        match self.provider {
+            Provider::Searxng => "SearXNG",
+            Provider::Tavily => "Tavily",
+        }
+    }
+
+    pub(super) async fn search(
+        &self,
+        query: &str,
+        limit: usize,
+        context: &Context,
+    ) -> Result<Vec<Hit>, ToolError> {
+        let name = self.name();
+        let response = self.request(query, limit)?.send().await.map_err(|e| http::request_error(name, e))?;
+        if !response.status().is_success() {
+            return Err(self.refusal(response).await);
+        }
+        let body = http::body(response, MAX_REPLY_BYTES).await.map_err(|e| http::request_error(name, e))?;
+        let body = body.ok_or_else(|| ToolError::failed(format!("the reply of {name} is too large")))?;
+        let reply: Reply = serde_json::from_slice(&body).map_err(|error| {
+            ToolError::failed(
+                self.secrets.redact(&format!("{name} gave no results; check its `url`: {error}")),
+            )
+        })?;
+
+        if !reply.unresponsive_engines.is_empty() {
+            let message = format!("engines of {name} did not answer: {}", json!(reply.unresponsive_engines));
+            // An outage must not pass for "there is no news".
+            if reply.results.is_empty() {
+                return Err(ToolError::transient(message));
+            }
+            context.warn(format!("search: some {message}"));
+        }
+        let hits = reply.results.into_iter().filter_map(|entry| {
+            Some(Hit {
+                url: entry.url?,
+                title: entry.title.unwrap_or_default(),
+                snippet: first_chars(&entry.content.unwrap_or_default(), MAX_SNIPPET_CHARS).to_owned(),
+                score: entry.score.unwrap_or_default(),
+            })
+        });
+        Ok(hits.take(limit).collect())
+    }
+
+    fn request(&self, query: &str, limit: usize) -> Result<RequestBuilder, ToolError> {
+        let (client, url) = (self.client.get(|client| client.timeout(TIMEOUT))?, self.endpoint.clone());
+        let request = match self.provider {
+            Provider::Searxng => client.get(url).query(&[("q", &*plain_words(query)), ("format", "json")]),
+            Provider::Tavily => client.post(url).json(&json!({
+                "query": query,
+                "search_depth": "basic",
+                "topic": "general",
+                "max_results": limit.min(TAVILY_MAX_RESULTS),
+            })),
+        };
+        Ok(self.key.iter().fold(request, RequestBuilder::bearer_auth))
+    }
+
+    async fn refusal(&self, response: Response) -> ToolError {
+        let (status, error) = (response.status(), http::status_error(&response));
+        let advice = match (self.provider, status) {
+            (Provider::Searxng, StatusCode::FORBIDDEN) => {
+                "; add `json` to `search.formats` in its settings.yml"
+            }
+            (_, StatusCode::UNAUTHORIZED) => "; check the key that `key_env` names",
+            _ => "",
+        };
+        let body = http::body(response, 64 << 10).await.ok().flatten().unwrap_or_default();
+        let detail = match serde_json::from_slice::<Value>(&body) {
+            Ok(detail) => format!(": {}", first_chars(&self.secrets.redact_value(detail).to_string(), 300)),
+            Err(_) => String::new(),
+        };
+        error(format!("{} answered HTTP {}{detail}{advice}", self.name(), status.as_u16()))
+    }
+}
+
+/// SearXNG reads a word that starts with one of these marks as a command, and `!!` redirects to another site.
+fn plain_words(query: &str) -> String {
+    query
+        .split_whitespace()
+        .map(|word| word.trim_start_matches(['!', ':', '<']))
+        .collect::<Vec<_>>()
+        .join(" ")
+}

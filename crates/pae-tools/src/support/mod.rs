@@ -1,0 +1,34 @@
+//! What several families of tools share.
+
+// Each family uses only part of a module, so dead code is judged with all of them switched on.
+#![cfg_attr(
+    not(all(feature = "search", feature = "fetch", feature = "shell", feature = "mcp")),
+    allow(dead_code)
+)]
+
+#[cfg(any(feature = "shell", feature = "mcp"))]
+pub(crate) mod capture;
+#[cfg(any(feature = "shell", feature = "mcp"))]
+pub(crate) mod environment;
+#[cfg(any(feature = "search", feature = "fetch", feature = "mcp"))]
+pub(crate) mod http;
+#[cfg(any(feature = "search", feature = "fetch"))]
+pub(crate) mod page;
+pub(crate) mod paths;
+#[cfg(any(feature = "shell", feature = "mcp"))]
+pub(crate) mod process;
+pub(crate) mod secrets;
+
+use pae_core::ToolError;
+
+/// Runs blocking work off the async threads.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, ToolError> + Send + 'static,
+) -> Result<T, ToolError> {
+    tokio::task::spawn_blocking(work).await.map_err(ToolError::unknown)?
+}
+
+/// The first `limit` characters of `text`.
+pub(crate) fn first_chars(text: &str, limit: usize) -> &str {
+    text.char_indices().nth(limit).map_or(text, |(end, _)| &text[..end])
+}
