@@ -3,6 +3,9 @@
 
 use std::sync::Arc;
 
+use daggy::{Dag, NodeIndex, Walker};
+use foldhash::HashMap;
+
 use crate::{
     PlanDraft, Problem, Problems, StepId,
     expr::{Expr, Reference},
@@ -24,6 +27,30 @@ impl Plan {
     /// Likely slips that do not stop the plan from running.
     pub fn warnings(&self) -> &[Problem] {
         &self.warnings
+    }
+
+    /// The steps by depth: each is one stage after the last of those that it needs. This is for showing a plan. A run
+    /// does not go stage by stage; it starts each step as soon as its own needs are met.
+    pub fn stages(&self) -> Vec<Vec<&StepId>> {
+        let Program { steps, order, .. } = &self.program;
+        let mut dag = Dag::<usize, ()>::new();
+        let mut nodes = HashMap::<&StepId, NodeIndex>::default();
+        for step in order.iter().map(|index| &steps[*index as usize]) {
+            let node = dag.add_node(0);
+            for needed in step.needs.iter().filter_map(|need| nodes.get(&need.step)) {
+                // An edge to a node without children closes no cycle, and `Dag` does not search for one.
+                let _ = dag.add_edge(*needed, node, ());
+            }
+            dag[node] = dag.parents(node).iter(&dag).map(|(_, parent)| dag[parent] + 1).max().unwrap_or(0);
+            nodes.insert(&step.id, node);
+        }
+        let mut stages = Vec::new();
+        for step in steps.iter() {
+            let depth = dag[nodes[&step.id]];
+            stages.resize_with(stages.len().max(depth + 1), Vec::new);
+            stages[depth].push(&step.id);
+        }
+        stages
     }
 }
 

@@ -73,7 +73,10 @@ impl fmt::Display for Problem {
         let parts = [
             self.line.map(|line| format!("line {line}")),
             self.step.as_ref().map(|step| format!("step `{step}`")),
-            self.place.as_ref().map(|place| format!("`{place}`")),
+            self.place
+                .as_ref()
+                .map(|place| format!("`{place}`"))
+                .filter(|place| !self.message.contains(place)),
         ];
         let location = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
         if location.is_empty() {

@@ -47,7 +47,7 @@ pub(super) fn order(plan: &Lowered<'_>, log: &mut Log) -> Vec<u32> {
 fn report_cycle(graph: &DiGraph<(), ()>, members: &[NodeIndex], steps: &[Step], log: &mut Log) {
     let cycle = one_cycle(graph, members);
     let id = |node: &NodeIndex| steps[node.index()].id.as_str();
-    log.step = Some(cycle[0].index());
+    log.step = members.iter().min().map(|first| first.index());
     log.problem(ProblemKind::Cycle, &Place::WHOLE, || {
         if members.len() == 1 {
             return "the step waits for itself; remove its own id from its references and `depends_on`"

@@ -66,7 +66,7 @@ fn index_steps<'a>(draft: &'a PlanDraft, log: &mut Log) -> Index<'a> {
         }
         let fault = if first != position {
             format!(
-                "steps {} and {} both have the id {}; give each its own",
+                "steps {} and {} have the duplicate id {}; give each its own",
                 first + 1,
                 position + 1,
                 quote(id)

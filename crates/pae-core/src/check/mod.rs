@@ -10,6 +10,7 @@ mod lower;
 mod params;
 mod paths;
 mod placeholders;
+mod references;
 mod shape;
 mod steps;
 

@@ -87,8 +87,10 @@ impl<'a, 's: 'a> Checker<'a, 's> {
         if !is_real {
             return None;
         }
-        if let Some(data) = step.and_then(|step| template_data(step, place)) {
-            let may_be_data = data.is_string() || data.get(name).is_some();
+        if let Some(params) = step.and_then(|step| template_params(step, place)) {
+            // Inside a block such as `{{#each}}`, names come from values that are not known yet.
+            let has_blocks = params[TEMPLATE].as_str().is_some_and(|template| template.contains("{{#"));
+            let may_be_data = has_blocks || params["data"].is_string() || params["data"].get(name).is_some();
             return (is_spelt_out && is_marked && !may_be_data).then_some(ProblemKind::Reference);
         }
         match opener {
@@ -121,12 +123,9 @@ impl Candidate<'_> {
     }
 }
 
-fn template_data<'v>(step: &'v StepDraft, place: &Place<'_>) -> Option<&'v Value> {
+fn template_params<'v>(step: &'v StepDraft, place: &Place<'_>) -> Option<&'v Value> {
     let is_template = matches!(place, Place::Field(Place::Top("params"), "template"));
-    step.params
-        .as_ref()
-        .filter(|_| is_template && step.tool.as_deref() == Some(TEMPLATE))
-        .map(|params| &params["data"])
+    step.params.as_ref().filter(|_| is_template && step.tool.as_deref() == Some(TEMPLATE))
 }
 
 fn candidates(text: &str) -> impl Iterator<Item = Candidate<'_>> {

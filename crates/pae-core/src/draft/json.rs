@@ -39,14 +39,13 @@ pub(super) fn parse(text: &str) -> Result<Value, Problem> {
 }
 
 fn explain(error: &ParseError) -> Problem {
-    use ParseErrorKind::{Custom, UnterminatedArray, UnterminatedObject};
+    use ParseErrorKind::Custom;
     let mut problem = match error.kind() {
         Custom(why) if why == TOO_DEEP => Problem::new(ProblemKind::Limit, TOO_DEEP),
         Custom(why) => Problem::new(ProblemKind::Format, why),
         why => {
-            let cut =
-                matches!(why, UnterminatedArray | UnterminatedObject).then_some("; was the text cut off?");
             let (why, column) = (why.to_string().to_lowercase(), error.column_display());
+            let cut = why.starts_with("unterminated").then_some("; was the text cut off?");
             let message =
                 format!("this is not valid JSON: {why} at column {column}{}", cut.unwrap_or_default());
             Problem::new(ProblemKind::Format, message)

@@ -75,7 +75,7 @@ pub(super) fn plan(value: Value) -> Result<PlanDraft, Problem> {
     let steps = match reader.take(PLAN, "steps") {
         Some(Value::Array(steps)) => steps,
         Some(other) => {
-            return Err(no_plan(format!("`steps` must be a list, not {}", show(&other))).at("steps"));
+            return Err(no_plan(format!("`steps` must be a list, not {}", show(&other))));
         }
         None => {
             let found = list(reader.fields.keys().map(String::as_str));
@@ -129,7 +129,7 @@ impl Reader {
         fields.retain(|_, value| !value.is_null());
         let kept = fields.get(FLAWS).and_then(|flaws| serde_json::from_value(flaws.clone()).ok());
         if kept.is_some() {
-            fields.swap_remove(FLAWS);
+            fields.shift_remove(FLAWS);
         }
         Self { fields, flaws: kept.unwrap_or_default() }
     }
@@ -143,7 +143,7 @@ impl Reader {
     fn take(&mut self, fields: Spellings, name: &str) -> Option<Value> {
         let mut taken: Option<(&str, Value)> = None;
         for spelling in *fields.iter().find(|spellings| spellings[0] == name)? {
-            match (self.fields.swap_remove(*spelling), &taken) {
+            match (self.fields.shift_remove(*spelling), &taken) {
                 (Some(value), None) => taken = Some((spelling, value)),
                 (Some(value), Some((first, kept))) if value != *kept => {
                     let message =
@@ -185,7 +185,7 @@ impl Reader {
     fn description(&mut self) -> Option<String> {
         let mut parts: Vec<String> = Vec::new();
         for name in DESCRIPTIVE {
-            match self.fields.swap_remove(name).map(text) {
+            match self.fields.shift_remove(name).map(text) {
                 Some(Ok(part)) if !parts.contains(&part) => parts.push(part),
                 Some(Err(other)) => self.mistyped(name, "text", &other),
                 _ => {}

@@ -3,6 +3,8 @@
 
 mod path;
 mod reference;
+#[cfg(test)]
+mod tests;
 
 use std::{fmt::Write, sync::Arc};
 

@@ -145,7 +145,12 @@ fn no_field(value: &Value, name: &str) -> String {
         Value::Object(fields) => {
             let names = || fields.keys().map(String::as_str);
             let hint = did_you_mean(name, names());
-            format!("{missing}{hint}; the fields are {}, in {}", list(names()), show(value))
+            let shown = show(value);
+            // An object too large to show whole is better described by its names.
+            match shown.contains('…') {
+                true => format!("{missing}{hint}; the fields are {}", list(names())),
+                false => format!("{missing}{hint} in {shown}"),
+            }
         }
         Value::Array(_) => format!("{missing} in the list {}; `[0]` takes one item, `[*]` all", show(value)),
         _ => format!("{missing} in {}", show(value)),
