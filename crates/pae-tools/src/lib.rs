@@ -27,6 +27,8 @@
 
 mod builtin;
 mod config;
+#[cfg(feature = "crm")]
+pub mod crm;
 mod error;
 #[cfg(feature = "fetch")]
 pub mod fetch;

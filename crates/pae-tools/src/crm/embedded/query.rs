@@ -1,0 +1,48 @@
+//! `crm_query`: SQL over the imported tables, for what the other tools do not answer.
+
+use std::sync::Arc;
+
+use pae_core::{Context, Tool, ToolError};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::cache::Imported;
+use crate::{
+    builtin::{
+        blocking,
+        sql::{Query, Row},
+    },
+    crm::Part,
+};
+
+#[derive(Deserialize, JsonSchema)]
+struct Select {
+    /// One SQLite SELECT. Dates are 'YYYY-MM-DD'.
+    sql: String,
+    /// The value of each `:name` in the query. Put references here.
+    #[serde(default)]
+    values: Map<String, Value>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Rows {
+    row_count: usize,
+    rows: Vec<Row>,
+}
+
+pub(super) fn tool(imported: Arc<Imported>) -> Tool {
+    let description =
+        format!("Read-only SQL, for what no other CRM tool answers. Tables: {}", imported.tables);
+    let has_tickets = imported.parts.contains(&Part::Tickets);
+    Tool::read("crm_query", description, move |select: Select, context: Context| {
+        let imported = imported.clone();
+        imported.warn(&context);
+        blocking(move || {
+            let query = Query::new(&select.sql, &select.values);
+            let rows = imported.queries.with(|connection| query.run(connection, context))?;
+            Ok::<_, ToolError>(Rows { row_count: rows.len(), rows })
+        })
+    })
+    .configure(|spec| spec.untrusted = has_tickets)
+}

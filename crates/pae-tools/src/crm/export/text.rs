@@ -1,0 +1,135 @@
+//! Splits delimited text into cells.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::{
+    Export,
+    grid::{Cell, Visit},
+};
+use crate::crm::CrmError;
+
+const MAX_ROW_BYTES: usize = 4 << 20;
+
+pub(super) fn scan(export: &Export, separator: u8, visit: Visit<'_>) -> Result<(), CrmError> {
+    let file = File::open(&export.path).map_err(|e| export.error(None, e))?;
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    let text =
+        decoder.encoding(export.encoding).bom_override(true).strip_bom(true).utf8_passthru(true).build(file);
+    let text = Tidy {
+        inner: text,
+        separator,
+        place: Place::Start,
+        after_return: false,
+        row_bytes: 0,
+        line: 1,
+        row_line: 1,
+    };
+    let mut reader =
+        csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text);
+    let (mut record, mut cells) = (csv::ByteRecord::new(), Vec::new());
+    loop {
+        match reader.read_byte_record(&mut record) {
+            Ok(true) => {}
+            Ok(false) => return Ok(()),
+            Err(error) => return Err(export.error(Some(reader.get_ref().row_line), error)),
+        }
+        // The reader stands after the row's own line break, and counts the blank lines before the row as part of it.
+        let breaks = record.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64;
+        let line = reader.position().line() - breaks - 1;
+        cells.resize(record.len(), Cell::default());
+        for (cell, bytes) in cells.iter_mut().zip(&record) {
+            // The decoder marks what is not in the stated encoding with U+FFFD.
+            match str::from_utf8(bytes)
+                .ok()
+                .filter(|text| export.encoding.is_none() || !text.contains('\u{fffd}'))
+            {
+                Some(text) => cell.set(text),
+                None => {
+                    let encoding = export.encoding.unwrap_or(encoding_rs::UTF_8).name();
+                    let remedy = "set `encoding` in [crm], such as \"windows-1252\" or \"gbk\"";
+                    return Err(export.error(Some(line), format!("the text is not {encoding}; {remedy}")));
+                }
+            }
+        }
+        if visit(line, &cells)?.is_break() {
+            return Ok(());
+        }
+    }
+}
+
+/// Makes up for what the `csv` crate lets pass: it takes a quote after a space for text, reads the rest of the file
+/// as one cell when a quote is never closed, and counts lines by `\n` alone.
+struct Tidy<R> {
+    inner: R,
+    separator: u8,
+    place: Place,
+    after_return: bool,
+    row_bytes: usize,
+    line: u64,
+    /// The line on which the row being read began.
+    row_line: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Start,
+    Plain,
+    Quoted,
+    AfterQuote,
+}
+
+impl<R: Read> Tidy<R> {
+    /// The byte to pass on in place of `byte`.
+    fn step(&mut self, byte: u8) -> Option<u8> {
+        let after_return = std::mem::replace(&mut self.after_return, byte == b'\r');
+        let byte = match byte {
+            b'\n' if after_return => return None,
+            b' ' if self.place == Place::Start => return None,
+            b'\r' => b'\n',
+            other => other,
+        };
+        self.place = match (self.place, byte) {
+            (Place::Quoted, b'"') => Place::AfterQuote,
+            (Place::Quoted, _) | (Place::Start | Place::AfterQuote, b'"') => Place::Quoted,
+            _ if byte == self.separator || byte == b'\n' => Place::Start,
+            _ => Place::Plain,
+        };
+        self.row_bytes += 1;
+        self.line += u64::from(byte == b'\n');
+        if byte == b'\n' && self.place == Place::Start {
+            (self.row_bytes, self.row_line) = (0, self.line);
+        }
+        Some(byte)
+    }
+}
+
+impl<R: Read> Read for Tidy<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut kept = 0;
+        while kept == 0 && !buffer.is_empty() {
+            if self.row_bytes > MAX_ROW_BYTES {
+                return Err(io::Error::other("a row is longer than 4 MiB; is a quote left open?"));
+            }
+            let mut count = self.inner.read(buffer)?;
+            if count == 0 {
+                match (self.place, self.row_bytes) {
+                    (Place::Quoted, _) => return Err(io::Error::other("a quote is opened and never closed")),
+                    (_, 0) => break,
+                    _ => (buffer[0], count) = (b'\n', 1),
+                }
+            }
+            for at in 0..count {
+                if let Some(byte) = self.step(buffer[at]) {
+                    buffer[kept] = byte;
+                    kept += 1;
+                }
+            }
+        }
+        Ok(kept)
+    }
+}
