@@ -73,7 +73,10 @@ impl<'a, 's: 'a> Checker<'a, 's> {
             });
         }
         match self.tool(written) {
-            Some(spec) => self.params(spec, &step.params, &site),
+            Some(spec) => {
+                self.params(spec, &step.params, &site);
+                self.code_params(spec, step);
+            }
             None => drop(self.stand_in(&step.params, &Shape::ANY, &Place::PARAMS, &site)),
         }
         if step.for_each.is_some() && !uses_item(step) {
@@ -134,6 +137,34 @@ impl<'a, 's: 'a> Checker<'a, 's> {
         }
         if is_model_step(&spec.name) {
             self.model_params(params);
+        }
+    }
+
+    /// Values never become code. A whole input, or a whole item of a written list, is code that the plan's author gave.
+    fn code_params(&mut self, spec: &ToolSpec, step: &Step) {
+        for name in &spec.code_params {
+            let code = match &step.params {
+                Expr::Object(fields) => fields.iter().find(|(key, _)| key == name).map(|(_, code)| code),
+                all => Some(all),
+            };
+            let Some(code) = code else { continue };
+            code.each_reference(&mut |reference| {
+                let is_authors = match reference.source {
+                    Source::Input(_) => true,
+                    Source::Item => matches!(step.for_each, Some(Expr::Literal(_))),
+                    Source::Result(_) | Source::Each(_) => false,
+                };
+                if !(is_authors && matches!(code, Expr::Reference(_))) {
+                    self.log.problem(ProblemKind::Reference, &Place::Field(&Place::PARAMS, name), || {
+                        format!(
+                            "`{name}` of tool `{}` is code, so {} cannot be written into it; pass the value in \
+                             another parameter, as the tool's description says",
+                            spec.name,
+                            reference.quoted()
+                        )
+                    });
+                }
+            });
         }
     }
 

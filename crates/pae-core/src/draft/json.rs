@@ -10,7 +10,7 @@ use jsonc_parser::{
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value, map::Entry};
 
-use crate::{MAX_RESULT_DEPTH, Problem, ProblemKind, wording::quote};
+use crate::{MAX_RESULT_DEPTH, Problem, ProblemKind, expr::split_name, wording::quote};
 
 /// Parameters may nest as deep as a result, and stand three levels down in a plan.
 const MAX_DEPTH: usize = MAX_RESULT_DEPTH + 3;
@@ -30,19 +30,33 @@ const DIALECT: ParseOptions = ParseOptions {
 };
 
 pub(super) fn parse(text: &str) -> Result<Value, Problem> {
+    if text.trim_start().starts_with("```") {
+        return Err(Problem::new(
+            ProblemKind::Format,
+            "the plan is in a Markdown fence; remove the ``` lines",
+        ));
+    }
     if text.trim().is_empty() {
         return Err(Problem::new(ProblemKind::Format, "the plan is empty"));
     }
     jsonc_parser::parse_to_serde_value(text, &DIALECT)
         .map(|Json(value)| value)
-        .map_err(|error| explain(&error))
+        .map_err(|error| explain(&error, text))
 }
 
-fn explain(error: &ParseError) -> Problem {
-    use ParseErrorKind::Custom;
+fn explain(error: &ParseError, text: &str) -> Problem {
+    use ParseErrorKind::{Custom, UnexpectedWord};
     let mut problem = match error.kind() {
         Custom(why) if why == TOO_DEEP => Problem::new(ProblemKind::Limit, TOO_DEEP),
         Custom(why) => Problem::new(ProblemKind::Format, why),
+        UnexpectedWord => {
+            let word = quote(split_name(text.get(error.range().start..).unwrap_or_default()).0);
+            let column = error.column_display();
+            Problem::new(
+                ProblemKind::Format,
+                format!("this is not valid JSON: {word} at column {column} is not in quotes"),
+            )
+        }
         why => {
             let (why, column) = (why.to_string().to_lowercase(), error.column_display());
             let cut = why.starts_with("unterminated").then_some("; was the text cut off?");

@@ -2,7 +2,7 @@
 
 use jsonpath_rust::parser::{
     errors::JsonPathError,
-    model::{Segment, Selector},
+    model::{Comparable, Filter, FilterAtom, FnArg, Segment, Selector, Test, TestFunction},
     parse_json_path,
 };
 
@@ -28,7 +28,7 @@ impl Path {
         }
         check_nesting(text)?;
         match parse_json_path(&format!("${text}")) {
-            Ok(query) => Ok(Self(query.segments)),
+            Ok(query) => check_segments(&query.segments).map(|()| Self(query.segments)),
             Err(error) => Err(format!("its path is not valid JSONPath{}", advice(text, &error))),
         }
     }
@@ -39,10 +39,14 @@ impl Path {
 
     /// Whether it has only names and indexes, and so gives one value.
     pub(crate) fn is_singular(&self) -> bool {
-        self.0
-            .iter()
-            .all(|segment| matches!(segment, Segment::Selector(Selector::Name(_) | Selector::Index(_))))
+        is_singular(&self.0)
     }
+}
+
+fn is_singular(segments: &[Segment]) -> bool {
+    segments
+        .iter()
+        .all(|segment| matches!(segment, Segment::Selector(Selector::Name(_) | Selector::Index(_))))
 }
 
 /// The characters of `text` that are not in a string, with their offsets. Only brackets can hold a string.
@@ -104,6 +108,68 @@ fn check_nesting(text: &str) -> Result<(), String> {
         previous = c;
     }
     Ok(())
+}
+
+/// Applies the rules of RFC 9535 on the use of functions that the library leaves out. It would let `[?length(@.tags)]`
+/// match nothing, in silence.
+fn check_segments(segments: &[Segment]) -> Result<(), String> {
+    let check_selector = |selector: &Selector| match selector {
+        Selector::Filter(filter) => check_filter(filter),
+        _ => Ok(()),
+    };
+    segments.iter().try_for_each(|segment| match segment {
+        Segment::Selector(selector) => check_selector(selector),
+        Segment::Selectors(several) => several.iter().try_for_each(check_selector),
+        Segment::Descendant(inner) => check_segments(std::slice::from_ref(inner)),
+    })
+}
+
+fn check_filter(filter: &Filter) -> Result<(), String> {
+    match filter {
+        Filter::Or(parts) | Filter::And(parts) => parts.iter().try_for_each(check_filter),
+        Filter::Atom(FilterAtom::Filter { expr, .. }) => check_filter(expr),
+        Filter::Atom(FilterAtom::Test { expr, .. }) => match &**expr {
+            Test::Function(function) if function.is_comparable() => {
+                Err("`length`, `count` and `value` must be compared, as in `[?length(@.tags) > 0]`".into())
+            }
+            test => check_test(test).map(drop),
+        },
+        Filter::Atom(FilterAtom::Comparison(comparison)) => {
+            <[_; 2]>::from(comparison.vals()).into_iter().try_for_each(|side| match side {
+                Comparable::Function(function) => check_call(function),
+                Comparable::Literal(_) | Comparable::SingularQuery(_) => Ok(()),
+            })
+        }
+    }
+}
+
+/// Also tells whether the test gives at most one value.
+fn check_test(test: &Test) -> Result<bool, String> {
+    let segments = match test {
+        Test::RelQuery(segments) => segments,
+        Test::AbsQuery(query) => &query.segments,
+        Test::Function(function) => return check_call(function).map(|()| true),
+    };
+    check_segments(segments).map(|()| is_singular(segments))
+}
+
+fn check_call(function: &TestFunction) -> Result<(), String> {
+    let (arguments, takes_many) = match function {
+        TestFunction::Length(only) => (vec![&**only], false),
+        TestFunction::Search(text, pattern) | TestFunction::Match(text, pattern) => {
+            (vec![text, pattern], false)
+        }
+        TestFunction::Value(only) | TestFunction::Count(only) => (vec![only], true),
+        TestFunction::Custom(_, arguments) => (arguments.iter().collect(), true),
+    };
+    arguments.into_iter().try_for_each(|argument| match argument {
+        FnArg::Filter(filter) => check_filter(filter),
+        FnArg::Test(test) if !check_test(test)? && !takes_many => {
+            Err("`length`, `match` and `search` take single values; `count` counts the matches of a path"
+                .into())
+        }
+        FnArg::Test(_) | FnArg::Literal(_) => Ok(()),
+    })
 }
 
 fn advice(text: &str, error: &JsonPathError) -> String {

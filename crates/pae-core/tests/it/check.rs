@@ -25,7 +25,10 @@ pub(crate) fn tools() -> Catalog {
         "else": {"required": ["iban"]},
     });
     let tool = |name: &str| ToolSpec::new(name, "");
+    let mut query = tool("query");
+    query.code_params = vec!["sql".into()];
     Catalog::new([
+        query,
         tool("any"),
         tool("template"),
         tool("llm").with_input(object(json!({"task": text, "schema": {"type": "object"}}), &["task"])),
@@ -79,9 +82,9 @@ fn every_problem_is_reported_at_once() {
             step `item`, `id`: the id `item` is reserved for `${item…}`; choose another
             step `a b`, `id`: `a b` is not a valid id; use only letters, digits, `_` and `-`
             step `late`, `depends_on[0]`: there is no step `sned` (did you mean `send`?); the other steps are `send`, `send`, `item`, `a b`, `bare`, `loose`
-            step `late`, `tool`: there is no tool `crm_find_customer` (did you mean `find_customer`?); the tools are `any`, `template`, `llm`, `agent`, `find_customer`, `orders`, `mail`, `pay`, `tree`, `endless`
+            step `late`, `tool`: there is no tool `crm_find_customer` (did you mean `find_customer`?); the tools are `query`, `any`, `template`, `llm`, `agent`, `find_customer`, `orders`, `mail`, `pay`, `tree`, `endless`
             step `bare`: the step needs a `tool`, or a `description` of a task for the model
-            step `loose`: the step has `params` but no `tool`; the tools are `any`, `template`, `llm`, `agent`, `find_customer`, `orders`, `mail`, `pay`, `tree`, `endless`
+            step `loose`: the step has `params` but no `tool`; the tools are `query`, `any`, `template`, `llm`, `agent`, `find_customer`, `orders`, `mail`, `pay`, `tree`, `endless`
         "#]],
     );
 }
@@ -162,6 +165,24 @@ fn what_depends_on_a_reference_is_left_to_the_run() {
 }
 
 #[test]
+fn values_are_not_written_into_code() {
+    let plan = |list: Value, params: Value| {
+        json!({"inputs": {"q": "select 1"}, "steps": [
+            {"id": "a", "tool": "any"},
+            {"id": "b", "tool": "query", "for_each": list, "when": "${item}", "params": params},
+        ]})
+    };
+    accept(plan(json!("${a.result}"), json!({"sql": "select ?", "args": ["${item}"]})));
+    accept(plan(json!("${a.result}"), json!({"sql": "${input.q}"})));
+    accept(plan(json!(["select 1", "select 2"]), json!({"sql": "${item}"})));
+    let spliced = ["select '${a.result}'", "select '${input.q}'", "${item}"].map(|sql| json!({"sql": sql}));
+    for params in spliced.into_iter().chain([json!("${a.result}")]) {
+        let verdict = verdict(PlanDraft::from_value(plan(json!("${a.result}"), params)));
+        assert!(verdict.contains("`sql` of tool `query` is code"), "{verdict}");
+    }
+}
+
+#[test]
 fn model_steps_are_checked_too() {
     check(
         json!([
@@ -173,7 +194,7 @@ fn model_steps_are_checked_too() {
         expect![[r#"
             step `a`, `description`: there is no step `nobody`; the other steps are `b`, `c`, `d`
             step `c`, `params.schema`: the schema is invalid at `/type`: "int" is not valid under any of the schemas listed in the 'anyOf' keyword
-            step `d`, `params.tools[1]`: there is no tool `male`; the tools are `any`, `template`, `llm`, `agent`, `find_customer`, `orders`, `mail`, `pay`, `tree`, `endless`
+            step `d`, `params.tools[1]`: there is no tool `male`; the tools are `query`, `any`, `template`, `llm`, `agent`, `find_customer`, `orders`, `mail`, `pay`, `tree`, `endless`
         "#]],
     );
 }

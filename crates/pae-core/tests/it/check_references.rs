@@ -84,6 +84,8 @@ fn malformed_references() {
             "${a.result.rows.length()}",
             "${a.result[?@.n = 1.5]}",
             "${a.result[?@.id == ${who.result.customer_id}]}",
+            "${a.result[?length(@.tags)]}",
+            "${a.result[?length(@.*) > 1]}",
             &calls,
             "${woh.result} ${input.nmae} ${item}",
         ],
@@ -103,6 +105,8 @@ fn malformed_references() {
             `${a.result.rows.length()}` cannot be read: its path is not valid JSONPath; functions work only inside a filter such as `[?length(@.name) > 3]`
             `${a.result[?@.n = 1.5]}` cannot be read: its path is not valid JSONPath; paths look like `.rows[0].id`, `['unit price']` or `.rows[?@.total > 100 && @.state == 'open'].id`
             `${a.result[?@.id == ${who.result.customer_id}` cannot be read: one reference cannot hold another
+            `${a.result[?length(@.tags)]}` cannot be read: `length`, `count` and `value` must be compared, as in `[?length(@.tags) > 0]`
+            `${a.result[?length(@.*) > 1]}` cannot be read: `length`, `match` and `search` take single values; `count` counts the matches of a path
             `${a.result[?length(length(length(length(length(length(length(length(length(length(length(length(length(length(length(length(length(length(length(length(length(l…` cannot be read: its path nests more than 16 brackets or 4 function calls
             there is no step `woh` (did you mean `who`?); the other steps are `a`, `5`, `who`, `orders`, `many`, `tree`, `paid`, `text`, `judge`
             there is no input `nmae` (did you mean `name`?); give it a value, or a default under `inputs`

@@ -154,6 +154,7 @@ fn what_is_no_plan_is_refused_with_the_cause() {
     let texts = [
         " \n",
         "steps:\n- id: a",
+        "```json\n[]\n```",
         "[1, 2]",
         r#"{"plan": [], "why": "x"}"#,
         r#"{"steps": {"id": "a"}}"#,
@@ -166,7 +167,8 @@ fn what_is_no_plan_is_refused_with_the_cause() {
     ];
     expect![[r#"
         the plan is empty
-        line 1: this is not valid JSON: unexpected word at column 1
+        line 1: this is not valid JSON: `steps` at column 1 is not in quotes
+        the plan is in a Markdown fence; remove the ``` lines
         a plan is an object with a list of `steps`, not [1,2]
         the plan has no list of `steps`; its fields are `plan`, `why`
         `steps` must be a list, not {"id":"a"}
