@@ -1,0 +1,166 @@
+//! The MCP client: stand-in servers here, and the reference servers in `real`.
+
+mod http;
+#[cfg(unix)]
+mod real;
+mod stand_in;
+
+use pae_core::{
+    Effect,
+    ToolErrorKind::{Failed, NothingHappened, Unknown},
+};
+use serde_json::{Value, json};
+
+use crate::kit::{self, Kit, assert_refused, eventually};
+
+/// A server's table. Its command is a copy of the first test below, which then serves.
+fn table(name: &str, role: &str, settings: &str) -> String {
+    let command = kit::test_command("mcp::tools_are_listed_over_pages_in_both_eras");
+    format!("[mcp.{name}]\ncommand = {command:?}\nset_env = {{ {} = '{role}' }}\n{settings}\n", kit::ROLE)
+}
+
+async fn server(settings: &str) -> Kit {
+    Kit::new(&[], &table("s", "legacy", settings)).await
+}
+
+async fn pid(kit: &Kit) -> String {
+    kit.ok("s_about", json!({})).await["pid"].to_string()
+}
+
+fn text(text: &str) -> Value {
+    json!({"type": "text", "text": text})
+}
+
+#[tokio::test]
+async fn tools_are_listed_over_pages_in_both_eras() {
+    if let Some(role) = kit::role() {
+        stand_in::serve_stdio(&role);
+    }
+    let config = table("new", "modern", "prefix = ''\nonly = ['say']") + &table("old", "legacy", "");
+    let kit = Kit::new(&[], &config).await;
+    assert_eq!(
+        kit.names(),
+        ["say", "old_say", "old_typed_say", "old_about", "old_die", "old_ignore", "old_freeze"]
+    );
+    for tool in ["say", "old_say"] {
+        assert_eq!(kit.ok(tool, json!({"content": [text("杭州")]})).await, "杭州");
+    }
+}
+
+#[tokio::test]
+async fn hints_count_only_with_trust() {
+    let rules = |kit: &Kit| {
+        ["s_say", "s_typed_say", "s_die"].map(|name| (kit.spec(name).effect, kit.spec(name).untrusted))
+    };
+    assert_eq!(rules(&server("").await), [(Effect::Write, true); 3]);
+    let trusted = [(Effect::Read, false), (Effect::Idempotent, false), (Effect::Write, false)];
+    assert_eq!(rules(&server("trust = true").await), trusted);
+}
+
+#[tokio::test]
+async fn a_result_is_its_structure_or_else_its_text() {
+    let kit = server("").await;
+    assert!(kit.spec("s_say").output_schema.is_none() && kit.spec("s_typed_say").output_schema.is_some());
+    let image = json!({"type": "image", "data": "AAAA", "mimeType": "image/png"});
+    let resource = json!({"type": "resource", "resource": {"uri": "a://b", "text": "inside"}});
+    for (tool, result, expected) in [
+        ("s_say", json!({"content": [text("x")], "structuredContent": {"n": 1}}), json!({"n": 1})),
+        ("s_say", json!({"content": [text("{\"n\": 1}")]}), json!("{\"n\": 1}")),
+        ("s_typed_say", json!({"content": [text("{\"n\": 1}")]}), json!({"n": 1})),
+        ("s_say", json!({"content": [text("a"), image, resource]}), json!("a\n[image: image/png]\ninside")),
+        ("s_say", json!({"content": []}), json!("")),
+    ] {
+        assert_eq!(kit.ok(tool, result).await, expected);
+    }
+    kit.fails("s_say", json!({"content": [text("no such row")], "isError": true}), Failed, "no such row")
+        .await;
+    kit.fails("s_say", json!({"error": {"code": -32602, "message": "bad id"}}), Failed, "bad id").await;
+    kit.fails("s_say", json!({"error": {"code": -32603, "message": "oops"}}), Unknown, "oops").await;
+}
+
+#[tokio::test]
+async fn the_environment_is_scrubbed_and_secrets_are_masked() {
+    if kit::reran_with(&[("REGION", "north-1"), ("DB_PASSWORD", "hunter22"), ("OTHER_KEY", "key-12345678")])
+        .await
+    {
+        return;
+    }
+    let settings = "env = ['REGION', 'DB_PASSWORD']";
+    let env = &server(settings).await.ok("s_about", json!({})).await["env"];
+    assert_eq!(
+        [&env["REGION"], &env["DB_PASSWORD"], &env["OTHER_KEY"]],
+        [&json!("north-1"), &json!("[redacted]"), &json!(null)]
+    );
+    assert_refused(&[("broken", "")], &[(&table("s", "legacy", settings), "database with [redacted]")]).await;
+}
+
+#[tokio::test]
+async fn a_server_that_does_not_start_says_why() {
+    assert_refused(&[("broken", "")], &[(&table("s", "legacy", ""), "cannot open the database")]).await;
+    let cases = [
+        (
+            &*table("s", "mute", "start_timeout_ms = 300"),
+            "`s` is not available: it did not answer within 300ms",
+        ),
+        (&table("s", "legacy", "only = ['sya']"), "`sya`, but the server has: say,"),
+        ("[mcp.s]\ncommand = ['pae-no-such-program']", "cannot start `pae-no-such-program`"),
+        ("[mcp.s]", "either a `command` or a `url`"),
+        ("[mcp.s]\ncommand = ['a']\ntoken_env = 'T'", "go with a `url`"),
+        ("[mcp.s]\nurl = 'localhost/mcp'", "http://"),
+    ];
+    assert_refused(&[], &cases).await;
+}
+
+#[tokio::test]
+async fn a_server_that_dies_is_started_again_for_the_next_call() {
+    let kit = server("").await;
+    let first = pid(&kit).await;
+    kit.fails("s_die", json!({}), Unknown, "out of cheese").await;
+    kit.write("broken", "");
+    kit.fails("s_about", json!({}), NothingHappened, "cannot open the database").await;
+    std::fs::remove_file(kit.path("broken")).unwrap();
+
+    let (second, third) = tokio::join!(pid(&kit), pid(&kit));
+    assert!(first != second && second == third);
+    assert_eq!(kit.read("die.log").lines().count(), 1, "the lost call is not sent again");
+}
+
+#[tokio::test]
+async fn a_dropped_call_is_cancelled_and_a_live_server_is_kept() {
+    for era in ["legacy", "modern"] {
+        let kit = Kit::new(&[], &table("s", era, "")).await;
+        let first = pid(&kit).await;
+        kit.abandon("s_ignore", json!({}), "ignore.log").await;
+        eventually("the cancellation", || !kit.read("notifications-cancelled.log").is_empty()).await;
+        assert_eq!(pid(&kit).await, first);
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_server_that_hangs_is_replaced_and_none_is_left_behind() {
+    let mut kit = server("").await;
+    kit.abandon("s_freeze", json!({}), "freeze.log").await;
+    let second = pid(&kit).await;
+    kit::all_gone(&kit.read("freeze.log")).await;
+    kit.tools.clear();
+    kit::all_gone(&second).await;
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_server_dies_with_a_killed_owner_and_never_writes_to_its_terminal() {
+    use std::process::Stdio;
+
+    if let Some(dir) = kit::role() {
+        server(&format!("dir = '{dir}'")).await.ok("s_freeze", json!({})).await;
+    }
+    let kit = Kit::with_files(&[]);
+    let mut owner = kit::copy_of_this_test(kit.path("").to_str().unwrap());
+    let mut owner =
+        owner.env("TMPDIR", kit.path("")).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("the server to freeze", || !kit.read("freeze.log").is_empty()).await;
+    owner.start_kill().unwrap();
+    assert_eq!(String::from_utf8_lossy(&owner.wait_with_output().await.unwrap().stderr), "");
+    kit::all_gone(&kit.read("freeze.log")).await;
+}

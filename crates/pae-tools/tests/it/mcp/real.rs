@@ -1,0 +1,91 @@
+//! The reference servers from npm. `.ci/mcp.sh` installs them and sets `PAE_MCP_BIN`.
+
+use std::{process::Stdio, time::Duration};
+
+use pae_core::{
+    Effect,
+    ToolErrorKind::{Failed, NothingHappened, Unknown},
+};
+use serde_json::json;
+use tokio::process::{Child, Command};
+
+use crate::kit::{self, Kit, assert_says, eventually};
+
+fn program(server: &str) -> String {
+    let folder = std::env::var("PAE_MCP_BIN").expect("PAE_MCP_BIN names the servers' folder; run .ci/mcp.sh");
+    format!("{folder}/mcp-server-{server}")
+}
+
+fn table(server: &str, arg: &str) -> String {
+    format!("[mcp.{server}]\ncommand = ['{}', '{arg}']\n", program(server))
+}
+
+/// The server has no setting for its address, and would listen on every interface.
+const LOOPBACK_ONLY: &str = "const { Server } = require('net'), { listen } = Server.prototype;
+    Server.prototype.listen = function (port, ...rest) { return listen.call(this, port, '127.0.0.1', ...rest); };";
+
+async fn everything_over_http(kit: &Kit, port: u16) -> Child {
+    kit.write("loopback.cjs", LOOPBACK_ONLY);
+    let log = std::fs::File::create(kit.path("server.log")).unwrap();
+    let mut command = Command::new("node");
+    command.arg("--require").arg(kit.path("loopback.cjs")).args([&program("everything"), "streamableHttp"]);
+    command.env_clear().env("PATH", std::env::var("PATH").unwrap()).env("PORT", port.to_string());
+    let server = command.stdout(Stdio::null()).stderr(log).kill_on_drop(true).spawn().unwrap();
+    eventually("the server to listen", || kit.read("server.log").contains("listening")).await;
+    server
+}
+
+async fn check_everything(kit: &Kit) {
+    assert_eq!(kit.ok("everything_echo", json!({"message": "杭州"})).await, "Echo: 杭州");
+    assert_says(kit.ok("everything_get-sum", json!({"a": 2, "b": 40})).await.as_str().unwrap(), "42");
+    let weather = kit.ok("everything_get-structured-content", json!({"location": "Chicago"})).await;
+    assert!(weather["temperature"].is_number(), "{weather}");
+    assert_says(kit.ok("everything_get-tiny-image", json!({})).await.as_str().unwrap(), "[image: image/png]");
+    kit.fails("everything_get-sum", json!({"a": "two"}), Failed, "Invalid").await;
+    assert!(!kit.ok("everything_get-env", json!({})).await.to_string().contains("PAE_MCP_BIN"));
+
+    let slow = kit.call("everything_trigger-long-running-operation", json!({"duration": 600, "steps": 1}));
+    tokio::time::timeout(Duration::from_millis(300), slow).await.unwrap_err();
+    assert_eq!(kit.ok("everything_echo", json!({"message": "still here"})).await, "Echo: still here");
+}
+
+#[tokio::test]
+#[ignore = "needs node and the reference servers; run .ci/mcp.sh"]
+async fn filesystem() {
+    let kit =
+        Kit::new(&[("docs/a.txt", "alpha"), ("b.txt", "")], &(table("filesystem", "docs") + "trust = true"))
+            .await;
+    assert_eq!(kit.spec("filesystem_read_text_file").effect, Effect::Read);
+    assert_eq!(kit.spec("filesystem_edit_file").effect, Effect::Write);
+    let read = |path| json!({"path": kit.path(path)});
+    assert_eq!(kit.ok("filesystem_read_text_file", read("docs/a.txt")).await, json!({"content": "alpha"}));
+    kit.fails("filesystem_read_text_file", read("b.txt"), Failed, "Access denied").await;
+}
+
+#[tokio::test]
+#[ignore = "needs node and the reference servers; run .ci/mcp.sh"]
+async fn everything_over_stdio() {
+    check_everything(&Kit::new(&[], &table("everything", "stdio")).await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs node and the reference servers; run .ci/mcp.sh"]
+async fn everything_over_http_and_across_a_restart() {
+    let mut kit = Kit::with_files(&[]);
+    let port = kit::closed_port().1;
+    let mut server = everything_over_http(&kit, port).await;
+    kit.load(&format!("[mcp.everything]\nurl = 'http://127.0.0.1:{port}/mcp'")).await.unwrap();
+    check_everything(&kit).await;
+
+    let slow = json!({"duration": 600, "steps": 1});
+    tokio::join!(kit.fails("everything_trigger-long-running-operation", slow, Unknown, "lost"), async {
+        // Calls are sent in order, so the slow one has arrived once this one is answered.
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        kit.ok("everything_echo", json!({"message": ""})).await;
+        server.kill().await.unwrap();
+    });
+    let echo = json!({"message": "again"});
+    kit.fails("everything_echo", echo.clone(), NothingHappened, "cannot connect").await;
+    let _server = everything_over_http(&kit, port).await;
+    assert_eq!(kit.ok("everything_echo", echo).await, "Echo: again");
+}
