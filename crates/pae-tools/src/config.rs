@@ -12,6 +12,9 @@ use crate::ToolsError;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ToolsConfig {
+    /// `[crm]`
+    #[cfg(feature = "crm")]
+    pub crm: Option<crate::crm::CrmConfig>,
     /// `[search]`
     #[cfg(feature = "search")]
     pub search: Option<crate::search::SearchConfig>,
@@ -33,6 +36,10 @@ impl ToolsConfig {
     #[allow(unused_mut, unused_variables, reason = "what is used depends on the features")]
     pub async fn tools(&self, base: &Path, data_dir: &Path) -> Result<Vec<Tool>, ToolsError> {
         let mut tools = Vec::new();
+        #[cfg(feature = "crm")]
+        if let Some(crm) = &self.crm {
+            tools.extend(crm.tools(base, data_dir).await?);
+        }
         #[cfg(feature = "search")]
         if let Some(search) = &self.search {
             tools.extend(search.tools(base, data_dir)?);

@@ -13,6 +13,10 @@ pub enum ToolsError {
         /// What is wrong, and the remedy.
         problem: String,
     },
+    /// The CRM could not be set up.
+    #[cfg(feature = "crm")]
+    #[error(transparent)]
+    Crm(#[from] crate::crm::CrmError),
     /// An MCP server did not start, or did not list its tools.
     #[error("the MCP server `{server}` is not available: {problem}")]
     #[non_exhaustive]

@@ -24,7 +24,6 @@ struct Select {
     sql: String,
     /// The table `items`. Fields are columns; a plain item is in the column `value`.
     #[serde(default)]
-    #[schemars(with = "Vec<Value>", !default)]
     items: Option<Vec<Value>>,
     /// More tables, by name.
     #[serde(default)]
@@ -38,7 +37,10 @@ pub(super) fn tool() -> Tool {
     let description =
         "Filters, sorts, groups, joins and sums lists with SQL. The result is the list of rows.";
     Tool::read("list", description, |select: Select, context| blocking(move || run(&select, context)))
-        .configure(|spec| spec.output_schema = Some(json!({"type": "array"})))
+        .configure(|spec| {
+            spec.output_schema = Some(json!({"type": "array"}));
+            spec.code_params = vec!["sql".into()];
+        })
 }
 
 fn run(select: &Select, context: Context) -> Result<Vec<Value>, ToolError> {

@@ -26,7 +26,7 @@ struct Fill {
     template: String,
     /// The values that the template names. Put references here.
     #[serde(default)]
-    #[schemars(extend("type" = ["object", "array"]), !default)]
+    #[schemars(extend("type" = ["object", "array", "null"]))]
     data: Value,
 }
 
@@ -36,6 +36,7 @@ pub(super) fn tool() -> Tool {
         "Fills a text template with data. The result is the text.",
         |fill: Fill, context| blocking(move || render(&fill, &Deadline::start(context))),
     )
+    .configure(|spec| spec.code_params = vec!["template".into()])
 }
 
 fn render(fill: &Fill, deadline: &Deadline) -> Result<String, ToolError> {

@@ -12,8 +12,7 @@ use super::{Deadline, blocking};
 
 #[derive(Deserialize, JsonSchema)]
 struct Calc {
-    /// Such as `round(total * 0.2, 2)`. Has + - * / % ^, comparisons, and, or, not, if, sum, avg, min, max,
-    /// count, abs, floor, ceil, sqrt.
+    /// Such as `round(total * 0.2, 2)`. Also has comparisons, if, sum, avg, min, max, count, abs, sqrt.
     expression: String,
     /// The numbers or lists that the expression names. Put references here.
     #[serde(default)]

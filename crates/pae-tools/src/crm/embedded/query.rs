@@ -44,5 +44,8 @@ pub(super) fn tool(imported: Arc<Imported>) -> Tool {
             Ok::<_, ToolError>(Rows { row_count: rows.len(), rows })
         })
     })
-    .configure(|spec| spec.untrusted = has_tickets)
+    .configure(|spec| {
+        spec.untrusted = has_tickets;
+        spec.code_params = vec!["sql".into()];
+    })
 }
