@@ -104,6 +104,34 @@ impl CrmConfig {
         self.files().map(export).collect()
     }
 
+    #[cfg(feature = "hubspot")]
+    fn hubspot(&self) -> Result<Vec<Tool>, CrmError> {
+        use super::HubSpot;
+
+        if let Some(key) = self
+            .files()
+            .map(|(kind, _)| kind.to_string())
+            .chain(self.notes.as_ref().map(|_| "notes".into()))
+            .next()
+        {
+            return Err(CrmError::Config(format!(
+                "`{key}` names a file, which `provider = \"hubspot\"` does not read"
+            )));
+        }
+        // The name is not repeated when it is the user's own, in case it is the token, pasted in the wrong place.
+        let (variable, called) = match &self.token_env {
+            Some(variable) => (variable.as_str(), "that `token_env` names"),
+            None => ("HUBSPOT_ACCESS_TOKEN", "HUBSPOT_ACCESS_TOKEN"),
+        };
+        let token = std::env::var(variable).map_err(|_| {
+            CrmError::Config(format!("put the HubSpot token in the environment variable {called}"))
+        })?;
+        let hubspot =
+            self.base_url.as_ref().map_or_else(|| HubSpot::new(&token), |url| HubSpot::at(url, &token))?;
+        Ok(super::tools(std::sync::Arc::new(hubspot)))
+    }
+
+    #[cfg(not(feature = "hubspot"))]
     fn hubspot(&self) -> Result<Vec<Tool>, CrmError> {
         Err(CrmError::Config("this build lacks the cargo feature `hubspot`".into()))
     }

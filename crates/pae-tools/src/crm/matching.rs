@@ -57,6 +57,15 @@ pub(super) fn has_words(text: &str, wanted: &str) -> bool {
     !wanted.trim().is_empty() && wanted.split_whitespace().all(has)
 }
 
+/// East Asian names put the family name first, with no space.
+pub(super) fn full_name(first: &str, last: &str) -> String {
+    if first.chars().chain(last.chars()).all(is_east_asian) {
+        format!("{last}{first}")
+    } else {
+        format!("{first} {last}")
+    }
+}
+
 /// The texts that a customer is known by, besides its id.
 pub(super) fn names(customer: &Customer) -> impl Iterator<Item = &str> {
     [Some(customer.name.as_str()), customer.company.as_deref(), customer.email.as_deref()]
@@ -79,6 +88,11 @@ fn closeness(customer: &Customer, text: &str) -> Option<usize> {
         &|| text.strip_prefix('#') == Some(&customer.customer_id),
     ];
     tests.iter().position(|test| test())
+}
+
+#[cfg(feature = "hubspot")]
+pub(super) fn fits(customer: &Customer, text: &str) -> bool {
+    closeness(customer, text).is_some()
 }
 
 /// The one candidate that fits `text` best, or an error that lists those to choose from.

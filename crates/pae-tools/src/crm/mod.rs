@@ -8,6 +8,8 @@ mod embedded;
 mod error;
 mod export;
 mod filter;
+#[cfg(feature = "hubspot")]
+mod hubspot;
 mod matching;
 mod money;
 mod records;
@@ -15,7 +17,10 @@ mod tools;
 
 use async_trait::async_trait;
 use pae_core::{Context, ToolError};
+use sha2::{Digest, Sha256};
 
+#[cfg(feature = "hubspot")]
+pub use self::hubspot::HubSpot;
 pub use self::{
     config::CrmConfig,
     error::CrmError,
@@ -106,6 +111,11 @@ pub enum Part {
     OwnerNames,
     /// [`Crm::notes`] and [`Crm::add_note`].
     Notes,
+}
+
+/// A short name for `text`. Saved notes are found by it, so it must never change.
+fn digest(text: &str) -> String {
+    Sha256::digest(text).iter().take(12).map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn lacks(records: &str) -> ToolError {

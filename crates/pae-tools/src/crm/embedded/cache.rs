@@ -13,13 +13,12 @@ use std::{
 
 use pae_core::Context;
 use rusqlite::{Connection, OpenFlags};
-use sha2::{Digest, Sha256};
 
 use super::{Pool, import};
 use crate::{
     builtin::sql,
     crm::{
-        CrmError, Part,
+        CrmError, Part, digest,
         export::{Export, Kind},
     },
 };
@@ -145,10 +144,6 @@ fn fingerprint(exports: &[Export]) -> Result<String, CrmError> {
         }
     }
     Ok(digest(&facts))
-}
-
-fn digest(text: &str) -> String {
-    Sha256::digest(text).iter().take(12).map(|byte| format!("{byte:02x}")).collect()
 }
 
 pub(super) fn create_private_folder(path: &Path) -> io::Result<()> {

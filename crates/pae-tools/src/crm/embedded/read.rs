@@ -65,7 +65,7 @@ fn to_customer(mut record: Record) -> Customer {
     }
 }
 
-/// Every customer, without `extra`: lists do not show it, and it may be most of the data.
+/// Every customer, without `extra`: lists do not show it, and it would take most of the memory.
 pub(super) fn customers(connection: &Connection) -> Result<Vec<Customer>> {
     select(connection, "SELECT * FROM customers", [], |record| Customer {
         extra: Map::new(),
@@ -96,11 +96,13 @@ pub(super) fn search(connection: &Connection, text: &str) -> Result<Vec<Customer
         let test = |word: &str| if word.contains(is_east_asian) { "instr(key, ?)" } else { "key = ?" };
         found = find(words.iter().map(|word| (test(word), (*word).to_owned())).collect(), " INTERSECT ")?;
     }
-    // Only for suggestions: the customers with a word that starts alike.
-    for length in [5, 3, 1] {
-        if found.is_empty() && !words.is_empty() {
+    if found.is_empty() && !words.is_empty() {
+        // Only for suggestions: the customers with a word that starts alike.
+        for length in [5, 3, 1] {
             let start = |word: &&str| ("key GLOB ?", word.chars().take(length).chain(['*']).collect());
-            found = find(words.iter().map(start).collect(), " UNION ")?;
+            let mut alike = find(words.iter().map(start).collect(), " UNION ")?;
+            alike.retain(|customer| found.iter().all(|seen| seen.customer_id != customer.customer_id));
+            found.extend(alike);
         }
     }
     Ok(found)

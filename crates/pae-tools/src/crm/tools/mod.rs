@@ -12,6 +12,8 @@ use pae_core::{Context, Effect, Tool, ToolError, ToolSpec};
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
+#[cfg(feature = "hubspot")]
+pub(super) use self::service::before_writing;
 use super::{Crm, Part};
 
 type Shared = Arc<dyn Crm>;

@@ -15,7 +15,7 @@ use super::read::whole_key;
 use crate::crm::{
     CrmError, Part,
     export::{Export, Field, Kind, Moment, Remarks, Row, Table},
-    matching::{fold, is_east_asian, key},
+    matching::{fold, full_name, key},
 };
 
 /// Either kind of fault, until [`build`] says which file a fault of the database is about.
@@ -250,14 +250,6 @@ fn identify(row: &Row<'_>) -> Result<(String, String), CrmError> {
         .ok_or_else(|| row.error("no id, name or email"))?
         .to_owned();
     Ok((id.clone(), name.or(email.map(str::to_owned)).unwrap_or(id)))
-}
-
-fn full_name(first: &str, last: &str) -> String {
-    if first.chars().chain(last.chars()).all(is_east_asian) {
-        format!("{last}{first}")
-    } else {
-        format!("{first} {last}")
-    }
 }
 
 fn search_keys(id: &str, name: &str, email: Option<&str>, company: Option<&str>) -> BTreeSet<String> {
