@@ -258,6 +258,21 @@ mod tests {
         assert_eq!(error, "the matches are larger than 32 MiB");
     }
 
+    /// The manual lists these.
+    #[test]
+    fn the_library_departs_from_the_standard() {
+        let root = json!({"unit price": 2, "wanted": [2], "tiny": 1e-17, "name": "ADA"});
+        let cases = [
+            ("$[?in(@, $.wanted)]", "unit price"),
+            ("$.unit price", "unit price"),
+            ("$[?@ == 0]", "tiny"),
+            ("$[?search(@, '(?i)ada')]", "name"),
+        ];
+        for (path, field) in cases {
+            assert_eq!(query(path, &root), Ok(vec![root[field].clone()]), "{path}");
+        }
+    }
+
     #[test]
     fn the_cache_of_paths_is_bounded() {
         let resolver = JsonPathResolver::default();

@@ -13,6 +13,8 @@ mod placeholders;
 mod references;
 mod shape;
 mod steps;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -15,6 +15,8 @@ use crate::{
 };
 
 const MOST_BREACHES: usize = 10;
+/// Each stand-in may cause an error that has to be traced and dismissed. Past this many, the run will judge.
+const MOST_EXAMINED: usize = 1000;
 
 /// One way in which a value breaks a schema.
 pub(super) struct Breach {
@@ -65,7 +67,7 @@ pub(super) fn breaches(
     written: Option<&Expr>,
 ) -> Vec<Breach> {
     let mut reader = Reader { schema, value, written, found: Vec::new() };
-    for error in validator.iter_errors(value) {
+    for error in validator.iter_errors(value).take(MOST_EXAMINED) {
         if reader.found.len() >= MOST_BREACHES {
             break;
         }

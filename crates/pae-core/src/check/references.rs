@@ -9,8 +9,9 @@ use super::{
 };
 use crate::{
     ProblemKind, StepDraft, StepId,
-    expr::{Expr, Reference, Source},
+    expr::{Expr, Reference, Source, has_marker},
     place::Place,
+    tool::limit_passed,
     wording::{did_you_mean, list, quote, show},
 };
 
@@ -155,8 +156,10 @@ impl<'a, 's: 'a> Checker<'a, 's> {
         }
         match step.params.as_ref().and_then(Value::as_object).map(|params| params.get("schema")) {
             Some(None | Some(Value::Null)) => Shape::TEXT,
-            Some(Some(schema)) => Shape::of_schema(schema),
-            None => Shape::ANY,
+            Some(Some(schema)) if limit_passed(schema).is_none() && !has_marker(schema) => {
+                Shape::of_schema(schema)
+            }
+            _ => Shape::ANY,
         }
     }
 

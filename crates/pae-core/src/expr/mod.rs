@@ -184,7 +184,8 @@ fn join(pieces: &[Piece], lookup: &mut Lookup<'_>) -> Result<String, String> {
     Ok(text)
 }
 
-fn has_marker(value: &Value) -> bool {
+/// Whether a string in `value`, whose nesting the caller has bounded, has a reference or an escape.
+pub(crate) fn has_marker(value: &Value) -> bool {
     match value {
         Value::String(text) => text.contains("${"),
         Value::Array(items) => items.iter().any(has_marker),

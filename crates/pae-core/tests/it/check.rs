@@ -159,6 +159,8 @@ fn what_depends_on_a_reference_is_left_to_the_run() {
         {"id": "c", "tool": "mail", "params": {"to": "x", "priority": "${a.result}gh", "address": {"city": "${a.result}"}}},
         {"id": "d", "tool": "mail", "params": "${a.result}"},
         {"id": "e", "tool": "pay", "params": {"kind": "${a.result}", "amount": "${a.result}"}},
+        {"id": "h", "tool": "llm", "params": {"task": "Pick.", "schema": {"enum": ["${a.result}"]}}},
+        {"id": "i", "tool": "orders", "params": {"customer_id": "${h.result}"}},
         {"id": "f", "tool": "endless", "params": {"x": "${a.result}"}},
         {"id": "g", "tool": "any", "params": {"x": "${f.result.p[0].q}"}},
     ]));

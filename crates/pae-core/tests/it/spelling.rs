@@ -1,7 +1,7 @@
 //! Reading plans: other spellings, files as people save them, and lines.
 
 use expect_test::{Expect, expect, expect_file};
-use pae_core::{PlanDraft, StepDraft, check_value};
+use pae_core::{Catalog, PlanDraft, StepDraft, ToolSpec, check_value};
 use serde_json::{Value, json};
 
 use crate::check::{tools, verdict};
@@ -193,4 +193,17 @@ fn a_streamed_step_must_be_flawless() {
 #[test]
 fn the_published_schema_is_current() {
     expect_file!["../../../../docs/plan.schema.json"].assert_eq(&format!("{:#}\n", PlanDraft::json_schema()));
+}
+
+#[test]
+fn the_plans_in_the_manual_pass() {
+    let manual =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/plans.md")).unwrap();
+    let names = ["crm_find_customer", "crm_orders", "search", "fetch", "llm"];
+    let tools = Catalog::new(names.map(|name| ToolSpec::new(name, ""))).unwrap();
+    let plans: Vec<_> = manual.split("```").filter_map(|block| block.strip_prefix("json")).collect();
+    assert!(!plans.is_empty());
+    for plan in plans {
+        assert_eq!(PlanDraft::parse(plan).unwrap().check(&tools).unwrap().warnings(), []);
+    }
 }
