@@ -6,6 +6,8 @@ use pae_core::{Model, ModelError};
 use serde_json::{Map, Value};
 
 use crate::hosted::{HostedModel, Provider};
+#[cfg(feature = "local")]
+use crate::local;
 
 /// Long enough for a reasoning model to think, or a CPU to read a prompt, in silence.
 const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(300);
@@ -27,6 +29,7 @@ pub struct ModelConfig {
     pub(crate) stall_timeout: Duration,
     pub(crate) extra: Map<String, Value>,
     pub(crate) cache_dir: Option<PathBuf>,
+    pub(crate) hub_url: Option<String>,
     pub(crate) on_progress: Arc<dyn Fn(Preparation) + Send + Sync>,
 }
 
@@ -44,11 +47,12 @@ impl ModelConfig {
             stall_timeout: DEFAULT_STALL_TIMEOUT,
             extra: Map::new(),
             cache_dir: None,
+            hub_url: None,
             on_progress: Arc::new(|_| {}),
         }
     }
 
-    /// Where the server is, or for `local:` the model hub.
+    /// Where the server is. A `local:` model ignores it.
     ///
     /// The provider's own key goes only to the provider's domain or to this machine. Any other server is
     /// sent `PAE_API_KEY`, or the variable given to [`api_key_env`](Self::api_key_env).
@@ -115,6 +119,13 @@ impl ModelConfig {
         self
     }
 
+    /// Where `local:` models are downloaded from, in place of `HF_ENDPOINT` or Hugging Face.
+    #[must_use]
+    pub fn hub_url(mut self, url: impl Into<String>) -> Self {
+        self.hub_url = Some(url.into());
+        self
+    }
+
     /// Is told, from any thread, how the preparation of a `local:` model is going.
     #[must_use]
     pub fn on_progress(mut self, callback: impl Fn(Preparation) + Send + Sync + 'static) -> Self {
@@ -134,6 +145,9 @@ impl ModelConfig {
         let (provider, model) =
             self.spec.split_once(':').filter(|(_, model)| !model.is_empty()).ok_or_else(unknown)?;
         if provider == "local" {
+            #[cfg(feature = "local")]
+            return Ok(Arc::new(local::LocalModel::new(model, self)?));
+            #[cfg(not(feature = "local"))]
             return Err(ConfigError::LocalDisabled);
         }
         let provider = Provider::named(provider).ok_or_else(unknown)?;
@@ -142,13 +156,26 @@ impl ModelConfig {
 
     /// How many bytes [`prepare`](Self::prepare) would download; `None` if the model needs no download.
     pub async fn download_size(&self) -> Result<Option<u64>, ModelError> {
+        #[cfg(feature = "local")]
+        if let Some(source) = self.local_source()? {
+            return source.download_size(self).await;
+        }
         Ok(None)
     }
 
     /// Downloads and quantises a `local:` model now, which its first call would otherwise do.
     /// For other models it does nothing.
     pub async fn prepare(&self) -> Result<(), ModelError> {
+        #[cfg(feature = "local")]
+        if let Some(source) = self.local_source()? {
+            source.prepare(self).await?;
+        }
         Ok(())
+    }
+
+    #[cfg(feature = "local")]
+    fn local_source(&self) -> Result<Option<local::Source>, ModelError> {
+        self.spec.strip_prefix("local:").map(local::Source::parse).transpose().map_err(local::invalid)
     }
 
     fn check_numbers(&self) -> Result<(), ConfigError> {

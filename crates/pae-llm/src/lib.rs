@@ -25,6 +25,8 @@
 mod config;
 mod hosted;
 mod http;
+#[cfg(feature = "local")]
+mod local;
 mod prompt;
 mod prompted_tools;
 mod reasoning;
@@ -38,4 +40,11 @@ pub use scripted::{ScriptedModel, ScriptedReply};
 fn digest(text: &str) -> String {
     use sha2::Digest;
     sha2::Sha256::digest(text)[..6].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Passes `piece` on, unless it is empty.
+fn emit(on_text: pae_core::TextSink<'_>, piece: &str) {
+    if !piece.is_empty() {
+        on_text(piece);
+    }
 }

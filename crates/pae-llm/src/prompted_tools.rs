@@ -1,9 +1,9 @@
 //! Tool calls for models that have none: the tools go in the prompt, and a schema admits a call or an answer.
 
-use pae_core::{FinishReason, Message, ModelReply, ModelRequest, ToolCall};
+use pae_core::{FinishReason, Message, ModelReply, ModelRequest, TextSink, ToolCall};
 use serde_json::{Map, Value, json};
 
-use crate::{prompt, schema};
+use crate::{emit, prompt, schema};
 
 const INSTRUCTIONS: &str = include_str!("prompted_tools.txt");
 
@@ -68,9 +68,10 @@ fn object(properties: Value) -> Value {
     json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }
 
-/// Reads the reply to a rewritten `request`. Text that is neither a call nor an answer stays as it is.
-pub(crate) fn read(request: &ModelRequest, reply: &mut ModelReply) {
-    let Ok(Value::Object(mut fields)) = serde_json::from_str(&reply.text) else { return };
+/// Reads the reply to a rewritten `request`, whose text could not be streamed, and passes on its answer.
+/// Text that is neither a call nor an answer stays as it is.
+pub(crate) fn read(request: &ModelRequest, reply: &mut ModelReply, on_text: TextSink<'_>) {
+    let mut fields: Map<String, Value> = serde_json::from_str(&reply.text).unwrap_or_default();
     if let Some(Value::String(name)) = fields.remove("tool") {
         let params = fields.remove("params").unwrap_or_else(|| json!({}));
         reply.tool_calls = vec![ToolCall::new(prompt::call_id(request, 0), name, params)];
@@ -82,4 +83,5 @@ pub(crate) fn read(request: &ModelRequest, reply: &mut ModelReply) {
             value => value.to_string(),
         };
     }
+    emit(on_text, &reply.text);
 }

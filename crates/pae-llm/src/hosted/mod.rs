@@ -121,8 +121,7 @@ impl HostedModel {
             return self.receive(request, response, on_text).await;
         }
         let mut reply = self.receive(&call.request, response, &mut |_| {}).await?;
-        prompted_tools::read(request, &mut reply);
-        on_text(&reply.text);
+        prompted_tools::read(request, &mut reply, on_text);
         Ok(reply)
     }
 

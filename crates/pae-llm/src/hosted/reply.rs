@@ -8,7 +8,7 @@ use pae_core::{
 use serde_json::{Value, json};
 
 use super::names;
-use crate::{prompt, reasoning::ThinkSplitter};
+use crate::{emit, prompt, reasoning::ThinkSplitter};
 
 pub(super) struct ReplyBuilder<'a> {
     on_text: TextSink<'a>,
@@ -66,18 +66,13 @@ impl<'a> ReplyBuilder<'a> {
 
     /// Adds text that is certainly answer.
     pub(super) fn text(&mut self, piece: &str) {
-        if !piece.is_empty() {
-            self.reply.text += piece;
-            (self.on_text)(piece);
-        }
+        self.reply.text += piece;
+        emit(self.on_text, piece);
     }
 
     /// Adds text that may hold reasoning in tags.
     pub(super) fn content(&mut self, piece: &str) {
-        let answer = self.content.push(piece);
-        if !answer.is_empty() {
-            (self.on_text)(answer);
-        }
+        emit(self.on_text, self.content.push(piece));
     }
 
     pub(super) fn reasoning(&mut self, piece: &str) {
@@ -114,9 +109,7 @@ impl<'a> ReplyBuilder<'a> {
         };
         let finish = self.ending.ok_or_else(cut_off)??;
         let mut reply = self.reply;
-        if !self.content.withheld().is_empty() {
-            (self.on_text)(self.content.withheld());
-        }
+        emit(self.on_text, self.content.withheld());
         let (reasoning, answer) = self.content.finish();
         reply.reasoning += &reasoning;
         reply.text += &answer;
