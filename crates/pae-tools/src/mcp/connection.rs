@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     ffi::OsString,
+    io,
     path::PathBuf,
     process::Stdio,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -13,23 +14,30 @@ use futures::{
     FutureExt,
     future::{BoxFuture, Shared},
 };
+use pae_core::ToolError;
 use reqwest::{
     Url,
     header::{HeaderName, HeaderValue},
     redirect::Policy,
 };
 use rmcp::{
-    RoleClient,
-    model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion},
+    RoleClient, ServiceError,
+    model::{
+        ClientCapabilities, ClientConfig, ClientRequest, ErrorCode, Implementation, PingRequest,
+        ProtocolVersion,
+    },
     service::{ClientLifecycleMode, RunningService, serve_client_with_lifecycle},
     transport::{
         IntoTransport, StreamableHttpClientTransport, common::client_side_sse::FixedInterval,
         streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
-use tokio::{process::Child, time::timeout};
+use tokio::{
+    process::{Child, ChildStdin, ChildStdout, Command},
+    time::{Instant, timeout, timeout_at},
+};
 
-use super::failure;
+use super::failure::{self, NoSession};
 use crate::support::{
     capture::{Capture, drain},
     environment::Environment,
@@ -38,7 +46,10 @@ use crate::support::{
     secrets::Secrets,
 };
 
+const PING_TIMEOUT: Duration = Duration::from_secs(3);
 const STDERR_BYTES: usize = 3000;
+/// The last revision that starts with `initialize`. Servers may answer with an older one.
+const OLD_ERA: ProtocolVersion = ProtocolVersion::V_2025_11_25;
 
 type Client = RunningService<RoleClient, ClientConfig>;
 
@@ -69,58 +80,83 @@ impl Endpoint {
     }
 
     pub(super) async fn connect(&self, limit: Duration) -> Result<Connection, String> {
+        // Revision 2026-07-28 dropped `initialize`; this tries the new way, then the old.
+        let either_era = ClientLifecycleMode::Auto {
+            preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+            legacy_version: Some(OLD_ERA),
+        };
+        let deadline = Instant::now() + limit;
+        let mut outcome = self.attempt(either_era, deadline).await;
+        // Some older servers exit when the first message is not `initialize`.
+        if matches!(outcome, Err((NoSession::Exited, _))) {
+            outcome = self.attempt(ClientLifecycleMode::Initialize, deadline).await;
+        }
+        outcome.map_err(|(cause, last_words)| {
+            let cause = match cause {
+                NoSession::Exited => "it closed the connection while starting".into(),
+                NoSession::TooSlow => failure::too_slow(limit),
+                NoSession::Other(problem) => problem,
+            };
+            cause + &last_words
+        })
+    }
+
+    /// A failure comes with the last words of the process, if there was one.
+    async fn attempt(
+        &self,
+        lifecycle: ClientLifecycleMode,
+        deadline: Instant,
+    ) -> Result<Connection, (NoSession, String)> {
+        let unstarted = |problem| (NoSession::Other(problem), String::new());
         match self {
             Self::Stdio { program, args, dir, environment } => {
                 let mut command = environment.command(program);
-                command.args(args).current_dir(dir);
-                command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-                let (mut child, group) = process::spawn(&mut command)
-                    .map_err(|error| format!("cannot start `{}`: {error}", program.display()))?;
-                let pipes = child.stdout.take().zip(child.stdin.take()).ok_or("it has no pipes")?;
-                let process = Process::watch(child, group);
-                match handshake(pipes, limit).await {
+                let (process, pipes) = Process::start(command.args(args).current_dir(dir))
+                    .map_err(|error| unstarted(format!("cannot start `{}`: {error}", program.display())))?;
+                match handshake(pipes, lifecycle, deadline).await {
                     Ok(client) => Ok(Connection { client, process: Some(process) }),
-                    Err(problem) => Err(problem + &process.last_words(self.secrets()).await),
+                    Err(cause) => Err((cause, process.last_words(self.secrets()).await)),
                 }
             }
             Self::Http { url, headers, .. } => {
-                // A redirect would carry the headers, which are keys, to another host.
-                let client = LazyClient::default().get(|client| client.redirect(Policy::none()));
-                let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-                    .custom_headers(headers.clone());
-                // By default a broken stream is resumed for ever, and a call to a dead server would hang.
-                let mut resumption = FixedInterval::default();
-                resumption.max_times = Some(2);
-                config.retry_config = Arc::new(resumption);
-                // The run limits concurrency; a second limit here would count against calls' time-outs.
-                config.max_concurrent_requests = 1024;
-                let transport =
-                    StreamableHttpClientTransport::with_client(client.map_err(|e| e.to_string())?, config);
-                Ok(Connection { client: handshake(transport, limit).await?, process: None })
+                let transport = http_transport(url, headers).map_err(|error| unstarted(error.to_string()))?;
+                let client = handshake(transport, lifecycle, deadline).await;
+                Ok(Connection { client: client.map_err(|cause| (cause, String::new()))?, process: None })
             }
         }
     }
 }
 
+fn http_transport(
+    url: &Url,
+    headers: &HashMap<HeaderName, HeaderValue>,
+) -> Result<StreamableHttpClientTransport<reqwest::Client>, ToolError> {
+    // A redirect would carry the headers, which are keys, to another host.
+    let client = LazyClient::default().get(|client| client.redirect(Policy::none()))?;
+    let mut config =
+        StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers.clone());
+    // By default a broken stream is resumed for ever, and a call to a dead server would hang.
+    let mut resumption = FixedInterval::default();
+    resumption.max_times = Some(2);
+    config.retry_config = Arc::new(resumption);
+    // The run limits concurrency; a second limit here would count against calls' time-outs.
+    config.max_concurrent_requests = 1024;
+    Ok(StreamableHttpClientTransport::with_client(client, config))
+}
+
 async fn handshake<E, A>(
     transport: impl IntoTransport<RoleClient, E, A>,
-    limit: Duration,
-) -> Result<Client, String>
+    lifecycle: ClientLifecycleMode,
+    deadline: Instant,
+) -> Result<Client, NoSession>
 where
     E: std::error::Error + Send + Sync + 'static,
 {
-    let us = ClientConfig::new(
-        ClientCapabilities::default(),
-        Implementation::new("pae", env!("CARGO_PKG_VERSION")),
-    );
-    // Revision 2026-07-28 dropped `initialize`; this tries the new way, then the old.
-    let lifecycle = ClientLifecycleMode::Auto {
-        preferred_versions: vec![ProtocolVersion::V_2026_07_28],
-        legacy_version: Some(ProtocolVersion::V_2025_11_25),
-    };
-    match timeout(limit, serve_client_with_lifecycle(us, transport, lifecycle)).await {
-        Ok(client) => client.map_err(|error| failure::at_start(&error)),
-        Err(_) => Err(failure::too_slow(limit)),
+    let us = Implementation::new("pae", env!("CARGO_PKG_VERSION"));
+    let us = ClientConfig::new(ClientCapabilities::default(), us).with_protocol_version(OLD_ERA);
+    match timeout_at(deadline, serve_client_with_lifecycle(us, transport, lifecycle)).await {
+        Ok(client) => client.map_err(|error| NoSession::from(&error)),
+        Err(_) => Err(NoSession::TooSlow),
     }
 }
 
@@ -133,6 +169,19 @@ impl Connection {
                 .is_some_and(|process| matches!(lock(&process.child).try_wait(), Ok(Some(_))))
     }
 
+    /// Whether the server still answers. Newer revisions have no `ping`, but a refusal is a sign of life too.
+    pub(super) async fn answers(&self) -> bool {
+        let ping = self.client.send_request(ClientRequest::PingRequest(PingRequest::default()));
+        match timeout(PING_TIMEOUT, ping).await {
+            Ok(Ok(_)) => true,
+            // Over HTTP, any other refusal may mean that the server has forgotten our session.
+            Ok(Err(ServiceError::McpError(error))) => {
+                self.process.is_some() || error.code == ErrorCode::METHOD_NOT_FOUND
+            }
+            _ => false,
+        }
+    }
+
     /// What to add to an error: how the process ended, and what it last printed.
     pub(super) async fn last_words(&self, secrets: &Secrets) -> String {
         match &self.process {
@@ -143,16 +192,15 @@ impl Connection {
 }
 
 impl Process {
-    fn watch(mut child: Child, group: Group) -> Self {
+    fn start(command: &mut Command) -> io::Result<(Self, (ChildStdout, ChildStdin))> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (mut child, group) = process::spawn(command)?;
+        let pipes = child.stdout.take().zip(child.stdin.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         let stderr = Arc::new(Mutex::new(Capture::new(STDERR_BYTES)));
         let sink = stderr.clone();
         let reader = tokio::spawn(drain(child.stderr.take(), move |bytes| lock(&sink).push(bytes)));
-        Self {
-            child: Mutex::new(child),
-            stderr,
-            stderr_closed: reader.map(drop).boxed().shared(),
-            _group: group,
-        }
+        let stderr_closed = reader.map(drop).boxed().shared();
+        Ok((Self { child: Mutex::new(child), stderr, stderr_closed, _group: group }, pipes))
     }
 
     async fn last_words(&self, secrets: &Secrets) -> String {

@@ -20,12 +20,24 @@ pub(super) fn too_slow(limit: Duration) -> String {
     format!("it did not answer within {limit:?} (`start_timeout_ms`)")
 }
 
-pub(super) fn at_start(error: &ClientInitializeError) -> String {
-    match error {
-        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => at_start(fallback),
-        ClientInitializeError::TransportError { error, .. } => of_transport(error).1,
-        ClientInitializeError::ConnectionClosed(_) => "it closed the connection while starting".into(),
-        other => other.to_string(),
+/// Why a handshake failed.
+pub(super) enum NoSession {
+    Exited,
+    TooSlow,
+    Other(String),
+}
+
+impl From<&ClientInitializeError> for NoSession {
+    fn from(error: &ClientInitializeError) -> Self {
+        match error {
+            ClientInitializeError::LegacyFallbackFailed { fallback, .. } => Self::from(&**fallback),
+            ClientInitializeError::ConnectionClosed(_) => Self::Exited,
+            ClientInitializeError::TransportError { error, .. } if error.error.is::<io::Error>() => {
+                Self::Exited
+            }
+            ClientInitializeError::TransportError { error, .. } => Self::Other(of_transport(error).1),
+            other => Self::Other(other.to_string()),
+        }
     }
 }
 

@@ -12,11 +12,11 @@ use std::{
 use pae_core::{ToolError, ToolErrorKind};
 use rmcp::{
     ServiceError,
-    model::{CallToolRequestParams, CallToolResult, ClientRequest, PingRequest, Tool},
+    model::{CallToolRequestParams, CallToolResult, Tool},
 };
 use tokio::{
     sync::Mutex,
-    time::{Instant, timeout, timeout_at},
+    time::{Instant, timeout_at},
 };
 
 use super::{
@@ -25,7 +25,6 @@ use super::{
 };
 use crate::support::secrets::Secrets;
 
-const PING_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_PAGES: usize = 1000;
 
 pub(super) struct Server {
@@ -34,7 +33,7 @@ pub(super) struct Server {
     start_timeout: Duration,
     /// Calls in flight share the connection, so replacing it does not cut them off.
     connection: Mutex<Option<Arc<Connection>>>,
-    /// A call got no answer, so the server must show that it is alive before it gets another.
+    /// A call got no result, so the server must show that it is alive before it gets another.
     suspect: AtomicBool,
 }
 
@@ -103,7 +102,7 @@ impl Server {
     async fn connection(&self) -> Result<Arc<Connection>, String> {
         let mut current = self.connection.lock().await;
         if let Some(connection) = current.as_ref().filter(|connection| !connection.is_closed())
-            && (!self.suspect.load(Ordering::Relaxed) || answers(connection).await)
+            && (!self.suspect.load(Ordering::Relaxed) || connection.answers().await)
         {
             self.suspect.store(false, Ordering::Relaxed);
             return Ok(connection.clone());
@@ -113,16 +112,6 @@ impl Server {
         let connection = Arc::new(self.endpoint.connect(self.start_timeout).await?);
         self.suspect.store(false, Ordering::Relaxed);
         Ok(current.insert(connection).clone())
-    }
-}
-
-/// Newer revisions have no `ping`, but "no such method" is a sign of life too.
-async fn answers(connection: &Connection) -> bool {
-    let ping = connection.client.send_request(ClientRequest::PingRequest(PingRequest::default()));
-    match timeout(PING_TIMEOUT, ping).await {
-        Ok(Ok(_)) => true,
-        Ok(Err(ServiceError::McpError(error))) => error.code == rmcp::model::ErrorCode::METHOD_NOT_FOUND,
-        _ => false,
     }
 }
 

@@ -78,14 +78,16 @@ impl Index {
         db.commit()
     }
 
-    /// The best passage of each of the best files. A hit's `url` is its path in the folder.
+    /// The best passage of each of the best files, whole if it is short.
+    ///
+    /// A hit's `url` is its path in the folder.
     pub(super) fn search(&self, query: &str, limit: usize) -> Result<Vec<Hit>> {
         let Some(expression) = terms::expression(query) else { return Ok(Vec::new()) };
         // One snapshot for both statements, since another process may be refreshing the index.
         let db = self.0.unchecked_transaction()?;
         let mut ranked = db.prepare_cached(
-            "SELECT rowid, -rank, snippet(passages, 1, '', '', '…', 64) FROM passages
-             WHERE passages MATCH ? AND rank MATCH 'bm25(3.0, 1.0)' ORDER BY rank",
+            "SELECT rowid, -rank, iif(length(body) <= 800, body, snippet(passages, 1, '', '', '…', 64))
+             FROM passages WHERE passages MATCH ? AND rank MATCH 'bm25(3.0, 1.0)' ORDER BY rank",
         )?;
         let mut file = db.prepare_cached("SELECT title, path FROM files WHERE id = ?")?;
         let mut rows = ranked.query([expression])?;

@@ -11,7 +11,7 @@ use html2text::{Element, Handle, RcDom, config, render::TrivialDecorator};
 /// Browsers stop nesting here too. Deeper trees would overflow the stack while they are rendered.
 const MAX_DEPTH: usize = 512;
 /// Parsing takes time quadratic in the nesting, which is known only afterwards.
-const MAX_PARSE_TIME: Duration = Duration::from_secs(10);
+const MAX_PARSE_TIME: Duration = Duration::from_secs(5);
 const NOT_CONTENT: [&str; 9] =
     ["footer", "iframe", "nav", "noscript", "script", "select", "style", "svg", "template"];
 /// Blocks that `html2text` takes for inline text, so that their words would run together.
@@ -41,6 +41,12 @@ impl Page {
                 "h1" => heading = heading.or(Some(node.clone())),
                 "a" => links.extend(attribute(&node, "href")),
                 _ => {}
+            }
+            // Plain text needs none of these numbers, and huge ones overflow in the renderer.
+            if let Element { attrs, .. } = &node.data {
+                attrs
+                    .borrow_mut()
+                    .retain(|attr| !matches!(&*attr.name.local, "colspan" | "rowspan" | "start"));
             }
             let mut children = node.children.borrow_mut();
             children
@@ -128,7 +134,9 @@ mod tests {
     }
 
     #[test]
-    fn empty_and_deep_pages_do_no_harm() {
+    fn odd_pages_do_no_harm() {
+        let huge = format!("<table><tr><td colspan={0}>a<td colspan={0} rowspan={0}>b</table>", usize::MAX);
+        assert_eq!(Page::from_html(&huge).unwrap().text, "a\nb");
         assert_eq!(Page::from_html("<title></title>").unwrap().text, "");
         for (open, levels) in [("<div>", 1), ("<blockquote>", 1), ("<ul><li>", 2), ("<table><tr><td>", 4)] {
             let nested = |depth: usize| Page::from_html(&format!("{}x", open.repeat(depth / levels)));

@@ -48,6 +48,12 @@ async fn tools_are_listed_over_pages_in_both_eras() {
 }
 
 #[tokio::test]
+async fn a_server_that_exits_on_the_new_greeting_gets_the_old_one() {
+    let kit = Kit::new(&[], &table("s", "strict", "")).await;
+    assert_eq!(kit.ok("s_say", json!({"content": [text("hi")]})).await, "hi");
+}
+
+#[tokio::test]
 async fn hints_count_only_with_trust() {
     let rules = |kit: &Kit| {
         ["s_say", "s_typed_say", "s_die"].map(|name| (kit.spec(name).effect, kit.spec(name).untrusted))

@@ -79,7 +79,7 @@ async fn everything_over_http_and_across_a_restart() {
 
     let slow = json!({"duration": 600, "steps": 1});
     tokio::join!(kit.fails("everything_trigger-long-running-operation", slow, Unknown, "lost"), async {
-        // Calls are sent in order, so the slow one has arrived once this one is answered.
+        // The pause and the round trip let the slow call arrive first.
         tokio::time::sleep(Duration::from_millis(300)).await;
         kit.ok("everything_echo", json!({"message": ""})).await;
         server.kill().await.unwrap();

@@ -81,6 +81,9 @@ pub(super) fn serve_stdio(role: &str) -> ! {
     for line in io::stdin().lines() {
         let message: Value = serde_json::from_str(&line.unwrap()).unwrap();
         let subject = message["params"]["name"].as_str().or(message["method"].as_str()).unwrap();
+        if role == "strict" && subject == "server/discover" {
+            process::exit(1);
+        }
         let log =
             fs::File::options().create(true).append(true).open(format!("{}.log", subject.replace('/', "-")));
         log.unwrap().write_all(format!("{}\n", process::id()).as_bytes()).unwrap();
