@@ -35,6 +35,7 @@
 
 mod ask;
 mod extract;
+mod facts;
 mod guided;
 mod llm;
 mod monitor;

@@ -9,11 +9,16 @@ use crate::{
     PromptError, Prompts,
     ask::{Form, text_of},
     extract::without_reasoning,
+    facts::Facts,
+    guided::turns,
     results::Results,
     room::{Fitted, clip, fit},
+    toolbox::one_line,
 };
 
 const PROMPT_BYTES: usize = 64_000;
+const SMALL_PROMPT_BYTES: usize = 2400;
+const SMALL_ANSWER_TOKENS: u32 = 400;
 
 /// Has a model write the answer from the results, in the goal's language, and say what is missing.
 ///
@@ -51,15 +56,44 @@ impl ModelSynthesizer {
             cut: results.cut || materials.cut,
         })
     }
+
+    fn small_request(
+        &self,
+        findings: &Findings,
+        form: Option<&Form<'_>>,
+        bytes: usize,
+    ) -> Result<Fitted, PromptError> {
+        let materials = Results::of_materials(&findings.materials, bytes / 2);
+        let facts = Facts::new(&findings.steps, bytes);
+        let variables = json!({
+            "goal": one_line(&findings.goal, usize::MAX),
+            "materials": materials.render(&self.prompts)?,
+            "facts": facts.lines,
+            "shortfall": findings.shortfall.as_deref().map(|reason| one_line(reason, 300)),
+            "form": Form::instruction(form, &self.prompts)?,
+        });
+        let mut request = ModelRequest::new(
+            ModelRole::Synthesizer,
+            turns(&self.prompts.render("answer_small", &variables)?),
+        );
+        // A small model that has lost its way writes on until it is stopped.
+        (request.max_tokens, request.temperature) = (Some(SMALL_ANSWER_TOKENS), Some(0.0));
+        Ok(Fitted { request, cut: facts.cut || materials.cut })
+    }
 }
 
 #[async_trait]
 impl Synthesizer for ModelSynthesizer {
     async fn answer(&self, findings: &Findings, context: &Context) -> Result<Value, BoxError> {
         let form = findings.answer_schema.as_ref().map(Form::new).transpose()?;
-        let request = fit(context, "the synthesizer", PROMPT_BYTES, |bytes| {
-            self.request(findings, form.as_ref(), bytes)
-        })?;
+        let reader = "the synthesizer";
+        let request = if context.model_profile(ModelRole::Synthesizer).is_some_and(|profile| profile.small) {
+            fit(context, reader, SMALL_PROMPT_BYTES, |bytes| {
+                self.small_request(findings, form.as_ref(), bytes)
+            })?
+        } else {
+            fit(context, reader, PROMPT_BYTES, |bytes| self.request(findings, form.as_ref(), bytes))?
+        };
         if let Some(form) = form {
             return Ok(form.ask(request, &self.prompts, context).await?);
         }

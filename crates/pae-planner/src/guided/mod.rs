@@ -1,13 +1,53 @@
-//! The planner for small models.
+//! The planner for small models. The model says what is wanted; code works out how to get it.
+//!
+//! A small model cannot keep track of ids, references and what it has planned, but it can take a sentence apart
+//! and choose from a short list. So it is asked only such things, and the plan is built from its answers.
 
-use pae_core::{BoxError, Context, PlanRequest, Planner, Proposal, async_trait};
+mod builder;
+mod interview;
+mod routes;
+mod steps;
+mod words;
 
-use crate::{Prompts, WholePlanner};
+use std::collections::BTreeMap;
 
-/// Plans by construction, for models too small to write a whole plan. For now it plans as [`WholePlanner`] does.
+use pae_core::{BoxError, Context, PlanRequest, Planner, Proposal, StepDraft, ToolSpec, async_trait};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use self::{
+    builder::Builder,
+    interview::{Interview, Stop},
+    routes::Node,
+    steps::Steps,
+};
+pub(crate) use self::{interview::turns, routes::is_id};
+use crate::{
+    Prompts, WholePlanner,
+    results::failures,
+    room::clip_middle,
+    toolbox::{is_built_in, one_line, rank},
+};
+
+/// The most tools, by relevance, that a plan is built from.
+const MOST_TOOLS: usize = 40;
+const GOAL_BYTES: usize = 2000;
+
+/// Builds a plan from a model's answers to small questions, each asked under a schema. Nothing is run meanwhile.
+///
+/// It suits models that are too small to write a plan, on servers that enforce schemas. A reply that holds a whole
+/// plan is taken as it is, and a plan that is turned down is repaired as [`WholePlanner`] would.
 #[derive(Clone, Debug, Default)]
 pub struct GuidedPlanner {
     prompts: Prompts,
+}
+
+/// What is kept from one plan of a run to the next.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct State {
+    answers: BTreeMap<String, Value>,
+    failed: Vec<StepDraft>,
 }
 
 impl GuidedPlanner {
@@ -20,6 +60,43 @@ impl GuidedPlanner {
 #[async_trait]
 impl Planner for GuidedPlanner {
     async fn plan(&self, request: &PlanRequest, context: &Context) -> Result<Proposal, BoxError> {
-        WholePlanner::new(self.prompts.clone()).plan(request, context).await
+        let state = State::deserialize(&request.state).unwrap_or_default();
+        // The same questions would give the same plan again. And only a plan that was built here can be rebuilt.
+        if request.rejected.is_some() || (!request.steps.is_empty() && state.answers.is_empty()) {
+            return WholePlanner::new(self.prompts.clone()).plan(request, context).await;
+        }
+        // Where nothing failed, the trigger is advice from a monitor or a person, which adds to the goal.
+        let advice = request.trigger.as_deref().filter(|_| failures(&request.steps).is_empty());
+        let goal = format!("{} {}", request.goal, advice.unwrap_or_default());
+        if goal.len() > GOAL_BYTES {
+            context.warn(format!("the guided planner read only {GOAL_BYTES} bytes of the goal"));
+        }
+        let goal = one_line(&clip_middle(&goal, GOAL_BYTES), usize::MAX);
+
+        let nodes: Vec<Node<'_>> = usable(request).into_iter().map(Node::new).collect();
+        let mut steps = Steps::new(request);
+        steps.rule_out(&state.failed);
+        let failed = steps.failed().into_iter().cloned().collect();
+        let mut interview =
+            Interview { goal: &goal, prompts: &self.prompts, context, answers: state.answers };
+        match Builder::new(request, &nodes, steps, &mut interview).build().await {
+            Ok(proposal) => Ok(proposal.with_state(json!(State { answers: interview.answers, failed }))),
+            Err(Stop::Early(proposal)) => Ok(*proposal),
+            Err(Stop::Error(error)) => Err(error),
+        }
     }
+}
+
+/// The tools that a small model can work: not those that take code or a task, unless there are no others.
+fn usable(request: &PlanRequest) -> Vec<&ToolSpec> {
+    let mut tools: Vec<&ToolSpec> = request.tools.specs().iter().filter(|tool| !is_built_in(tool)).collect();
+    if tools.iter().any(|tool| tool.code_params.is_empty()) {
+        tools.retain(|tool| tool.code_params.is_empty());
+    }
+    if tools.len() > MOST_TOOLS {
+        tools = rank(&tools, &request.goal);
+        tools.truncate(MOST_TOOLS);
+    }
+    tools.extend(request.tools.get(builder::CALC));
+    tools
 }

@@ -58,6 +58,11 @@ pub(crate) fn terms(text: &str) -> BTreeSet<String> {
     terms
 }
 
+/// Like [`terms`], without the English words that say nothing of a subject.
+pub(crate) fn content_terms(text: &str) -> BTreeSet<String> {
+    &terms(text) - &terms("a all an and at by each for from in is my of on our s the their to with")
+}
+
 /// Whether `c` is Thai, kana or a Chinese character, none of which put spaces between words.
 pub(crate) fn is_unspaced(c: char) -> bool {
     matches!(c, '\u{e00}'..='\u{e7f}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}')

@@ -1,0 +1,196 @@
+//! The stretches of a goal that can be a parameter. A small model may only choose among them, so it can neither
+//! misspell a name nor invent one.
+
+use std::ops::Range;
+
+use crate::toolbox::is_unspaced;
+
+const MOST_WORDS: usize = 6;
+/// Well within what providers allow an enumeration.
+const MOST_SPANS: usize = 240;
+const QUOTES: [(char, char); 5] = [('"', '"'), ('“', '”'), ('`', '`'), ('「', '」'), ('《', '》')];
+/// Lower-case words that stand inside names.
+const PARTICLES: [&str; 12] = ["&", "al", "bin", "da", "de", "del", "der", "di", "dos", "la", "van", "von"];
+
+pub(super) struct Words<'a> {
+    text: &'a str,
+    words: Vec<Range<usize>>,
+    /// What its spelling marks as a value: a run of capitalised words, a quotation, a number, an address.
+    marked: Vec<Range<usize>>,
+}
+
+impl<'a> Words<'a> {
+    pub(super) fn new(text: &'a str) -> Self {
+        let mut words = Self { text, words: split(text), marked: Vec::new() };
+        words.marked = words.mark();
+        words
+    }
+
+    /// The values that are evident from their spelling, in order.
+    pub(super) fn marked(&self) -> impl Iterator<Item = &'a str> {
+        self.marked.iter().map(|range| &self.text[range.clone()])
+    }
+
+    /// The marked values, then runs of words from the shortest up.
+    pub(super) fn spans(&self) -> Vec<&'a str> {
+        let runs = (1..=MOST_WORDS).flat_map(|count| self.words.windows(count));
+        let runs = runs.map(|run| &self.text[run[0].start..run[run.len() - 1].end]);
+        let mut spans = Vec::new();
+        for span in self.marked().chain(runs.filter(|run| !run.contains(is_separator))) {
+            if spans.len() == MOST_SPANS {
+                break;
+            } else if !spans.contains(&span) {
+                spans.push(span);
+            }
+        }
+        spans
+    }
+
+    /// The values that a chosen span stands for. A name that it cuts is made whole, words around a name are
+    /// dropped, and a list of names is taken apart.
+    pub(super) fn values_in(&self, span: &str) -> Vec<&'a str> {
+        if span.is_empty() {
+            return Vec::new();
+        }
+        let mut places = self.text.match_indices(span).map(|(start, _)| start..start + span.len());
+        let Some(chosen) = places.find(|place| self.words.iter().any(|word| word.start == place.start))
+        else {
+            return self.marked().filter(|value| *value == span).take(1).collect();
+        };
+        let mut values: Vec<Range<usize>> = Vec::new();
+        for range in self.marked.iter().filter(|range| range.start < chosen.end && chosen.start < range.end) {
+            // Only the model can tell whether the word that opens a sentence belongs to the name after it.
+            let before = &self.text[chosen.start.min(range.start)..range.start];
+            let opens = before.starts_with(char::is_uppercase) && before.split_whitespace().count() == 1;
+            match values.last_mut() {
+                Some(last) if matches!(&self.text[last.end..range.start], " of " | " of the ") => {
+                    last.end = range.end
+                }
+                None if opens && self.text[range.clone()].starts_with(char::is_uppercase) => {
+                    values.push(chosen.start..range.end)
+                }
+                _ => values.push(range.clone()),
+            }
+        }
+        if values.is_empty() {
+            values.push(chosen);
+        }
+        values.into_iter().map(|range| &self.text[range]).collect()
+    }
+
+    fn mark(&self) -> Vec<Range<usize>> {
+        let quoted = quotations(self.text);
+        let mut marked = quoted.clone();
+        // Where the latest name ends, with any particles after it.
+        let mut name_end = None;
+        for range in self.words.iter().filter(|word| !quoted.iter().any(|quote| quote.contains(&word.start)))
+        {
+            let (before, word) = (self.text[..range.start].trim_end(), &self.text[range.clone()]);
+            let joins = name_end.take() == Some(before.len());
+            let opens_sentence = before.is_empty() || before.ends_with(['.', '?', '!']);
+            let coded = word.contains(|c: char| c.is_ascii_digit() || "@/\\_.".contains(c));
+            if coded && word.contains(char::is_alphanumeric) {
+                marked.push(range.clone());
+            } else if word.starts_with(char::is_uppercase)
+                && !opens_sentence
+                && word.split(['\'', '’']).next() != Some("I")
+            {
+                match marked.last_mut() {
+                    Some(name) if joins => name.end = range.end,
+                    _ => marked.push(range.clone()),
+                }
+                name_end = Some(range.end);
+            } else if joins && PARTICLES.contains(&word) {
+                name_end = Some(range.end);
+            }
+        }
+        marked.sort_by_key(|range| range.start);
+        marked
+    }
+}
+
+fn is_separator(c: char) -> bool {
+    ",;?!()，。、；：？！（）".contains(c) || QUOTES.iter().any(|(open, close)| c == *open || c == *close)
+}
+
+/// Words without the punctuation around them or a possessive ending. Each Chinese character is a word.
+fn split(text: &str) -> Vec<Range<usize>> {
+    let mut words = Vec::new();
+    let mut start = 0;
+    for (at, c) in text.char_indices().chain([(text.len(), ' ')]) {
+        let (before, after) = (text[..at].chars().next_back(), text[at..].chars().nth(1));
+        let in_number = c == ',' && [before, after].iter().all(|c| c.is_some_and(|c| c.is_ascii_digit()));
+        let in_url = c == '?' && text[start..at].contains("://") && after.is_some_and(char::is_alphanumeric);
+        if (c.is_whitespace() || is_separator(c) || is_unspaced(c)) && !in_number && !in_url {
+            let word = text[start..at].trim_start_matches(['\'', '‘', '#']);
+            let from = at - word.len();
+            let word = word.trim_end_matches(['.', ':', '\'', '’']);
+            let word = word.strip_suffix("'s").or_else(|| word.strip_suffix("’s")).unwrap_or(word);
+            words.extend((!word.is_empty()).then_some(from..from + word.len()));
+            start = at + c.len_utf8();
+            words.extend(is_unspaced(c).then_some(at..start));
+        }
+    }
+    words
+}
+
+fn quotations(text: &str) -> Vec<Range<usize>> {
+    let mut quoted = Vec::new();
+    let mut open: Option<(usize, char)> = None;
+    for (at, c) in text.char_indices() {
+        match open {
+            Some((start, close)) if c == close => {
+                quoted.extend((start < at).then_some(start..at));
+                open = None;
+            }
+            Some(_) => {}
+            None => {
+                open =
+                    QUOTES.iter().find(|(mark, _)| *mark == c).map(|(_, close)| (at + c.len_utf8(), *close))
+            }
+        }
+    }
+    quoted
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_marked_by_their_spelling() {
+        let marked = |text| Words::new(text).marked().collect::<Vec<_>>();
+        assert_eq!(
+            marked("Find Anna van der Meer's bike, and Zoë O'Hara."),
+            ["Anna van der Meer", "Zoë O'Hara"]
+        );
+        assert_eq!(
+            marked("Can I mail a@b.org about \"the new roof\" by 2031?"),
+            ["a@b.org", "the new roof", "2031"]
+        );
+        assert_eq!(marked("请问Lena Fox和Omar的年龄"), ["Lena Fox", "Omar"]);
+        assert_eq!(
+            marked("Fetch https://a.org/b?c=1. Read src/lib.rs"),
+            ["https://a.org/b?c=1", "src/lib.rs"]
+        );
+    }
+
+    #[test]
+    fn a_badly_cut_span_is_mended() {
+        let words =
+            Words::new("Lena Fox met the crew of Omar Ali and Mia Novak at Bank of Leeds with jo smith");
+        assert_eq!(words.values_in("Omar"), ["Omar Ali"]);
+        assert_eq!(words.values_in("crew of Omar Ali"), ["Omar Ali"]);
+        assert_eq!(words.values_in("Omar Ali and Mia Novak"), ["Omar Ali", "Mia Novak"]);
+        assert_eq!(words.values_in("Lena Fox"), ["Lena Fox"]);
+        assert_eq!(words.values_in("Bank of Leeds"), ["Bank of Leeds"]);
+        assert_eq!(words.values_in("jo smith"), ["jo smith"]);
+        assert!(words.values_in("").is_empty());
+    }
+
+    #[test]
+    fn names_without_spaces_or_capitals_can_be_chosen() {
+        assert!(Words::new("王小明住在哪里？").spans().contains(&"王小明"));
+        assert_eq!(Words::new(&"word ".repeat(500)).spans().len(), MOST_WORDS);
+    }
+}
