@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::{
     Model, ModelError, ModelErrorKind, ModelProfile, ModelReply, ModelRequest, ModelRole, RunId, Scope,
-    StepDraft, StepId, TextSink,
+    StepDraft, StepId, TextSink, run::Ticket,
 };
 
 /// The surroundings of one call. Cloning is cheap, and clones share their cancellation.
@@ -26,6 +26,7 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct Context {
     run: Arc<RunPart>,
+    ticket: Ticket,
     step: Option<StepId>,
     attempt: u32,
     key: Option<Arc<str>>,
@@ -247,10 +248,14 @@ impl Context {
         self
     }
 
+    /// The command that this call was started by.
+    pub fn ticket(&self) -> Ticket {
+        self.ticket
+    }
+
     /// A context for another call in the same run, with a cancellation of its own.
-    #[must_use]
-    pub fn for_call(&self, step: Option<StepId>, attempt: u32) -> Self {
-        Self { run: self.run.clone(), step, attempt, key: None, briefing: None, cancellation: Arc::default() }
+    pub(crate) fn for_call(&self, ticket: Ticket, step: Option<StepId>, attempt: u32) -> Self {
+        Self { ticket, run: self.run.clone(), step, attempt, key: None, briefing: None, cancellation: Arc::default() }
     }
 }
 

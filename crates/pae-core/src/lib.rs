@@ -8,8 +8,11 @@ mod catalog;
 mod check;
 mod context;
 mod draft;
+mod event;
+mod export;
 mod expr;
 mod id;
+mod journal;
 mod model;
 mod monitor;
 mod place;
@@ -18,6 +21,7 @@ mod planner;
 mod problem;
 mod report;
 mod request;
+pub mod run;
 mod synthesizer;
 mod tool;
 mod wording;
@@ -27,8 +31,10 @@ pub use catalog::{Catalog, CatalogError};
 pub use check::{CheckOptions, PlainSteps, check_value};
 pub use context::{Context, Host, Material};
 pub use draft::{PlanDraft, StepDraft};
+pub use event::{Event, EventKind};
 pub use expr::Resolver;
 pub use id::{RequestId, RunId, Scope, StepId};
+pub use journal::{Journal, JournalError, RunFilter, RunKey, RunLog, RunSummary};
 pub use model::{
     FinishReason, Message, Model, ModelError, ModelErrorKind, ModelProfile, ModelReply, ModelRequest,
     ModelRole, TextSink, Tokens, ToolCall, ToolOffer,

@@ -37,6 +37,9 @@ pub struct Report {
     pub requests: Vec<Request>,
     /// What its model calls cost.
     pub usage: Usage,
+    /// The values of `${input.NAME}`.
+    #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
+    pub inputs: serde_json::Map<String, Value>,
     /// Every plan that was adopted, oldest first.
     pub revisions: Vec<Revision>,
     /// Things worth knowing that stopped nothing.

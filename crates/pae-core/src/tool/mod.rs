@@ -123,7 +123,6 @@ impl Tool {
         guard.disarm();
         outcome
             .unwrap_or_else(|panic| Err(ToolError::unknown(panic_message(&*panic))))
-            .and_then(within_limits)
     }
 }
 
@@ -189,14 +188,6 @@ fn panic_message(panic: &(dyn Any + Send)) -> String {
     format!("the tool panicked: {}", text.unwrap_or("no message"))
 }
 
-/// The call has happened by now, so an unusable result must not read as "nothing happened".
-fn within_limits(result: Value) -> Outcome {
-    match limit_passed(&result) {
-        Some(limit) => Err(ToolError::unusable_result(format!("the call ended, but its result {limit}"))),
-        None => Ok(result),
-    }
-}
-
 /// Which of the limits on a result `value` passes, if any.
 pub(crate) fn limit_passed(value: &Value) -> Option<String> {
     fn deeper_than(value: &Value, depth: usize) -> bool {
@@ -250,15 +241,6 @@ mod tests {
     fn a_foreign_error_is_a_definite_failure() {
         let tool = Tool::write("t", "", |_: Args| async { "x".parse::<u8>() });
         assert_eq!(call(&tool, json!({"n": 0})).unwrap_err().kind(), ToolErrorKind::Failed);
-    }
-
-    #[test]
-    fn a_result_past_the_limits_is_refused() {
-        let tool = Tool::read("t", "", |args: Args| async move {
-            Ok::<_, ToolError>((0..args.n).fold(json!(0), |inner, _| json!([inner])))
-        });
-        assert!(call(&tool, json!({"n": 64})).is_ok());
-        assert!(call(&tool, json!({"n": 65})).unwrap_err().to_string().contains("64 levels"));
     }
 
     #[test]

@@ -1,0 +1,143 @@
+//! Where runs are kept. `pae-exec` has a journal in memory and one in SQLite.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::{Answer, Memo, RequestId, RunId, RunStatus, Scope, run::Record};
+
+/// An append-only store of runs, which several processes may share.
+#[async_trait]
+pub trait Journal: Send + Sync {
+    /// Stores a new run with its first records, durably, and makes the caller its owner.
+    async fn create(&self, run: &RunKey, goal: Option<&str>, records: Vec<Record>) -> Result<Box<dyn RunLog>, JournalError>;
+
+    /// Makes the caller the owner of a run that has no living one, and gives its records.
+    async fn claim(&self, run: &RunKey) -> Result<(Box<dyn RunLog>, Vec<Record>), JournalError>;
+
+    /// A run's records so far, whoever owns it.
+    async fn read(&self, run: &RunKey) -> Result<Vec<Record>, JournalError>;
+
+    /// Stores the answer to a request, durably, unless it has one. Of two answers at once, exactly one is taken.
+    async fn answer(&self, run: &RunKey, request: &RequestId, answer: &Answer) -> Result<(), JournalError>;
+
+    /// Every answer stored for a run, oldest first.
+    async fn answers(&self, run: &RunKey) -> Result<Vec<(RequestId, Answer)>, JournalError>;
+
+    /// The runs of a scope that `filter` accepts, newest first.
+    async fn list(&self, scope: &Scope, filter: &RunFilter) -> Result<Vec<RunSummary>, JournalError>;
+
+    /// Deletes a run that has no living owner, with its answers and its memo.
+    async fn delete(&self, run: &RunKey) -> Result<(), JournalError>;
+
+    /// Keeps a memo of a run. A journal without memory need not.
+    async fn remember(&self, _run: &RunKey, _memo: &Memo) -> Result<(), JournalError> {
+        Ok(())
+    }
+
+    /// At most `limit` memos of a scope, newest first.
+    async fn memos(&self, _scope: &Scope, _limit: usize) -> Result<Vec<Memo>, JournalError> {
+        Ok(Vec::new())
+    }
+
+    /// Deletes the memos of a scope, and counts them. The runs stay.
+    async fn forget(&self, _scope: &Scope) -> Result<usize, JournalError> {
+        Ok(0)
+    }
+}
+
+/// The owner's end of one run. Dropping it gives up the ownership.
+#[async_trait]
+pub trait RunLog: Send {
+    /// Adds records, to be stored soon and in order, and says where the run now stands. It does not wait.
+    fn append(&mut self, records: Vec<Record>, status: RunStatus) -> Result<(), JournalError>;
+
+    /// Waits until all that was appended would survive a power cut.
+    async fn sync(&mut self) -> Result<(), JournalError>;
+
+    /// Syncs, and waits until another may claim the run.
+    async fn close(self: Box<Self>) -> Result<(), JournalError>;
+}
+
+/// A run's full name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RunKey {
+    /// Whose it is.
+    pub scope: Scope,
+    /// Its name within that scope.
+    pub id: RunId,
+}
+
+/// A run in a list.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunSummary {
+    /// Its name.
+    pub run_id: RunId,
+    /// What was asked.
+    pub goal: Option<String>,
+    /// Where it stands.
+    pub status: RunStatus,
+    /// When it was created, in milliseconds since 1970.
+    pub created_at_ms: u64,
+    /// When its status last changed, likewise.
+    pub updated_at_ms: u64,
+    /// A living process owns it.
+    pub owned: bool,
+}
+
+impl RunSummary {
+    /// A run that has just been created, and so is owned.
+    pub fn new(run_id: RunId, goal: Option<String>, now_ms: u64) -> Self {
+        Self { run_id, goal, status: RunStatus::Created, created_at_ms: now_ms, updated_at_ms: now_ms, owned: true }
+    }
+}
+
+/// Which runs to list. The default accepts all.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RunFilter {
+    /// Each of these words is in the run's goal or name, in any letter case.
+    pub words: String,
+    /// It stands here.
+    pub status: Option<RunStatus>,
+    /// At most this many.
+    pub limit: Option<usize>,
+}
+
+impl RunFilter {
+    /// Runs whose goal or name holds each of `words`.
+    pub fn search(words: impl Into<String>) -> Self {
+        Self { words: words.into(), ..Self::default() }
+    }
+
+    /// Whether a run is one of those wanted.
+    pub fn accepts(&self, run: &RunSummary) -> bool {
+        let text = format!("{} {}", run.run_id, run.goal.as_deref().unwrap_or_default()).to_lowercase();
+        self.status.is_none_or(|status| status == run.status)
+            && self.words.to_lowercase().split_whitespace().all(|word| text.contains(word))
+    }
+}
+
+/// Why a journal did not do what it was asked.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum JournalError {
+    /// The scope has no run of this name.
+    #[error("there is no run `{0}`")]
+    Unknown(RunId),
+    /// The scope has a run of this name already.
+    #[error("run `{0}` already exists; resume it, or choose another id")]
+    Exists(RunId),
+    /// A living process owns this run.
+    #[error("run `{0}` is owned by a process that is still running")]
+    Owned(RunId),
+    /// This request has an answer already.
+    #[error("request `{0}` has already been answered")]
+    Answered(RequestId),
+    /// The store is full, locked or out of reach. What it has recorded is safe.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The store is damaged, is no store of runs, or was written by a newer release. It is left as it is.
+    #[error("{0}")]
+    Unreadable(String),
+}

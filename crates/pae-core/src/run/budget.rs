@@ -1,0 +1,93 @@
+//! The budgets of a run, and the metering of its model calls.
+
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use super::{
+    Run, Ticket,
+    fact::{Fact, Micros},
+    state::FrameId,
+};
+use crate::{ModelError, ModelErrorKind, ModelReply, ModelRequest};
+
+impl Run {
+    /// Asks whether the holder of `ticket` may call a model. Like [`handle`](Self::handle), it may add to the batch
+    /// and the commands.
+    ///
+    /// `Ok(Some(_))` is the reply that this very request got before a resume, at no cost. On `Ok(None)` the call is
+    /// counted: make it, and pass its reply to [`end_model_call`](Self::end_model_call). An error means that a
+    /// budget is spent, and stops the run.
+    pub fn begin_model_call(
+        &mut self,
+        now: Duration,
+        ticket: Ticket,
+        digest: &str,
+    ) -> Result<Option<ModelReply>, ModelError> {
+        self.set_clock(now);
+        if let Some(replies) = self.paid_replies.get_mut(&ticket.caller)
+            && let Some(at) = replies.iter().position(|(known, _)| known == digest)
+        {
+            return Ok(Some(replies.remove(at).1));
+        }
+        if self.is_over() {
+            return Err(ModelError::new(ModelErrorKind::Invalid, "the run is over"));
+        }
+        if let Some(reason) = self.model_budget_spent() {
+            self.stop(FrameId::ROOT, reason.clone());
+            self.settle();
+            return Err(ModelError::new(ModelErrorKind::Budget, reason));
+        }
+        self.emit(Fact::ModelCalled(ticket.caller));
+        Ok(None)
+    }
+
+    /// Journals a model's reply, and charges its tokens.
+    pub fn end_model_call(&mut self, now: Duration, ticket: Ticket, digest: String, reply: ModelReply) {
+        self.set_clock(now);
+        if !self.is_over() {
+            reply.warnings.iter().for_each(|warning| self.warn(warning.clone()));
+            self.emit(Fact::ModelReplied { caller: ticket.caller, digest, reply: Box::new(reply) });
+        }
+    }
+
+    fn model_budget_spent(&self) -> Option<String> {
+        let (usage, limits) = (&self.state.usage, &self.env.limits);
+        if usage.model_calls >= limits.model_calls {
+            Some(format!("the limit of {} model calls was reached (`limits.model_calls`)", limits.model_calls))
+        } else if usage.input_tokens.saturating_add(usage.output_tokens) >= limits.tokens {
+            Some(format!("the limit of {} tokens was reached (`limits.tokens`)", limits.tokens))
+        } else {
+            self.out_of_time().then(|| self.time_limit_reached())
+        }
+    }
+
+    pub(super) fn too_many_steps(&self, more: usize) -> Option<String> {
+        let limit = self.env.limits.steps;
+        let passed = self.state.nodes.len() + more > limit;
+        passed.then(|| format!("the limit of {limit} steps would be passed (`limits.steps`)"))
+    }
+
+    /// When time runs out, unless that has been dealt with.
+    pub(super) fn deadline(&self) -> Option<Micros> {
+        (!self.timed_out).then(|| self.time_limit())
+    }
+
+    fn time_limit(&self) -> Micros {
+        self.env.limits.seconds.saturating_mul(1_000_000)
+    }
+
+    pub(super) fn out_of_time(&self) -> bool {
+        self.now >= self.time_limit()
+    }
+
+    pub(super) fn time_limit_reached(&self) -> String {
+        format!("the limit of {} seconds was reached (`limits.seconds`)", self.env.limits.seconds)
+    }
+}
+
+/// What tells one model request from another, for [`Run::begin_model_call`].
+pub fn request_digest(request: &ModelRequest) -> String {
+    let digest = Sha256::digest(serde_json::to_vec(request).unwrap_or_default());
+    digest[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,166 @@
+//! What passes between a run and its driver.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    Record,
+    state::{FrameId, NodeId},
+};
+use crate::{
+    Answer, Context, Effect, Findings, Material, Observation, PlanRequest, Proposal, RequestId, StepId, ToolError,
+    Verdict,
+};
+
+/// Something for the driver to start.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Command {
+    /// Call a tool, and reply with [`Input::Returned`].
+    Call(Call),
+    /// Ask a planner, monitor or synthesizer.
+    Consult(Box<Consultation>),
+    /// Wait until this tool's rate limit lets one more call start, and reply with [`Input::Permitted`].
+    Permit(Arc<str>),
+    /// Give up a call or a consultation. No reply is needed.
+    Abort(Ticket),
+}
+
+/// One attempt at a tool call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Call {
+    /// What to reply with.
+    pub ticket: Ticket,
+    /// The step.
+    pub step: StepId,
+    /// The tool.
+    pub tool: Arc<str>,
+    /// Resolved, and checked against the tool's schema.
+    pub params: Arc<Value>,
+    /// What the call does to the world. The driver itself never repeats a `write`.
+    pub effect: Effect,
+    /// From 1.
+    pub attempt: u32,
+    /// When the driver is to give up, with [`ToolError::timed_out`].
+    pub timeout: Duration,
+    key: Option<Arc<str>>,
+    briefing: Option<(String, Vec<Material>)>,
+}
+
+impl Call {
+    pub(super) fn new(ticket: Ticket, step: StepId, tool: Arc<str>, params: Arc<Value>, effect: Effect) -> Self {
+        let attempt = ticket.serial;
+        Self { ticket, step, tool, params, effect, attempt, timeout: Duration::MAX, key: None, briefing: None }
+    }
+
+    pub(super) fn with_context(mut self, key: Option<Arc<str>>, briefing: Option<(String, Vec<Material>)>) -> Self {
+        (self.key, self.briefing) = (key, briefing);
+        self
+    }
+
+    /// The context for this call, made from the run's.
+    pub fn context(&self, run: &Context) -> Context {
+        let mut context = run.for_call(self.ticket, Some(self.step.clone()), self.attempt);
+        if let Some(key) = &self.key {
+            context = context.with_idempotency_key(key.clone());
+        }
+        if let Some((goal, materials)) = &self.briefing {
+            context = context.with_materials(goal.clone(), materials.clone());
+        }
+        context
+    }
+}
+
+/// A question for a planner, monitor or synthesizer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Consultation {
+    /// What to reply with.
+    pub ticket: Ticket,
+    /// The step that holds the child run, if a child run is asking.
+    pub step: Option<StepId>,
+    /// What is asked.
+    pub question: Question,
+}
+
+impl Consultation {
+    /// The context for this consultation, made from the run's.
+    pub fn context(&self, run: &Context) -> Context {
+        run.for_call(self.ticket, self.step.clone(), 1)
+    }
+}
+
+/// What a [`Consultation`] asks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Question {
+    /// For a planner; reply with [`Input::Planned`].
+    Plan(PlanRequest),
+    /// For a monitor; reply with [`Input::Judged`].
+    Judge(Observation),
+    /// For a synthesizer; reply with [`Input::Synthesized`].
+    Synthesize(Findings),
+}
+
+/// Something that happened.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Input {
+    /// Time passed.
+    Tick,
+    /// A tool call ended.
+    Returned(Ticket, Result<Value, ToolError>),
+    /// A call to this tool may start.
+    Permitted(Arc<str>),
+    /// A planner replied.
+    Planned(Ticket, Result<Box<Proposal>, String>),
+    /// A monitor replied.
+    Judged(Ticket, Result<Verdict, String>),
+    /// A synthesizer replied.
+    Synthesized(Ticket, Result<Value, String>),
+    /// A person answered.
+    Answered(RequestId, Answer),
+    /// Something belongs among the report's warnings.
+    Warned(String),
+    /// The driver has run out of something. No more steps start, and the run ends with what it has.
+    Stop(String),
+    /// The driver has given up every call, and the run is to be resumed later.
+    Cancel,
+}
+
+/// Ties a reply to its command.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Ticket {
+    pub(super) caller: Caller,
+    /// Tells one attempt or consultation from the next.
+    pub(super) serial: u32,
+}
+
+/// Who makes a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Caller {
+    Step(NodeId),
+    Frame(FrameId),
+}
+
+impl Default for Caller {
+    fn default() -> Self {
+        Self::Frame(FrameId::ROOT)
+    }
+}
+
+/// Facts to journal together.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Batch {
+    /// In order.
+    pub records: Vec<Record>,
+    /// These and all earlier records must be on disk before any command starts or any event is shown.
+    pub sync: bool,
+}

@@ -1,0 +1,111 @@
+//! The half of a run that knows policy. It looks at what the latest facts touched and produces the next facts.
+//!
+//! Every decision is taken from the state alone, so taking it again after a resume does no harm.
+
+mod call;
+mod conclude;
+mod model_step;
+mod phase;
+mod reopen;
+mod resolve;
+mod revise;
+mod step;
+
+use foldhash::HashMap;
+
+pub(super) use self::{call::Prepared, revise::create};
+use super::{
+    Run,
+    fact::{Conclusion, Fact, Stop},
+    state::{FrameId, NodeId},
+};
+use crate::{Answer, Catalog, RequestId, RunStatus, report::null};
+
+/// What is under way for one frame.
+#[derive(Default)]
+pub(super) struct Desk {
+    consultation: Option<phase::Pending>,
+    consultations: u32,
+    /// Steps that could start, but for the frame's phase.
+    held: Vec<NodeId>,
+    /// One of those waits for the monitor to look at a result.
+    wants_look: bool,
+    /// The tools of a child run.
+    tools: Option<Catalog>,
+    /// For each `for_each` that replaced another: the finished instances that it may still take over.
+    reusable: HashMap<NodeId, step::Reusable>,
+}
+
+impl Run {
+    /// Decides until nothing more follows.
+    pub(super) fn settle(&mut self) {
+        self.check_deadline();
+        while let Some(step) = self.schedule.pop_retry(self.now) {
+            self.retry(step);
+        }
+        // Steps are started last, so that a failure holds back the writes that it might change.
+        loop {
+            if let Some(frame) = self.state.touched.phases.pop() {
+                let held = std::mem::take(&mut self.desk(frame).held);
+                self.state.touched.nodes.extend(held);
+            } else if let Some(step) = self.state.touched.nodes.pop_front() {
+                self.advance_step(step);
+            } else if let Some(frame) = self.state.touched.frames.pop_front() {
+                self.advance_frame(frame);
+            } else if !self.dispatch() {
+                break;
+            }
+        }
+        self.pause_if_idle();
+    }
+
+    fn pause_if_idle(&mut self) {
+        let idle = self.schedule.is_idle() && self.desks.iter().all(|desk| desk.consultation.is_none());
+        if !idle || self.state.ended || self.state.paused.is_some() {
+            return;
+        }
+        if !self.state.requests.is_empty() {
+            return self.emit(Fact::Paused(RunStatus::Waiting));
+        }
+        debug_assert!(false, "the run has nothing to wait for, and has not ended");
+        let reason = Some("the run stalled, which is a bug in pae".to_owned());
+        let conclusion = Box::new(Conclusion { status: RunStatus::Failed, reason, answer: null() });
+        self.emit(Fact::Concluded { frame: FrameId::ROOT, conclusion });
+        self.emit(Fact::Ended);
+    }
+
+    fn desk(&mut self, frame: FrameId) -> &mut Desk {
+        if self.desks.len() <= frame.index() {
+            self.desks.resize_with(frame.index() + 1, Desk::default);
+        }
+        &mut self.desks[frame.index()]
+    }
+
+    pub(super) fn on_answer(&mut self, request: RequestId, answer: Answer) {
+        if self.state.request(&request).is_some_and(|open| open.request.accepts(&answer).is_ok()) {
+            self.emit(Fact::Answered { request, answer: Box::new(answer) });
+        }
+    }
+
+    pub(super) fn warn(&mut self, message: String) {
+        if self.state.is_news(&message) {
+            self.emit(Fact::Warned(message));
+        }
+    }
+
+    /// Starts no more steps, because something has run out. Work that is all done still counts as complete.
+    pub(super) fn stop(&mut self, frame: FrameId, reason: String) {
+        self.stop_as(frame, Stop { reason, incomplete: false });
+    }
+
+    /// Starts no more steps, because the goal will not be reached.
+    fn give_up(&mut self, frame: FrameId, reason: String) {
+        self.stop_as(frame, Stop { reason, incomplete: true });
+    }
+
+    fn stop_as(&mut self, frame: FrameId, stop: Stop) {
+        if self.state[frame].stop.is_none() && self.state[frame].conclusion.is_none() {
+            self.emit(Fact::Stopped { frame, stop });
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! From a planner's proposal to the next revision of a plan: what stays, what goes, and whether it offers anything.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use serde_json::{Value, json};
+
+use super::phase::Pending;
+use crate::{
+    Action, Effect, Plan, PlanDraft, Problem, ProblemKind, Problems, Proposal, Rejection, RevisionKind, StepDraft, StepId,
+    check::{Earlier, Surroundings},
+    run::{
+        Environment, Launch, Run, Ticket,
+        fact::{Adopted, Created, Fact},
+        marks::Marks,
+        state::{FrameId, NodeId, NodeState, Phase},
+    },
+    tool::limit_passed,
+};
+
+/// How many times the problems of one plan go back to its planner.
+const REPAIRS: u32 = 2;
+
+/// What a new plan means for a step of the old one.
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    /// It stays. If the new plan restates it, that is this step, and not another.
+    Kept,
+    Removed,
+    /// It has run, and the new plan gives its id to something else.
+    Contradicted,
+}
+
+/// The first fact of a run.
+pub(in crate::run) fn create(launch: Launch, env: &Environment) -> Result<Created, Problems> {
+    let Launch { id, scope, nonce, goal, plan, inputs, answer_schema, settings } = launch;
+    let refuse = |kind, message: String| Err(Problem::new(kind, message).into());
+    if let Some((name, limit)) = inputs.iter().find_map(|(name, value)| Some((name, limit_passed(value)?))) {
+        return refuse(ProblemKind::Limit, format!("input `{name}` {limit}"));
+    }
+    let goal = goal.or_else(|| plan.as_ref()?.goal.clone());
+    let saved_plan = match plan {
+        Some(draft) if draft.steps.len() > env.limits.steps => {
+            let (count, limit) = (draft.steps.len(), env.limits.steps);
+            return refuse(ProblemKind::Limit, format!("the plan has {count} steps, and `limits.steps` is {limit}"));
+        }
+        Some(draft) if draft.steps.is_empty() && draft.output.is_none() => return Err(no_steps().into()),
+        Some(draft) => {
+            let surroundings = Surroundings {
+                plain_steps: env.plain_steps,
+                inputs: &inputs,
+                earlier: &|_| None,
+                earlier_ids: &Vec::new,
+            };
+            let plan = draft.check_in(&env.tools, &surroundings)?;
+            Some(adoption(FrameId::ROOT, RevisionKind::Replace, plan, settings.review))
+        }
+        None if goal.as_ref().is_none_or(|goal| goal.trim().is_empty()) => {
+            return refuse(ProblemKind::Format, "the goal is empty".into());
+        }
+        None => None,
+    };
+    Ok(Created { id, scope, nonce, goal, inputs, answer_schema, settings, saved_plan })
+}
+
+fn adoption(frame: FrameId, kind: RevisionKind, plan: Plan, review: bool) -> Adopted {
+    let warnings = plan.warnings.iter().map(Problem::to_string).collect();
+    Adopted { frame, kind, plan: plan.program, removed: Vec::new(), marks: Marks::default(), seen: 0, review, warnings }
+}
+
+fn no_steps() -> Problem {
+    Problem::new(ProblemKind::Format, "the plan has no steps")
+}
+
+impl Run {
+    pub(in crate::run) fn on_proposal(&mut self, ticket: Ticket, proposal: Result<Box<Proposal>, String>) {
+        let Some((frame, asked)) = self.take_consultation(ticket) else { return };
+        let Proposal { action, state } = match proposal {
+            Ok(proposal) => *proposal,
+            Err(error) => return self.planning_failed(frame, format!("the planner failed: {error}")),
+        };
+        let state = (!state.is_null()).then(|| Arc::new(state));
+        match action {
+            Action::Replace(draft) => self.revise(frame, draft, RevisionKind::Replace, &asked, state),
+            Action::Extend(draft) if draft.steps.is_empty() => self.satisfy(frame, None),
+            Action::Extend(draft) => self.revise(frame, draft, RevisionKind::Extend, &asked, state),
+            Action::Done(answer) => self.satisfy(frame, answer),
+            Action::Decline(reason) => self.give_up(frame, format!("the planner declined: {reason}")),
+            Action::Unreadable(rejection) => self.reject(frame, rejection, state),
+        }
+    }
+
+    /// No usable proposal can be had. Steps that are planned already carry on.
+    pub(super) fn planning_failed(&mut self, id: FrameId, reason: String) {
+        let frame = &self.state[id];
+        if frame.plans.is_empty() || frame.extending { self.give_up(id, reason) } else { self.keep_plan(id, reason) }
+    }
+
+    fn reject(&mut self, frame: FrameId, rejection: Rejection, state: Option<Arc<Value>>) {
+        if matches!(self.state[frame].phase, Phase::Planning { repairs, .. } if repairs < REPAIRS) {
+            return self.emit(Fact::Rejected { frame, rejection: Box::new(rejection), state });
+        }
+        let problems: Vec<String> = rejection.problems.iter().take(5).map(Problem::to_string).collect();
+        self.planning_failed(frame, format!("no valid plan after {REPAIRS} repairs: {}", problems.join("; ")));
+    }
+
+    fn satisfy(&mut self, frame: FrameId, answer: Option<Value>) {
+        if answer.is_none() && self.state[frame].plans.is_empty() {
+            return self.give_up(frame, "the planner proposed no steps".into());
+        }
+        let unstarted = |id: &NodeId| !self.state[*id].has_ended() && !self.state[*id].has_begun();
+        let removed = self.state.steps_of(frame).filter(unstarted).collect();
+        let answer = answer.filter(|answer| limit_passed(answer).is_none()).map(Arc::new);
+        self.emit(Fact::Satisfied { frame, answer, removed });
+    }
+
+    fn revise(&mut self, frame: FrameId, draft: PlanDraft, kind: RevisionKind, asked: &Pending, state: Option<Arc<Value>>) {
+        let (plan, removed) = match self.check_revision(frame, draft.clone(), kind, asked) {
+            Ok(checked) => checked,
+            Err(problems) => return self.reject(frame, Rejection::new(json!(draft).to_string(), problems), state),
+        };
+        if let Some(reason) = self.too_many_steps(plan.program.steps.len()) {
+            self.give_up(frame, reason.clone());
+            return self.stop(FrameId::ROOT, reason);
+        }
+        let current = &self.state[frame];
+        let turns = self.turn_limit(frame);
+        if kind == RevisionKind::Extend && current.plans.len() >= turns {
+            return self.give_up(frame, format!("the limit of {turns} turns was reached"));
+        }
+        // A round may repeat a call, as polling does; only its planner can tell whether that is progress.
+        let repeats = if current.extending { plan.program.steps.is_empty() } else { !self.offers_news(frame, &plan) };
+        if repeats && !current.plans.is_empty() {
+            let failing = removed.iter().any(|id| self.state[*id].fell_short());
+            if failing || (current.extending && kind == RevisionKind::Extend) {
+                return self.planning_failed(frame, "the new plan offered nothing new".into());
+            }
+            let same_output = plan.draft().output.is_none() || plan.draft().output == self.state.plan_in_force(frame).output;
+            if !current.extending && same_output && removed.len() == plan.program.steps.len() && self.restates(&plan, &removed) {
+                return self.emit(Fact::Continued { frame, closed: None });
+            }
+        }
+        let adopted = adoption(frame, kind, plan, self.state.settings.review);
+        let adopted = Adopted { removed, marks: asked.marks.clone(), seen: asked.seen, ..adopted };
+        self.emit(Fact::Adopted { adopted: Box::new(adopted), state });
+    }
+
+    fn turn_limit(&self, frame: FrameId) -> usize {
+        let params = self.state[frame].parent.and_then(|parent| self.state[parent].params.as_ref());
+        let limit = u64::from(self.env.limits.turns);
+        params.and_then(|params| params["max_turns"].as_u64()).map_or(limit, |turns| turns.min(limit)) as usize
+    }
+
+    /// Checks a draft against the run as it now is. Gives its new steps, and the old steps that it removes.
+    fn check_revision(
+        &mut self,
+        frame: FrameId,
+        mut draft: PlanDraft,
+        kind: RevisionKind,
+        asked: &Pending,
+    ) -> Result<(Plan, Vec<NodeId>), Problems> {
+        if draft.steps.is_empty() && draft.output.is_none() && self.state[frame].plans.is_empty() {
+            return Err(no_steps().into());
+        }
+        let tools = self.tools_of(frame);
+        let fates = self.fates(frame, &draft, kind, asked);
+        let fate_of = |step: &StepId| self.state.find(frame, step).and_then(|old| fates.get(&old).copied());
+        let mut problems = Vec::new();
+        draft.steps.retain(|step| {
+            if fate_of(&step.id) == Some(Fate::Contradicted) {
+                let message = "a step with this id has already run; leave it out, or give the new step another id";
+                problems.push(Problem::new(ProblemKind::Id, message).in_step(&step.id));
+            }
+            matches!(fate_of(&step.id), None | Some(Fate::Removed))
+        });
+        let stays = |old: &NodeId| {
+            let node = &self.state[*old];
+            let kept = fates.get(old).is_some_and(|fate| *fate != Fate::Removed) && !node.fell_short();
+            kept || (node.is_expanded() && node.has_begun() && fates.get(old).is_none_or(|fate| *fate == Fate::Removed))
+        };
+        let plan = self.check_among(frame, draft, &tools, &stays);
+        match plan {
+            Ok(plan) if problems.is_empty() => {
+                let removed = self.state.steps_of(frame).filter(|old| fates.get(old) == Some(&Fate::Removed));
+                Ok((plan, removed.collect()))
+            }
+            Ok(_) => Err(problems.into_iter().collect()),
+            Err(more) => Err(problems.into_iter().chain(more.iter().cloned()).collect()),
+        }
+    }
+
+    /// Checks a draft that may name those steps of the frame that `stays` accepts.
+    pub(super) fn check_among(
+        &self,
+        frame: FrameId,
+        draft: PlanDraft,
+        tools: &crate::Catalog,
+        stays: &dyn Fn(&NodeId) -> bool,
+    ) -> Result<Plan, Problems> {
+        let state = &self.state;
+        let earlier = |step: &StepId| {
+            let old = state.find(frame, step).filter(stays)?;
+            Some(Earlier { step: state.draft(old), result: state[old].is_done().then_some(&*state[old].result) })
+        };
+        let earlier_ids = || state.steps_of(frame).filter(stays).map(|old| state.step(old).id.clone()).collect();
+        let inputs = state.input_map(frame);
+        let surroundings = Surroundings {
+            plain_steps: self.env.plain_steps,
+            inputs: &inputs,
+            earlier: &earlier,
+            earlier_ids: &earlier_ids,
+        };
+        draft.check_in(tools, &surroundings)
+    }
+
+    /// The fate of every step of the plan in force.
+    fn fates(&self, frame: FrameId, draft: &PlanDraft, kind: RevisionKind, asked: &Pending) -> HashMap<NodeId, Fate> {
+        let restated: HashMap<&StepId, &StepDraft> = draft.steps.iter().map(|step| (&step.id, step)).collect();
+        let mut fates = HashMap::default();
+        for plan in &self.state[frame].plans {
+            let plan = &self.state[*plan];
+            // In dependency order, since a step's fate may hang on those of the steps it follows.
+            for old in plan.program.order.iter().map(|index| NodeId::at(plan.first.index() + *index as usize)) {
+                let node = &self.state[old];
+                if !node.replaced {
+                    let unchanged = restated.get(&self.state.step(old).id).map(|new| self.is_same_call(old, new));
+                    let loses_source = node.needs.iter().any(|source| fates.get(source) == Some(&Fate::Removed));
+                    fates.insert(old, self.fate(old, unchanged, loses_source, kind, asked));
+                }
+            }
+        }
+        fates
+    }
+
+    /// `unchanged` is `None` if the new plan leaves the step out.
+    fn fate(&self, old: NodeId, unchanged: Option<bool>, loses_source: bool, kind: RevisionKind, asked: &Pending) -> Fate {
+        let node = &self.state[old];
+        let kept_if = |keep| if keep { Fate::Kept } else { Fate::Removed };
+        let left_alone = unchanged.is_none();
+        let extends = left_alone && kind == RevisionKind::Extend;
+        let intact = unchanged == Some(true) && !loses_source && !node.group().is_some_and(|group| group.spoilt);
+        match &node.state {
+            _ if node.is_absent() => kept_if(left_alone),
+            // A failure that the planner was not shown is not one that it has worked around.
+            NodeState::Failed(_) => kept_if(left_alone && node.order > asked.seen),
+            NodeState::Skipped(_) => kept_if(extends),
+            NodeState::Running if node.is_expanded() => kept_if(intact || extends || (left_alone && node.has_begun())),
+            _ if node.has_begun() || node.is_done() => match unchanged {
+                // The planner saw this read as pending, and so was free to change it.
+                Some(false) if node.effect == Some(Effect::Read) && node.started > Some(asked.asked) => Fate::Removed,
+                Some(false) => Fate::Contradicted,
+                _ => Fate::Kept,
+            },
+            // A person has been asked about it, and need not be asked again.
+            _ if node.params.is_some() => kept_if(intact || extends),
+            _ => kept_if(extends),
+        }
+    }
+
+    fn is_same_call(&self, old: NodeId, new: &StepDraft) -> bool {
+        let mut new = new.clone();
+        new.make_canonical(self.env.plain_steps);
+        // What a step waits for no longer matters once it has begun.
+        let waits = !self.state[old].has_begun() && !self.state[old].is_done();
+        let signature = |step: &StepDraft| self.signature(self.state[old].frame, step, waits);
+        signature(self.state.draft(old)) == signature(&new)
+    }
+
+    /// All that makes a canonical step what it is. Its id and description do not.
+    fn signature(&self, frame: FrameId, step: &StepDraft, with_order: bool) -> Value {
+        let finished = |id: &StepId| self.state.find(frame, id).is_some_and(|old| self.state[old].is_done());
+        let mut after: Vec<&StepId> = step.depends_on.iter().filter(|id| with_order && !finished(id)).collect();
+        after.sort_unstable();
+        json!([step.tool, step.params, step.for_each, step.when, step.unless, step.optional, after])
+    }
+
+    /// Whether the plan has a step unlike any that the frame has had.
+    fn offers_news(&self, frame: FrameId, plan: &Plan) -> bool {
+        let known: HashSet<Value> =
+            self.state.steps_of(frame).map(|old| self.signature(frame, self.state.draft(old), true)).collect();
+        plan.draft().steps.iter().any(|step| !known.contains(&self.signature(frame, step, true)))
+    }
+
+    /// Whether the plan has a step of the same id and call for each of `removed`.
+    fn restates(&self, plan: &Plan, removed: &[NodeId]) -> bool {
+        let new: HashMap<&StepId, &StepDraft> = plan.draft().steps.iter().map(|step| (&step.id, step)).collect();
+        removed.iter().all(|old| new.get(&self.state.step(*old).id).is_some_and(|new| self.is_same_call(*old, new)))
+    }
+}

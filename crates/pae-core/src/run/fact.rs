@@ -1,0 +1,268 @@
+//! The facts of a run: its stored format.
+//!
+//! Steps and frames are numbered in the order that `apply` creates them, so that order is part of the format too.
+//! A run must be able to carry on from any prefix of its facts: what cannot be left half done is one fact.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{
+    Settings,
+    command::Caller,
+    marks::Marks,
+    state::{FrameId, NodeId},
+};
+use crate::{
+    Answer, Effect, FailureKind, ModelReply, Occasion, Rejection, Request, RequestId, RevisionKind, RunId, RunKind,
+    RunStatus, Scope, Verdict, plan::Program, report::is_default,
+};
+
+/// The version of the format in which [`Record`]s are serialised. A journal stores it beside them.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// Time on the run's own clock.
+pub(super) type Micros = u64;
+
+/// One fact of a run, with its time. Journals store it, through serde, and need not look inside.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub(super) at: Micros,
+    pub(super) fact: Fact,
+}
+
+impl Record {
+    pub(super) fn new(at: Micros, fact: Fact) -> Self {
+        Self { at, fact }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Fact {
+    // The run.
+    Created(Box<Created>),
+    Resumed(Box<Settings>),
+    /// It is `waiting` or `cancelled`.
+    Paused(RunStatus),
+    Ended,
+    Warned(String),
+    ModelCalled(Caller),
+    ModelReplied {
+        caller: Caller,
+        digest: String,
+        reply: Box<ModelReply>,
+    },
+
+    // Requests to people.
+    Asked {
+        by: Caller,
+        request: Box<Request>,
+    },
+    Answered {
+        request: RequestId,
+        answer: Box<Answer>,
+    },
+    Withdrawn(RequestId),
+
+    // A frame: the run itself, or a child run.
+    /// The planner is to be asked: for a new plan if there is a trigger, else for the next round.
+    Planning {
+        frame: FrameId,
+        trigger: Option<String>,
+    },
+    Rejected {
+        frame: FrameId,
+        rejection: Box<Rejection>,
+        /// The planner's new state, if it gave one.
+        state: Option<Arc<Value>>,
+    },
+    Adopted {
+        adopted: Box<Adopted>,
+        /// The planner's new state, if it gave one.
+        state: Option<Arc<Value>>,
+    },
+    /// The planner wants no more steps.
+    Satisfied {
+        frame: FrameId,
+        answer: Option<Arc<Value>>,
+        removed: Vec<NodeId>,
+    },
+    /// The plan stays as it is. With a reason, no new plan will be asked for again.
+    Continued {
+        frame: FrameId,
+        closed: Option<String>,
+    },
+    Judged {
+        frame: FrameId,
+        occasion: Occasion,
+        verdict: Box<Verdict>,
+        /// How many of the frame's steps had ended when the monitor was asked.
+        seen: u32,
+    },
+    /// No more steps start.
+    Stopped {
+        frame: FrameId,
+        stop: Stop,
+    },
+    Concluded {
+        frame: FrameId,
+        conclusion: Box<Conclusion>,
+    },
+
+    // A step.
+    Expanded {
+        step: NodeId,
+        items: Arc<Value>,
+        marks: Marks,
+    },
+    Started {
+        step: NodeId,
+        effect: Effect,
+        #[serde(flatten)]
+        inputs: Inputs,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        key: Option<Arc<str>>,
+        /// The tool returns strangers' text.
+        #[serde(default, skip_serializing_if = "is_default")]
+        untrusted: bool,
+    },
+    /// A child run began.
+    Opened {
+        step: NodeId,
+        kind: RunKind,
+        inputs: Inputs,
+    },
+    /// An attempt failed, and another will follow.
+    Retrying {
+        step: NodeId,
+        error: String,
+    },
+    /// A crash or a cancellation cut off an attempt that is safe to make again.
+    Interrupted(NodeId),
+    Finished {
+        step: NodeId,
+        result: Arc<Value>,
+    },
+    /// A `for_each` or a child run finished. Its result is made from its parts, which are journaled already.
+    Gathered(NodeId),
+    /// An instance takes the result of the same call in the `for_each` that a re-plan replaced.
+    Reused {
+        step: NodeId,
+        from: NodeId,
+    },
+    Failed {
+        step: NodeId,
+        failure: Box<Failure>,
+    },
+    Skipped {
+        step: NodeId,
+        skip: Box<Skip>,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Created {
+    pub(super) id: RunId,
+    pub(super) scope: Scope,
+    pub(super) nonce: String,
+    pub(super) goal: Option<String>,
+    pub(super) inputs: Map<String, Value>,
+    pub(super) answer_schema: Option<Value>,
+    pub(super) settings: Settings,
+    pub(super) saved_plan: Option<Adopted>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Adopted {
+    pub(super) frame: FrameId,
+    pub(super) kind: RevisionKind,
+    #[serde(with = "as_draft")]
+    pub(super) plan: Program,
+    /// Steps of earlier revisions that are no longer part of the plan.
+    pub(super) removed: Vec<NodeId>,
+    /// The untrusted text that its planner had been shown.
+    pub(super) marks: Marks,
+    /// How many of the frame's steps had ended when the planner was asked.
+    pub(super) seen: u32,
+    /// Nothing of it runs until a person approves.
+    pub(super) review: bool,
+    pub(super) warnings: Vec<String>,
+}
+
+/// What a step is called with.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Inputs {
+    /// Left out where the plan or an earlier fact gives them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) params: Option<Arc<Value>>,
+    #[serde(default, skip_serializing_if = "Marks::is_empty")]
+    pub(super) marks: Marks,
+    /// Results were cut to fit a prompt.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) cut: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Failure {
+    pub(super) kind: FailureKind,
+    pub(super) error: String,
+    /// Untrusted text that the error may quote, besides what the step was called with.
+    #[serde(default, skip_serializing_if = "Marks::is_empty")]
+    pub(super) marks: Marks,
+}
+
+impl Failure {
+    pub(super) fn new(kind: FailureKind, error: impl Into<String>) -> Self {
+        Self { kind, error: error.into(), marks: Marks::default() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Skip {
+    pub(super) cause: SkipCause,
+    pub(super) reason: String,
+    /// The step whose failure is behind this, however many steps lie between.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) culprit: Option<NodeId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum SkipCause {
+    /// By a condition, or by reaching inside a result that is absent. This is no failure.
+    RuledOut,
+    Failure,
+    Replan,
+    Stop,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Stop {
+    pub(super) reason: String,
+    /// The work counts as incomplete even if every step finished.
+    pub(super) incomplete: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Conclusion {
+    pub(super) status: RunStatus,
+    pub(super) reason: Option<String>,
+    pub(super) answer: Arc<Value>,
+}
+
+/// A plan is stored as its text, and compiled again when it is read.
+mod as_draft {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
+    use crate::plan::Program;
+
+    pub(super) fn serialize<S: Serializer>(program: &Program, serializer: S) -> Result<S::Ok, S::Error> {
+        program.draft.serialize(serializer)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Program, D::Error> {
+        Program::compile(Deserialize::deserialize(deserializer)?).map_err(D::Error::custom)
+    }
+}

@@ -1,0 +1,200 @@
+//! The run state machine, for those who write a driver. `pae-exec` and `pae-temporal` are two.
+//!
+//! A [`Run`] takes [`Input`]s, with the time passed in, and gives [`Command`]s. It has two halves: `decide` looks
+//! at the state and today's policy and produces facts, and `apply` folds a fact into the state and knows no
+//! policy. A journal holds the facts, as [`Record`]s, so a [`History`] opens under any policy.
+//!
+//! A driver repeats four things, in this order:
+//!
+//! 1. It passes what happened to [`Run::handle`], at first [`Input::Tick`].
+//! 2. It appends [`Run::take_batch`] to its journal, and waits for the disk if the batch says so.
+//! 3. It starts what [`Run::poll_command`] gives.
+//! 4. It waits for some of that to end, for a person's answer, or for [`Run::wake_at`].
+
+mod budget;
+mod command;
+mod decide;
+mod fact;
+mod gate;
+mod history;
+mod lookahead;
+mod marks;
+mod schedule;
+mod setup;
+mod state;
+mod view;
+
+use std::{collections::VecDeque, time::Duration};
+
+pub use self::{
+    budget::request_digest,
+    command::{Batch, Call, Command, Consultation, Input, Question, Ticket},
+    fact::{FORMAT_VERSION, Record},
+    history::{DamagedHistory, History},
+    lookahead::{EarlyCall, Lookahead},
+    setup::{Environment, Launch, Limits, Settings},
+};
+use self::{
+    decide::Desk,
+    fact::{Fact, Micros},
+    schedule::Schedule,
+    state::{FrameId, Replies, State},
+};
+use crate::{Answer, Event, Problems, Report, Request, RequestId, RunStatus};
+
+/// One run, with its child runs.
+pub struct Run {
+    state: State,
+    env: Environment,
+    schedule: Schedule,
+    /// What is under way for each frame. Like the schedule, it is not journaled: a resume starts it afresh.
+    desks: Vec<Desk>,
+    /// The run's own clock, which stands still while it waits for a person or for a resume.
+    now: Micros,
+    /// The driver's clock at the latest input.
+    driver_now: Duration,
+    /// The deadline has passed, and has been acted on.
+    timed_out: bool,
+    /// Model replies from before the resume. Each is given out once.
+    paid_replies: Replies,
+    batch: Batch,
+    commands: VecDeque<Command>,
+    events: Option<Vec<Event>>,
+}
+
+impl Run {
+    /// Creates a run, checking its saved plan if it has one. The driver's clock starts at zero.
+    pub fn start(launch: Launch, env: Environment) -> Result<Self, Problems> {
+        let created = decide::create(launch, &env)?;
+        let mut run = Self::new(State::new(&created), env);
+        run.batch.records.push(Record::new(0, Fact::Created(Box::new(created))));
+        if let Some(events) = &mut run.events {
+            run.state.describe(&run.batch.records[0].fact, events);
+        }
+        Ok(run)
+    }
+
+    /// Carries on from a journal. The driver's clock starts at zero again.
+    ///
+    /// It is refused, and nothing changes, if steps that have yet to run no longer suit the tools.
+    pub fn resume(
+        history: History,
+        settings: Settings,
+        answers: Vec<(RequestId, Answer)>,
+        env: Environment,
+    ) -> Result<Self, Problems> {
+        let mut run = Self::new(history.state, env);
+        if !run.status().is_final() {
+            run.reopen(settings, answers)?;
+        }
+        Ok(run)
+    }
+
+    fn new(state: State, env: Environment) -> Self {
+        Self {
+            now: state.now,
+            timed_out: false,
+            paid_replies: state.replies.clone(),
+            events: env.events.then(Vec::new),
+            state,
+            env,
+            schedule: Schedule::default(),
+            desks: Vec::new(),
+            driver_now: Duration::ZERO,
+            batch: Batch::default(),
+            commands: VecDeque::new(),
+        }
+    }
+
+    /// Takes in something that happened, and decides all that follows from it. Stale inputs are ignored.
+    pub fn handle(&mut self, now: Duration, input: Input) {
+        self.set_clock(now);
+        if self.is_over() {
+            return;
+        }
+        match input {
+            Input::Tick => {}
+            Input::Returned(ticket, outcome) => self.on_return(ticket, outcome),
+            Input::Permitted(tool) => self.on_permit(&tool),
+            Input::Planned(ticket, proposal) => self.on_proposal(ticket, proposal),
+            Input::Judged(ticket, verdict) => self.on_verdict(ticket, verdict),
+            Input::Synthesized(ticket, answer) => self.on_synthesis(ticket, answer),
+            Input::Answered(request, answer) => self.on_answer(request, answer),
+            Input::Warned(message) => self.warn(message),
+            Input::Stop(reason) => self.stop(FrameId::ROOT, reason),
+            Input::Cancel => return self.cancel(),
+        }
+        self.settle();
+    }
+
+    /// The facts decided since the last batch. Journal them before starting any command.
+    pub fn take_batch(&mut self) -> Batch {
+        std::mem::take(&mut self.batch)
+    }
+
+    /// The next thing to start.
+    pub fn poll_command(&mut self) -> Option<Command> {
+        self.commands.pop_front()
+    }
+
+    /// What has happened since the last call, for people to watch. Empty unless [`Environment::events`] is set.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        self.events.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// When, on the driver's clock, the run needs an [`Input::Tick`].
+    pub fn wake_at(&self) -> Option<Duration> {
+        if self.is_over() || self.status() == RunStatus::Waiting {
+            return None;
+        }
+        let next = [self.schedule.next_retry(), self.deadline()].into_iter().flatten().min()?;
+        Some(self.driver_now.saturating_add(Duration::from_micros(next.saturating_sub(self.now))))
+    }
+
+    /// Where the run stands.
+    pub fn status(&self) -> RunStatus {
+        self.state.status()
+    }
+
+    /// Whether the driver has nothing more to do: the run ended or was cancelled.
+    pub fn is_over(&self) -> bool {
+        self.state.ended || self.state.paused == Some(RunStatus::Cancelled)
+    }
+
+    /// The requests that wait for a person.
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
+        self.state.requests.values().map(|open| &open.request)
+    }
+
+    /// The run so far. Its elapsed time runs up to `now`.
+    pub fn report(&self, now: Duration) -> Report {
+        self.state.report(micros(self.elapsed(now)))
+    }
+
+    /// The run's own clock, when the driver's reads `now`.
+    pub fn elapsed(&self, now: Duration) -> Duration {
+        Duration::from_micros(self.now) + now.saturating_sub(self.driver_now)
+    }
+
+    fn set_clock(&mut self, now: Duration) {
+        if self.status() != RunStatus::Waiting {
+            self.now += micros(now).saturating_sub(micros(self.driver_now));
+        }
+        self.driver_now = self.driver_now.max(now);
+    }
+
+    /// Records a fact and folds it into the state. Nothing else changes the state.
+    fn emit(&mut self, fact: Fact) {
+        let before = self.status();
+        self.batch.sync |= self.state.must_sync(&fact);
+        self.state.apply(self.now, &fact);
+        if let Some(events) = &mut self.events {
+            self.state.describe_change(before, &fact, events);
+        }
+        self.batch.records.push(Record::new(self.now, fact));
+    }
+}
+
+fn micros(duration: Duration) -> Micros {
+    duration.as_micros().try_into().unwrap_or(Micros::MAX)
+}

@@ -1,0 +1,100 @@
+//! A frame: the run itself, or the child run of a `subplan` or `agent` step. Each has its own plans.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::Value;
+
+use super::{NodeId, PlanId};
+use crate::{
+    Rejection, RequestId, RunKind, Verdict,
+    report::null,
+    run::{
+        fact::{Conclusion, Stop},
+        marks::Marks,
+    },
+};
+
+pub(in crate::run) struct Frame {
+    pub kind: RunKind,
+    pub parent: Option<NodeId>,
+    pub depth: u32,
+    pub goal: String,
+    pub inputs: BTreeMap<String, Arc<Value>>,
+    pub answer_schema: Option<Value>,
+    /// The untrusted text in its task and inputs.
+    pub marks: Marks,
+
+    pub phase: Phase,
+    pub plans: Vec<PlanId>,
+    pub planner_state: Arc<Value>,
+    /// The planner is to be asked again when the steps have ended.
+    pub extending: bool,
+    /// The answer that the planner gave.
+    pub answer: Option<Arc<Value>>,
+    /// Its own open request: a review, or the monitor's question.
+    pub request: Option<RequestId>,
+    /// Why no new plan will be asked for.
+    pub closed: Option<String>,
+    pub stop: Option<Stop>,
+    pub conclusion: Option<Conclusion>,
+
+    /// How many of its steps have not ended.
+    pub open: usize,
+    /// How many have. The counts below are points on this scale.
+    pub ended: u32,
+    pub last_failure: u32,
+    /// Failures up to here have been put before the failure policy or the planner.
+    pub failures_seen: u32,
+    /// Results up to here have been put before the monitor or the planner.
+    pub results_seen: u32,
+    /// Results up to here have been seen and acted on, so their dependents may start.
+    pub results_cleared: u32,
+}
+
+pub(in crate::run) enum Phase {
+    Planning {
+        trigger: Option<String>,
+        rejected: Option<Box<Rejection>>,
+        repairs: u32,
+    },
+    /// A plan was adopted, and awaits a person's approval.
+    Reviewing,
+    Executing,
+    /// The monitor's verdict calls for something that is not done yet.
+    Weighing(Box<Verdict>),
+}
+
+impl Phase {
+    pub(crate) fn planning(trigger: Option<String>) -> Self {
+        Self::Planning { trigger, rejected: None, repairs: 0 }
+    }
+}
+
+impl Frame {
+    pub(crate) fn new(kind: RunKind, goal: String) -> Self {
+        Self {
+            kind,
+            parent: None,
+            depth: 0,
+            goal,
+            inputs: BTreeMap::new(),
+            answer_schema: None,
+            marks: Marks::default(),
+            phase: Phase::planning(None),
+            plans: Vec::new(),
+            planner_state: null(),
+            extending: false,
+            answer: None,
+            request: None,
+            closed: None,
+            stop: None,
+            conclusion: None,
+            open: 0,
+            ended: 0,
+            last_failure: 0,
+            failures_seen: 0,
+            results_seen: 0,
+            results_cleared: 0,
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! The state as others see it: reports and events.
+
+use super::{
+    fact::{Fact, Micros},
+    state::{FrameId, NodeId, NodeState, Shape, State},
+};
+use crate::{
+    Event, EventKind, Occasion, PlanDraft, Progress, Report, RunStatus, StepReport, StepStatus, report::null,
+    run::command::Caller,
+};
+
+pub(super) fn millis(time: Micros) -> f64 {
+    time as f64 / 1000.0
+}
+
+impl State {
+    pub(super) fn report(&self, now: Micros) -> Report {
+        let (root, status) = (&self[FrameId::ROOT], self.status());
+        let steps = self.step_reports(FrameId::ROOT);
+        let mut warnings = self.warnings.clone();
+        let cut: Vec<&StepReport> = steps.iter().filter(|step| step.cut).collect();
+        if let Some(first) = cut.first() {
+            let others = if cut.len() > 1 { format!(" and {} more", cut.len() - 1) } else { String::new() };
+            warnings.push(format!("results were cut to fit the prompt of step `{}`{others} (`limits.prompt_bytes`)", first.id));
+        }
+        let conclusion = root.conclusion.as_ref();
+        Report {
+            run_id: self.id.clone(),
+            scope: self.scope.clone(),
+            goal: Some(root.goal.clone()).filter(|goal| !goal.is_empty()),
+            status,
+            reason: conclusion.and_then(|conclusion| conclusion.reason.clone()),
+            answer: conclusion.map_or_else(null, |conclusion| conclusion.answer.clone()),
+            replans: self.replans,
+            elapsed_ms: millis(now),
+            progress: progress(&steps, status),
+            evaluation: self.evaluation.clone(),
+            steps,
+            requests: self.requests.values().map(|open| open.request.clone()).collect(),
+            usage: self.usage,
+            inputs: self.input_map(FrameId::ROOT),
+            revisions: self.plans.iter().map(|plan| plan.revision.clone()).collect(),
+            warnings,
+        }
+    }
+
+    /// A step that never began, and whose id a later plan took over, is left out: the newer step stands for it.
+    pub(super) fn step_reports(&self, frame: FrameId) -> Vec<StepReport> {
+        let mut reports = Vec::with_capacity(if frame == FrameId::ROOT { self.nodes.len() } else { 0 });
+        self.walk(frame, &mut |id| {
+            let node = &self[id];
+            let superseded = self[self.listed(id)].shadowed && !node.has_begun() && node.failure().is_none();
+            if !superseded && !node.reused {
+                reports.push(self.step_report(id));
+            }
+        });
+        // To a child run's planner, its steps go by the ids that it gave them.
+        if let Some(parent) = self[frame].parent {
+            let (parent, prefix) = (&self[parent].name, format!("{}/", self[parent].name));
+            for report in &mut reports {
+                report.parent.take_if(|name| name == parent);
+                for name in std::iter::once(&mut report.id).chain(&mut report.parent).chain(&mut report.depends_on) {
+                    *name = name.as_str().strip_prefix(&prefix).unwrap_or(name.as_str()).into();
+                }
+            }
+        }
+        reports
+    }
+
+    fn step_report(&self, id: NodeId) -> StepReport {
+        let (node, step) = (&self[id], self.step(id));
+        let (status, error) = match &node.state {
+            NodeState::Pending => (StepStatus::Pending, None),
+            NodeState::Asking(_) => (StepStatus::Waiting, None),
+            NodeState::Running | NodeState::Retrying => (StepStatus::Running, None),
+            NodeState::InDoubt(request) => {
+                (StepStatus::InDoubt, self.request(request).map(|open| open.request.message.clone()))
+            }
+            NodeState::Done => (StepStatus::Completed, None),
+            NodeState::Failed(failure) => (StepStatus::Failed, Some(failure.error.clone())),
+            NodeState::Skipped(skip) => (StepStatus::Skipped, Some(skip.reason.clone())),
+        };
+        let name = |id: NodeId| self[id].name.clone();
+        let (parent, depends_on) = match node.shape {
+            Shape::Instance { group, .. } => {
+                let followed = step.needs.iter().zip(&self[group].needs).filter(|(need, _)| need.each);
+                (Some(group), followed.filter_map(|(_, source)| self.partner(id, *source)).map(name).collect())
+            }
+            _ => (self[node.frame].parent, node.needs.iter().copied().map(name).collect()),
+        };
+        StepReport {
+            id: node.name.clone(),
+            tool: step.tool.clone(),
+            status,
+            result: node.result.clone(),
+            error,
+            attempts: node.attempts,
+            started_ms: node.started.map(millis),
+            finished_ms: node.finished.map(millis),
+            description: self.draft(id).description.clone(),
+            parent: parent.map(name),
+            depends_on,
+            params: node.params.clone().unwrap_or_else(null),
+            effect: node.effect,
+            failure: node.failure().map(|failure| failure.kind),
+            retried: node.retried.clone(),
+            usage: node.usage,
+            revision: self[node.plan].revision.number,
+            optional: node.optional,
+            replaced: self.is_replaced(id),
+            untrusted: !node.marks.is_empty(),
+            cut: node.cut,
+        }
+    }
+
+    /// The steps of a child run go with the step that holds it.
+    fn is_replaced(&self, id: NodeId) -> bool {
+        self[id].replaced || self[self[id].frame].parent.is_some_and(|parent| self.is_replaced(parent))
+    }
+
+    pub(super) fn plan_in_force(&self, frame: FrameId) -> PlanDraft {
+        let mut plan = PlanDraft::new(self.steps_of(frame).filter(|id| !self[*id].replaced).map(|id| self.draft(id).clone()));
+        plan.output = self[frame].plans.iter().rev().find_map(|plan| self[*plan].program.draft.output.clone());
+        plan
+    }
+
+    /// The events of a fact that was just applied, and of the change of status that it brought.
+    pub(super) fn describe_change(&self, before: RunStatus, fact: &Fact, events: &mut Vec<Event>) {
+        self.describe(fact, events);
+        if self.status() != before {
+            events.push(Event::new(millis(self.now), EventKind::Status { status: self.status() }));
+        }
+    }
+
+    pub(super) fn describe(&self, fact: &Fact, events: &mut Vec<Event>) {
+        let mut push = |kind| events.push(Event::new(millis(self.now), kind));
+        let step = |id: &NodeId| EventKind::Step { step: Box::new(self.step_report(*id)) };
+        let parent = |frame: &FrameId| self[*frame].parent.map(|parent| self[parent].name.clone());
+        let latest_plan = || self.plans.last().map(|plan| EventKind::Plan { revision: plan.revision.clone() });
+        match fact {
+            Fact::Created(_) => {
+                push(EventKind::Status { status: self.status() });
+                latest_plan().into_iter().for_each(push);
+            }
+            Fact::Adopted { adopted, .. } => {
+                latest_plan().into_iter().for_each(&mut push);
+                adopted.warnings.iter().for_each(|message| push(EventKind::Warning { message: message.clone() }));
+            }
+            Fact::Warned(message) => push(EventKind::Warning { message: message.clone() }),
+            Fact::ModelReplied { .. } => push(EventKind::Usage { usage: self.usage }),
+            Fact::Asked { by, request } => {
+                if let Caller::Step(id) = by {
+                    push(step(id));
+                }
+                push(EventKind::Asked { request: request.clone() });
+            }
+            Fact::Answered { request, .. } | Fact::Withdrawn(request) => {
+                push(EventKind::Closed { request: request.clone() });
+                self.last_answered.iter().for_each(|id| push(step(id)));
+            }
+            Fact::Planning { frame, trigger: Some(reason) } => {
+                push(EventKind::Replanning { parent: parent(frame), reason: reason.clone() });
+            }
+            Fact::Rejected { frame, rejection, .. } => {
+                push(EventKind::Rejected { parent: parent(frame), problems: rejection.problems.clone() });
+            }
+            Fact::Judged { occasion, verdict, .. } if *occasion != Occasion::Failure => {
+                push(EventKind::Verdict { verdict: (**verdict).clone() });
+            }
+            Fact::Expanded { step: id, items, .. } => {
+                push(step(id));
+                push(EventKind::Expanded { step: self[*id].name.clone(), instances: items.as_array().map_or(0, Vec::len) });
+            }
+            Fact::Started { step: id, .. }
+            | Fact::Opened { step: id, .. }
+            | Fact::Retrying { step: id, .. }
+            | Fact::Interrupted(id)
+            | Fact::Finished { step: id, .. }
+            | Fact::Gathered(id)
+            | Fact::Reused { step: id, .. }
+            | Fact::Failed { step: id, .. }
+            | Fact::Skipped { step: id, .. } => push(step(id)),
+            _ => {}
+        }
+    }
+}
+
+fn progress(steps: &[StepReport], status: RunStatus) -> Progress {
+    let count = |wanted: StepStatus| steps.iter().filter(|step| step.status == wanted).count();
+    let (completed, failed, total) = (count(StepStatus::Completed), count(StepStatus::Failed), steps.len());
+    let percent = match total {
+        0 if status == RunStatus::Completed => 100.0,
+        0 => 0.0,
+        _ => ((completed + failed + count(StepStatus::Skipped)) * 1000 / total) as f64 / 10.0,
+    };
+    Progress { completed, failed, total, percent }
+}

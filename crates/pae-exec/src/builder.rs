@@ -1,0 +1,221 @@
+//! Putting an engine together.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use pae_core::{
+    Approval, Catalog, Journal, Model, ModelRole, Monitor, PlainSteps, Planner, ReplanPolicy, Synthesizer, Tool, ToolOverride,
+    ToolSpec,
+    run::{Environment, Limits, Settings},
+};
+
+use crate::{
+    BuildError, Engine, JsonPathResolver, MemoryJournal, Services,
+    services::{Advisers, Models},
+};
+
+/// Builds an [`Engine`]. With nothing but tools, it runs saved plans and keeps them in memory.
+#[derive(Default)]
+#[must_use]
+pub struct EngineBuilder {
+    tools: Vec<Tool>,
+    overrides: Vec<(String, ToolOverride)>,
+    models: Models,
+    planner: Option<Arc<dyn Planner>>,
+    named_planners: BTreeMap<String, Arc<dyn Planner>>,
+    subplan_planner: Option<Arc<dyn Planner>>,
+    agent_planner: Option<Arc<dyn Planner>>,
+    monitor: Option<Arc<dyn Monitor>>,
+    replan_policy: Option<Arc<dyn Monitor>>,
+    synthesizer: Option<Arc<dyn Synthesizer>>,
+    journal: Option<Arc<dyn Journal>>,
+    limits: Limits,
+    plain_steps: PlainSteps,
+    settings: Settings,
+    memory: bool,
+    no_early_reads: bool,
+}
+
+impl EngineBuilder {
+    /// Adds a tool.
+    pub fn tool(self, tool: Tool) -> Self {
+        self.tools([tool])
+    }
+
+    /// Adds tools.
+    pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
+        self.tools.extend(tools);
+        self
+    }
+
+    /// Changes the spec of the tool with this name.
+    pub fn tool_override(mut self, tool: impl Into<String>, changes: ToolOverride) -> Self {
+        self.overrides.push((tool.into(), changes));
+        self
+    }
+
+    /// [Allows](Approval::Allow) a tool in every run.
+    pub fn allow(self, tool: impl Into<String>) -> Self {
+        let mut changes = ToolOverride::default();
+        changes.approval = Some(Approval::Allow);
+        self.tool_override(tool, changes)
+    }
+
+    /// The model that planners, monitors, synthesizers and tools reach through their context.
+    pub fn model(mut self, model: impl Model + 'static) -> Self {
+        self.models.general = Some(Arc::new(model));
+        self
+    }
+
+    /// A model for one role alone.
+    pub fn model_for(mut self, role: ModelRole, model: impl Model + 'static) -> Self {
+        self.models.by_role.insert(role, Arc::new(model));
+        self
+    }
+
+    /// The planner of every run whose [settings](Settings::planner) name no other.
+    pub fn planner(mut self, planner: impl Planner + 'static) -> Self {
+        self.planner = Some(Arc::new(planner));
+        self
+    }
+
+    /// A planner that a run's [settings](Settings::planner) can name.
+    pub fn named_planner(mut self, name: impl Into<String>, planner: impl Planner + 'static) -> Self {
+        self.named_planners.insert(name.into(), Arc::new(planner));
+        self
+    }
+
+    /// Offers `subplan` steps, planned by this planner.
+    pub fn subplan_planner(mut self, planner: impl Planner + 'static) -> Self {
+        self.subplan_planner = Some(Arc::new(planner));
+        self
+    }
+
+    /// Offers `agent` steps, planned by this planner.
+    pub fn agent_planner(mut self, planner: impl Planner + 'static) -> Self {
+        self.agent_planner = Some(Arc::new(planner));
+        self
+    }
+
+    /// The monitor for the checkpoints of adaptive runs and for evaluations. By default, the re-plan policy.
+    pub fn monitor(mut self, monitor: impl Monitor + 'static) -> Self {
+        self.monitor = Some(Arc::new(monitor));
+        self
+    }
+
+    /// The monitor that says which failures call for a new plan. By default, [`ReplanPolicy::AnyFailure`].
+    pub fn replan_policy(mut self, policy: impl Monitor + 'static) -> Self {
+        self.replan_policy = Some(Arc::new(policy));
+        self
+    }
+
+    /// What writes the answer of a plan that has no `output`. Without one, such a run's answer is null.
+    pub fn synthesizer(mut self, synthesizer: impl Synthesizer + 'static) -> Self {
+        self.synthesizer = Some(Arc::new(synthesizer));
+        self
+    }
+
+    /// Where runs are kept. By default, a [`MemoryJournal`].
+    pub fn journal(mut self, journal: impl Journal + 'static) -> Self {
+        self.journal = Some(Arc::new(journal));
+        self
+    }
+
+    /// The budgets of each run.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// What a step with only a description becomes.
+    pub fn plain_steps(mut self, plain_steps: PlainSteps) -> Self {
+        self.plain_steps = plain_steps;
+        self
+    }
+
+    /// Changes the settings that new runs start with.
+    pub fn settings(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(&mut self.settings);
+        self
+    }
+
+    /// Remembers how runs went, and shows the planner similar ones from the same scope. Off by default.
+    pub fn memory(mut self, on: bool) -> Self {
+        self.memory = on;
+        self
+    }
+
+    /// Starts `read` steps while the planner is still writing the first plan. On by default.
+    pub fn early_reads(mut self, on: bool) -> Self {
+        self.no_early_reads = !on;
+        self
+    }
+
+    /// Whether a tool with this name has been added.
+    pub fn has_tool(&self, name: &str) -> bool {
+        self.tools.iter().any(|tool| tool.spec().name == name)
+    }
+
+    /// Checks the tools and settings. It does no I/O, and needs no runtime.
+    pub fn build(self) -> Result<Engine, BuildError> {
+        if self.limits.concurrency == 0 {
+            return Err(BuildError::Setting("`limits.concurrency` must be at least 1".into()));
+        }
+        let mut specs: Vec<ToolSpec> = self.tools.iter().map(|tool| tool.spec().clone()).collect();
+        let step_kinds = [
+            (true, ToolSpec::ask_user()),
+            (self.subplan_planner.is_some() && self.limits.depth > 0, ToolSpec::subplan()),
+            (self.agent_planner.is_some() && self.limits.depth > 0, ToolSpec::agent()),
+        ];
+        for (offered, kind) in step_kinds {
+            if self.has_tool(&kind.name) {
+                return Err(BuildError::Setting(format!("`{}` is a kind of step; give your tool another name", kind.name)));
+            }
+            specs.extend(offered.then_some(kind));
+        }
+        for (name, changes) in &self.overrides {
+            apply_override(&mut specs, name, changes)?;
+        }
+
+        let mut env = Environment::new(Catalog::new(specs)?, Arc::new(JsonPathResolver::default()));
+        (env.limits, env.plain_steps) = (self.limits, self.plain_steps);
+        env.has_planner = self.planner.is_some() || !self.named_planners.is_empty();
+        env.has_synthesizer = self.synthesizer.is_some();
+        let replan_policy = self.replan_policy.unwrap_or_else(|| Arc::new(ReplanPolicy::default()));
+        let advisers = Advisers {
+            planner: self.planner,
+            named_planners: self.named_planners,
+            subplan_planner: self.subplan_planner,
+            agent_planner: self.agent_planner,
+            monitor: self.monitor.unwrap_or_else(|| replan_policy.clone()),
+            replan_policy,
+            synthesizer: self.synthesizer,
+        };
+        let tools: HashMap<_, _, _> = self.tools.into_iter().map(|tool| (tool.spec().name.clone(), tool)).collect();
+        let services = Services::new(env, self.settings, tools, self.models, advisers);
+        let journal = self.journal.unwrap_or_else(|| Arc::new(MemoryJournal::default()));
+        Ok(Engine::new(services, journal, self.memory, !self.no_early_reads))
+    }
+}
+
+fn apply_override(specs: &mut [ToolSpec], name: &str, changes: &ToolOverride) -> Result<(), BuildError> {
+    let Some(at) = specs.iter().position(|spec| spec.name == name) else {
+        return Err(BuildError::Setting(format!("settings are given for {}", no_such_tool(name, specs))));
+    };
+    let spec = &mut specs[at];
+    let takes = |param: &&String| spec.input_schema.get("properties").is_none_or(|known| known.get(param).is_some());
+    if let Some(param) = changes.content_params.iter().flatten().find(|param| !takes(param)) {
+        return Err(BuildError::Setting(format!("`content_params` of tool `{name}` lists `{param}`, which it does not take")));
+    }
+    changes.apply(spec);
+    Ok(())
+}
+
+pub(crate) fn no_such_tool(name: &str, specs: &[ToolSpec]) -> String {
+    const NAMED: usize = 40;
+    let names: Vec<&str> = specs.iter().take(NAMED).map(|spec| spec.name.as_str()).collect();
+    let more = if specs.len() > NAMED { ", …" } else { "" };
+    format!("`{name}`, but there is no such tool; the tools are {}{more}", names.join(", "))
+}

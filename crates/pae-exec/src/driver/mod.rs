@@ -1,0 +1,376 @@
+//! The loop that drives one run: journal what was decided, start what was commanded, wait, and feed back.
+
+mod early;
+mod host;
+mod tasks;
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use pae_core::{
+    Action, Answer, Context, Effect, Event, EventKind, JournalError, ModelError, ModelReply, Report, RunId, RunKey, RunKind,
+    RunLog, RunStatus, StepDraft, ToolError,
+    run::{Command, Consultation, Input, Question, Run, Settings, Ticket},
+};
+use serde_json::Value;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, sleep_until},
+};
+
+use self::{
+    early::{Claim, EarlyReads},
+    host::RunHost,
+    tasks::{TaskId, Tasks},
+};
+use crate::{Engine, Error, Resume, recall};
+
+/// How often a run with open requests looks for answers from other processes.
+const ANSWER_POLL: Duration = Duration::from_millis(200);
+/// Keeps an endless time limit from overflowing the clock.
+const LONGEST_SLEEP: Duration = Duration::from_secs(86_400);
+
+/// A run that this process owns.
+pub(crate) struct Owned {
+    pub(crate) id: RunId,
+    pub(crate) settings: Settings,
+    pub(crate) run: Run,
+    /// `None` for a run that only plans, and is not kept.
+    pub(crate) log: Option<Box<dyn RunLog>>,
+    pub(crate) began: Instant,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Mode {
+    pub(crate) attended: bool,
+    pub(crate) events: bool,
+}
+
+pub(crate) struct Channels {
+    pub(crate) inbox: mpsc::UnboundedReceiver<Message>,
+    pub(crate) outbox: mpsc::UnboundedSender<Message>,
+    pub(crate) audience: mpsc::UnboundedSender<Event>,
+}
+
+/// What reaches the driver from its tasks and its handle. One queue keeps a task's messages in order.
+#[derive(Debug)]
+pub(crate) enum Message {
+    Done(TaskId, Input),
+    ReadEarly(usize, Result<Value, ToolError>),
+    Warn(String),
+    ModelCall { ticket: Ticket, digest: String, grant: oneshot::Sender<Result<Option<ModelReply>, ModelError>> },
+    ModelReply { ticket: Ticket, digest: String, reply: Box<ModelReply> },
+    PreviewStep(Box<StepDraft>),
+    PreviewAnswer(String),
+    Cancel,
+}
+
+/// Drives a run until it ends, is cancelled or is left waiting.
+pub(crate) async fn own(engine: Engine, mut owned: Owned, mode: Mode, mut channels: Channels) -> Result<Report, Error> {
+    let key = engine.key(&owned.id);
+    let interrupted = |cause: JournalError| Error::Interrupted { run: key.id.clone(), cause: cause.to_string() };
+    loop {
+        let kept = owned.log.is_some();
+        let report = Driver::new(&engine, owned, mode, &mut channels).drive().await.map_err(interrupted)?;
+        tracing::Span::current()
+            .record("gen_ai.usage.input_tokens", report.usage.input_tokens)
+            .record("gen_ai.usage.output_tokens", report.usage.output_tokens)
+            .record("pae.status", tracing::field::display(report.status));
+        if report.status != RunStatus::Waiting || !kept {
+            return Ok(report);
+        }
+        // Whoever answered just now may have been refused a resume, as this process still owned the run.
+        let answers = engine.shared.journal.answers(&key).await.unwrap_or_default();
+        if !answers.iter().any(|(id, _)| report.requests.iter().any(|open| open.id == *id)) {
+            return Ok(report);
+        }
+        match engine.claim(&mut Resume::new(&key.id), mode.events).await {
+            Ok(again) => owned = again,
+            Err(_) => return Ok(report),
+        }
+    }
+}
+
+struct Driver<'a> {
+    engine: &'a Engine,
+    key: RunKey,
+    run: Run,
+    log: Option<Box<dyn RunLog>>,
+    settings: Arc<Settings>,
+    began: Instant,
+    attended: bool,
+    channels: &'a mut Channels,
+    context: Context,
+    tasks: Tasks,
+    early: Option<EarlyReads>,
+    cancelled: bool,
+}
+
+impl<'a> Driver<'a> {
+    fn new(engine: &'a Engine, owned: Owned, mode: Mode, channels: &'a mut Channels) -> Self {
+        let Owned { id, settings, run, log, began } = owned;
+        let slots = settings.concurrency.unwrap_or(engine.services().environment().limits.concurrency);
+        let host = RunHost::new(engine.shared.clone(), channels.outbox.clone(), slots);
+        let may_read_early = engine.shared.early_reads && !settings.review && run.status() == RunStatus::Created;
+        Self {
+            engine,
+            key: engine.key(&id),
+            context: engine.context(&id).with_host(Arc::new(host)),
+            tasks: Tasks::new(channels.outbox.clone()),
+            early: may_read_early.then(|| EarlyReads::new(engine.services().environment().clone(), slots)),
+            settings: Arc::new(settings),
+            attended: mode.attended,
+            cancelled: false,
+            run,
+            log,
+            began,
+            channels,
+        }
+    }
+
+    async fn drive(mut self) -> Result<Report, JournalError> {
+        let was_over = self.run.is_over();
+        let outcome = self.work().await;
+        // Tools drop their child processes here, before anyone is told that the run has stopped.
+        self.tasks.stop().await;
+        outcome?;
+        if self.engine.shared.memory && !was_over && self.log.is_some() {
+            let memo = recall::memo(&self.run.report(Duration::ZERO));
+            if let Some(memo) = memo {
+                self.engine.shared.journal.remember(&self.key, &memo).await?;
+            }
+        }
+        if let Some(log) = self.log.take() {
+            log.close().await?;
+        }
+        self.announce();
+        Ok(self.run.report(if was_over { Duration::ZERO } else { self.began.elapsed() }))
+    }
+
+    async fn work(&mut self) -> Result<(), JournalError> {
+        self.approve_needless().await?;
+        self.feed(Input::Tick);
+        let mut answered = self.engine.shared.answered.subscribe();
+        let (mut alarm, mut alarm_at) = (pin!(sleep_until(self.began)), None);
+        let mut next_poll = Instant::now();
+        loop {
+            if self.cancelled {
+                self.cancel().await;
+            }
+            self.flush().await?;
+            if self.run.is_over() {
+                return Ok(());
+            }
+            if self.run.status() == RunStatus::Waiting && !self.attended {
+                return Ok(());
+            }
+            // Whole milliseconds, so that the timer is set again only when the time really changes.
+            let wake_at = self.run.wake_at().map(|at| at.as_millis() + 1);
+            if wake_at != std::mem::replace(&mut alarm_at, wake_at) {
+                let at = Duration::from_millis(wake_at.and_then(|at| at.try_into().ok()).unwrap_or(u64::MAX));
+                alarm.as_mut().reset(self.began + at.min(self.began.elapsed() + LONGEST_SLEEP));
+            }
+            let asking = self.run.requests().next().is_some();
+            tokio::select! {
+                biased;
+                () = answer_may_have_come(&mut answered, next_poll), if asking => {
+                    next_poll = Instant::now() + ANSWER_POLL;
+                    self.take_answers().await?;
+                }
+                Some(message) = self.channels.inbox.recv() => {
+                    self.receive(message);
+                    // All that has arrived shares one commit.
+                    self.drain_inbox();
+                }
+                () = &mut alarm, if alarm_at.is_some() => {
+                    alarm_at = None;
+                    self.feed(Input::Tick);
+                }
+            }
+        }
+    }
+
+    fn feed(&mut self, input: Input) {
+        self.run.handle(self.began.elapsed(), input);
+    }
+
+    fn drain_inbox(&mut self) {
+        while let Ok(message) = self.channels.inbox.try_recv() {
+            self.receive(message);
+        }
+    }
+
+    fn receive(&mut self, message: Message) {
+        match message {
+            Message::Done(task, input) => {
+                self.tasks.forget(&task);
+                if let (Some(early), Input::Planned(_, Ok(proposal))) = (&mut self.early, &input)
+                    && let Action::Replace(draft) | Action::Extend(draft) = &proposal.action
+                {
+                    early.proposed(draft);
+                }
+                self.feed(input);
+            }
+            Message::ReadEarly(index, outcome) => {
+                self.tasks.forget(&TaskId::Early(index));
+                if let Some((ticket, outcome)) = self.early.as_mut().and_then(|early| early.finish(index, outcome)) {
+                    self.feed(Input::Returned(ticket, outcome));
+                }
+            }
+            Message::Warn(message) => self.feed(Input::Warned(message)),
+            Message::ModelCall { ticket, digest, grant } if !self.cancelled => {
+                // The caller may have been given up meanwhile.
+                let _ = grant.send(self.run.begin_model_call(self.began.elapsed(), ticket, &digest));
+            }
+            Message::ModelCall { .. } => {}
+            Message::ModelReply { ticket, digest, reply } => {
+                self.run.end_model_call(self.began.elapsed(), ticket, digest, *reply);
+            }
+            Message::PreviewStep(step) => self.early.iter_mut().for_each(|early| early.offer(&step)),
+            Message::PreviewAnswer(text) => {
+                let at_ms = self.run.elapsed(self.began.elapsed()).as_secs_f64() * 1000.0;
+                self.tell(Event::new(at_ms, EventKind::AnswerText { text }));
+            }
+            Message::Cancel => self.cancelled = true,
+        }
+    }
+
+    /// Calls that ended before they could be given up keep their results.
+    async fn cancel(&mut self) {
+        self.tasks.stop().await;
+        self.drain_inbox();
+        self.feed(Input::Cancel);
+    }
+
+    /// Journals what was decided, and only then acts on it.
+    async fn flush(&mut self) -> Result<(), JournalError> {
+        loop {
+            let batch = self.run.take_batch();
+            if let Some(log) = self.log.as_mut().filter(|_| !batch.records.is_empty()) {
+                log.append(batch.records, self.run.status())?;
+                // The last batch is synced by closing the log, which saves a commit.
+                if batch.sync && !self.run.is_over() {
+                    log.sync().await?;
+                }
+            }
+            if self.run.is_over() {
+                return Ok(());
+            }
+            self.announce();
+            let mut at_hand = Vec::new();
+            while let Some(command) = self.run.poll_command() {
+                at_hand.extend(self.start(command));
+            }
+            if at_hand.is_empty() {
+                self.tend_early_reads();
+                return Ok(());
+            }
+            at_hand.into_iter().for_each(|input| self.feed(input));
+        }
+    }
+
+    fn announce(&mut self) {
+        self.run.take_events().into_iter().for_each(|event| self.tell(event));
+    }
+
+    fn tell(&self, event: Event) {
+        // Nobody need be listening.
+        let _ = self.channels.audience.send(event);
+    }
+
+    /// Starts a command, or gives its outcome if an early read has it already.
+    fn start(&mut self, command: Command) -> Option<Input> {
+        let shared = self.engine.shared.clone();
+        match command {
+            Command::Call(call) => {
+                let (ticket, task) = (call.ticket, TaskId::Ticket(call.ticket));
+                match self.early.as_mut().map(|early| early.claim(&call)) {
+                    Some(Claim::Finished(outcome)) => return Some(Input::Returned(ticket, outcome)),
+                    Some(Claim::UnderWay) => return None,
+                    // What was read before a change may no longer be so.
+                    Some(Claim::None) if call.effect != Effect::Read => self.drop_early_reads(|_| true),
+                    _ => {}
+                }
+                let context = call.context(&self.context);
+                self.tasks.spawn(task.clone(), async move {
+                    let outcome = shared.services.call(&call.tool, call.params, call.timeout, context).await;
+                    Message::Done(task, Input::Returned(ticket, outcome))
+                });
+            }
+            Command::Consult(consultation) => self.consult(*consultation),
+            Command::Permit(tool) => {
+                let task = TaskId::Permit(tool.clone());
+                self.tasks.spawn(task.clone(), async move {
+                    shared.services.permit(&tool).await;
+                    Message::Done(task, Input::Permitted(tool))
+                });
+            }
+            Command::Abort(ticket) => self.tasks.abort(&TaskId::Ticket(ticket)),
+            _ => return Some(Input::Stop("this driver is older than its state machine".into())),
+        }
+        None
+    }
+
+    fn consult(&mut self, mut consultation: Consultation) {
+        self.early.iter_mut().for_each(EarlyReads::start_over);
+        let (engine, settings) = (self.engine.clone(), self.settings.clone());
+        let (context, task) = (consultation.context(&self.context), TaskId::Ticket(consultation.ticket));
+        self.tasks.spawn(task.clone(), async move {
+            if let Question::Plan(request) = &mut consultation.question
+                && request.kind == RunKind::Root
+                && engine.shared.memory
+            {
+                match recall::similar(&engine, &request.goal).await {
+                    Ok(memos) => request.memos = memos,
+                    Err(error) => context.warn(format!("past runs could not be recalled: {error}")),
+                }
+            }
+            Message::Done(task, engine.services().consult(&consultation, &settings, &context).await)
+        });
+    }
+
+    fn tend_early_reads(&mut self) {
+        let Some(early) = &mut self.early else { return };
+        if self.run.status() != RunStatus::Created {
+            if let Some(plan) = early.close() {
+                self.drop_early_reads(|call| !call.is_part_of(&plan));
+            }
+            return;
+        }
+        while let Some((index, call)) = early.next_call() {
+            let (shared, context) = (self.engine.shared.clone(), call.context(&self.context));
+            let timeout = self.engine.tools().get(&call.tool).map_or(Duration::ZERO, |spec| spec.timeout);
+            self.tasks.spawn(TaskId::Early(index), async move {
+                Message::ReadEarly(index, shared.services.call(&call.tool, call.params, timeout, context).await)
+            });
+        }
+    }
+
+    fn drop_early_reads(&mut self, useless: impl Fn(&pae_core::run::EarlyCall) -> bool) {
+        for index in self.early.as_mut().map(|early| early.discard(useless)).unwrap_or_default() {
+            self.tasks.abort(&TaskId::Early(index));
+        }
+    }
+
+    async fn take_answers(&mut self) -> Result<(), JournalError> {
+        if self.log.is_some() {
+            for (request, answer) in self.engine.shared.journal.answers(&self.key).await? {
+                self.feed(Input::Answered(request, answer));
+            }
+        }
+        Ok(())
+    }
+
+    /// Approves through the journal what a resume now allows, so that exactly one answer wins.
+    async fn approve_needless(&mut self) -> Result<(), JournalError> {
+        let needless = self.run.needless_approvals();
+        let (journal, key) = (&self.engine.shared.journal, &self.key);
+        for outcome in futures::future::join_all(needless.iter().map(|id| journal.answer(key, id, &Answer::Approve))).await {
+            outcome.or_else(|error| if matches!(error, JournalError::Answered(_)) { Ok(()) } else { Err(error) })?;
+        }
+        if needless.is_empty() { Ok(()) } else { self.take_answers().await }
+    }
+}
+
+async fn answer_may_have_come(answered: &mut tokio::sync::watch::Receiver<()>, next_poll: Instant) {
+    let _ = tokio::time::timeout_at(next_poll, answered.changed()).await;
+}

@@ -1,0 +1,60 @@
+//! How records lie in the store: as JSON lines, many to a row, each row with a checksum.
+//!
+//! A row's key is its run's number and then its place in the run, so a commit appends to a single B-tree.
+
+use pae_core::run::Record;
+use rusqlite::{Connection, params};
+use serde::Deserialize;
+
+use super::file::Fault;
+
+/// A row is closed once it passes this size.
+const CHUNK_BYTES: usize = 1 << 20;
+
+fn place(run: i64, chunk: u32) -> i64 {
+    run << 32 | i64::from(chunk)
+}
+
+/// Writes records from chunk `next` on, and gives the number of the chunk after.
+pub(super) fn write(connection: &Connection, run: i64, mut next: u32, records: &[Record]) -> Result<u32, Fault> {
+    let mut insert = connection.prepare_cached("INSERT INTO chunks (place, checksum, records) VALUES (?, ?, ?)")?;
+    let mut lines = Vec::new();
+    for (index, record) in records.iter().enumerate() {
+        serde_json::to_writer(&mut lines, record).map_err(std::io::Error::from)?;
+        lines.push(b'\n');
+        if lines.len() >= CHUNK_BYTES || index + 1 == records.len() {
+            insert.execute(params![place(run, next), crc32fast::hash(&lines), lines])?;
+            lines.clear();
+            next += 1;
+        }
+    }
+    Ok(next)
+}
+
+/// All of a run's records, and the number of its next chunk.
+pub(super) fn read(connection: &Connection, run: i64) -> Result<(Vec<Record>, u32), Fault> {
+    let sql = "SELECT place, checksum, records FROM chunks WHERE place BETWEEN ? AND ? ORDER BY place";
+    let mut select = connection.prepare_cached(sql)?;
+    let mut rows = select.query([place(run, 0), place(run, u32::MAX)])?;
+    let (mut records, mut next) = (Vec::new(), 0);
+    while let Some(row) = rows.next()? {
+        let lines = row.get_ref(2)?.as_bytes().unwrap_or_default();
+        if row.get::<_, i64>(0)? != place(run, next) || row.get::<_, i64>(1)? != i64::from(crc32fast::hash(lines)) {
+            return Err(Fault::Damaged(format!("part {next} of the run is missing or changed")));
+        }
+        for line in lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
+            let mut json = serde_json::Deserializer::from_slice(line);
+            // A model's reply may nest as deep as JSON is ever read, and here it lies a few levels deeper still.
+            json.disable_recursion_limit();
+            records.push(Record::deserialize(&mut json).map_err(|error| Fault::Damaged(error.to_string()))?);
+        }
+        next += 1;
+    }
+    Ok((records, next))
+}
+
+pub(super) fn delete(connection: &Connection, run: i64) -> Result<(), Fault> {
+    let mut delete = connection.prepare_cached("DELETE FROM chunks WHERE place BETWEEN ? AND ?")?;
+    delete.execute([place(run, 0), place(run, u32::MAX)])?;
+    Ok(())
+}

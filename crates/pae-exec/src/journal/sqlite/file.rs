@@ -1,0 +1,152 @@
+//! The store's file: creating it, recognising it, and explaining what is wrong with it.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use pae_core::{JournalError, run::FORMAT_VERSION};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+
+/// "paeJ", in SQLite's header.
+const APPLICATION_ID: i32 = 0x7061_654A;
+const LOCK_WAIT: Duration = Duration::from_secs(5);
+
+const SCHEMA: &str = "
+    CREATE TABLE runs (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        scope TEXT NOT NULL,
+        id TEXT NOT NULL,
+        goal TEXT,
+        status TEXT NOT NULL,
+        created_ms INTEGER NOT NULL,
+        updated_ms INTEGER NOT NULL,
+        owner TEXT,
+        memo TEXT,
+        UNIQUE (scope, id)
+    );
+    CREATE INDEX runs_by_age ON runs (scope, number);
+    CREATE TABLE chunks (place INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, records BLOB NOT NULL);
+    CREATE TABLE answers (run INTEGER NOT NULL, request TEXT NOT NULL, answer TEXT NOT NULL, UNIQUE (run, request));
+";
+
+/// What can go wrong inside the store, before it is put into words.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    /// The request was turned down before anything changed.
+    #[error(transparent)]
+    Refused(#[from] JournalError),
+    #[error("{0}")]
+    Damaged(String),
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+#[derive(Clone)]
+pub(super) struct StoreFile(PathBuf);
+
+impl StoreFile {
+    pub(super) fn open(path: &Path) -> Result<(Self, Connection), JournalError> {
+        let open = || {
+            // Two names for one file must lead to the same owners.
+            let file = Self(create_private(path).and_then(|()| fs::canonicalize(path))?);
+            let mut connection = file.connect()?;
+            if file.is_blank(&connection)? {
+                file.initialise(&mut connection)?;
+            }
+            connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
+            Ok((file, connection))
+        };
+        open().map_err(|fault| Self(path.to_owned()).explain(&fault))
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub(super) fn connect(&self) -> Result<Connection, Fault> {
+        let connection = Connection::open_with_flags(&self.0, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        connection.busy_timeout(LOCK_WAIT)?;
+        Ok(connection)
+    }
+
+    /// True for a new file, false for a store of this format, and an error for anything else.
+    fn is_blank(&self, connection: &Connection) -> Result<bool, Fault> {
+        let sql = "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
+        let header: (i32, u32, u32) = connection.query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
+        let problem = match header {
+            (0, 0, 0) => return Ok(true),
+            (APPLICATION_ID, FORMAT_VERSION, _) => return Ok(false),
+            (APPLICATION_ID, newer, _) if newer > FORMAT_VERSION => {
+                format!("has format {newer}, and this release reads up to {FORMAT_VERSION}; use a newer pae")
+            }
+            _ => "is a SQLite database, but not a store of runs; choose another path".to_owned(),
+        };
+        Err(JournalError::Unreadable(format!("the store {} {problem}", self.0.display())).into())
+    }
+
+    fn initialise(&self, connection: &mut Connection) -> Result<(), Fault> {
+        #[cfg(unix)]
+        fs::set_permissions(&self.0, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+        // SQLite does not wait for a lock when it changes the mode, and processes may start together.
+        let began = std::time::Instant::now();
+        while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
+            if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || began.elapsed() > LOCK_WAIT {
+                return Err(error.into());
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        if self.is_blank(&transaction)? {
+            transaction.execute_batch(SCHEMA)?;
+            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+            transaction.pragma_update(None, "user_version", FORMAT_VERSION)?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    pub(super) fn explain(&self, fault: &Fault) -> JournalError {
+        let store = format!("the store {}", self.0.display());
+        let code = match fault {
+            Fault::Refused(refusal) => return refusal.clone(),
+            Fault::Damaged(_) => Some(ErrorCode::DatabaseCorrupt),
+            Fault::Sqlite(error) => error.sqlite_error_code(),
+            Fault::Io(error) => (error.kind() == io::ErrorKind::StorageFull).then_some(ErrorCode::DiskFull),
+        };
+        match code {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => JournalError::Unreadable(format!(
+                "{store} is damaged, or is no store of runs ({fault}); restore it from a backup, or choose another path"
+            )),
+            Some(ErrorCode::DiskFull) => JournalError::Unavailable(format!("the disk of {store} is full; free some space")),
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+                JournalError::Unavailable(format!("{store} has been locked by another program for {LOCK_WAIT:?}"))
+            }
+            _ => JournalError::Unavailable(format!("{store} cannot be used: {fault}")),
+        }
+    }
+}
+
+/// Creates a folder, and those above it, for the user alone.
+pub(super) fn create_private_folder(path: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+/// SQLite gives its other files the permissions of this one.
+fn create_private(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), create_private_folder)?;
+    let mut options = fs::OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    // An existing file is not opened here: closing it would drop this process's SQLite locks on it.
+    match options.write(true).create_new(true).open(path) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,217 @@
+//! The journal that survives crashes: one SQLite file, which several processes may share.
+
+mod chunks;
+mod file;
+mod owner;
+mod writer;
+
+use std::{
+    path::Path,
+    sync::{Arc, Mutex},
+};
+
+use async_trait::async_trait;
+use pae_core::{
+    Answer, Journal, JournalError, Memo, RequestId, RunFilter, RunKey, RunLog, RunStatus, RunSummary, Scope, run::Record,
+};
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::de::DeserializeOwned;
+
+use self::{
+    file::{Fault, StoreFile},
+    owner::Owners,
+    writer::{SqliteLog, Writer},
+};
+use super::{lock, unix_millis};
+
+/// Keeps runs in a SQLite file that only its owner can read. Clones share one writer, which batches commits.
+#[derive(Clone)]
+pub struct SqliteJournal(Arc<Store>);
+
+struct Store {
+    // Dropped in this order: the last records are written before the sign of life goes.
+    writer: Writer,
+    reader: Mutex<Option<Connection>>,
+    owners: Arc<Owners>,
+    file: StoreFile,
+}
+
+impl SqliteJournal {
+    /// Opens the store at `path`, creating it and its folder if need be.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, JournalError> {
+        let (file, connection) = StoreFile::open(path.as_ref())?;
+        let owners = Arc::new(Owners::beside(file.path()));
+        let writer = Writer::start(connection, file.clone()).map_err(|error| file.explain(&error.into()))?;
+        Ok(Self(Arc::new(Store { writer, reader: Mutex::default(), owners, file })))
+    }
+
+    /// Reads from one snapshot, off the async threads. Readers never wait for a writer.
+    async fn query<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection, &Owners) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, JournalError> {
+        let store = self.0.clone();
+        let read = tokio::task::spawn_blocking(move || {
+            let mut reader = lock(&store.reader);
+            let connection = match &mut *reader {
+                Some(connection) => connection,
+                None => reader.insert(store.file.connect()?),
+            };
+            query(&*connection.transaction()?, &store.owners)
+        });
+        let outcome = read.await.unwrap_or_else(|lost| Err(std::io::Error::other(lost).into()));
+        outcome.map_err(|fault| self.0.file.explain(&fault))
+    }
+
+    async fn change<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&Connection, &Arc<Owners>) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, JournalError> {
+        let owners = self.0.owners.clone();
+        self.0.writer.commit(move |connection| change(connection, &owners)).await
+    }
+}
+
+/// A run's number and owner.
+fn find(connection: &Connection, key: &RunKey) -> Result<(i64, Option<String>), Fault> {
+    let mut select = connection.prepare_cached("SELECT number, owner FROM runs WHERE scope = ? AND id = ?")?;
+    let row = select.query_row([key.scope.as_str(), key.id.as_str()], |row| Ok((row.get(0)?, row.get(1)?))).optional()?;
+    row.ok_or_else(|| JournalError::Unknown(key.id.clone()).into())
+}
+
+fn find_unowned(connection: &Connection, owners: &Owners, key: &RunKey) -> Result<i64, Fault> {
+    let (number, owner) = find(connection, key)?;
+    if owners.is_owned(number, owner.as_deref())? { Err(JournalError::Owned(key.id.clone()).into()) } else { Ok(number) }
+}
+
+fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Fault> {
+    serde_json::from_str(json).map_err(|error| Fault::Damaged(error.to_string()))
+}
+
+fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::json!(value).to_string()
+}
+
+#[async_trait]
+impl Journal for SqliteJournal {
+    async fn create(&self, key: &RunKey, goal: Option<&str>, records: Vec<Record>) -> Result<Box<dyn RunLog>, JournalError> {
+        let (key, goal) = (key.clone(), goal.map(str::to_owned));
+        let created = self.change(move |connection, owners| {
+            let sql = "INSERT OR IGNORE INTO runs (scope, id, goal, status, created_ms, updated_ms, owner)
+                       VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6)";
+            let (status, now) = (RunStatus::Created.to_string(), unix_millis() as i64);
+            let row = params![key.scope.as_str(), key.id.as_str(), goal, status, now, owners.token()?];
+            if connection.prepare_cached(sql)?.execute(row)? == 0 {
+                return Err(JournalError::Exists(key.id).into());
+            }
+            let number = connection.last_insert_rowid();
+            Ok((owners.own(number), chunks::write(connection, number, 0, &records)?))
+        });
+        let (ownership, next_chunk) = created.await?;
+        Ok(Box::new(SqliteLog::new(self.clone(), ownership, next_chunk)))
+    }
+
+    async fn claim(&self, key: &RunKey) -> Result<(Box<dyn RunLog>, Vec<Record>), JournalError> {
+        let key = key.clone();
+        let claimed = self.change(move |connection, owners| {
+            let number = find_unowned(connection, owners, &key)?;
+            connection.execute("UPDATE runs SET owner = ? WHERE number = ?", params![owners.token()?, number])?;
+            Ok(owners.own(number))
+        });
+        let ownership = claimed.await?;
+        let number = ownership.run();
+        let read = self.query(move |connection, _| chunks::read(connection, number)).await;
+        // Even a run that cannot be read gets a log, since dropping that is what gives up the claim.
+        let log = SqliteLog::new(self.clone(), ownership, read.as_ref().map_or(0, |(_, next_chunk)| *next_chunk));
+        Ok((Box::new(log), read?.0))
+    }
+
+    async fn read(&self, key: &RunKey) -> Result<Vec<Record>, JournalError> {
+        let key = key.clone();
+        self.query(move |connection, _| Ok(chunks::read(connection, find(connection, &key)?.0)?.0)).await
+    }
+
+    async fn answer(&self, key: &RunKey, request: &RequestId, answer: &Answer) -> Result<(), JournalError> {
+        let (key, request, answer) = (key.clone(), request.clone(), to_json(answer));
+        self.change(move |connection, _| {
+            let row = params![find(connection, &key)?.0, request.as_str(), answer];
+            match connection.execute("INSERT OR IGNORE INTO answers (run, request, answer) VALUES (?, ?, ?)", row)? {
+                0 => Err(JournalError::Answered(request).into()),
+                _ => Ok(()),
+            }
+        })
+        .await
+    }
+
+    async fn answers(&self, key: &RunKey) -> Result<Vec<(RequestId, Answer)>, JournalError> {
+        let key = key.clone();
+        self.query(move |connection, _| {
+            let mut select = connection.prepare_cached("SELECT request, answer FROM answers WHERE run = ? ORDER BY rowid")?;
+            let read = |row: &rusqlite::Row| Ok((row.get::<_, String>(0)?.into(), parse(&row.get::<_, String>(1)?)?));
+            select.query_and_then([find(connection, &key)?.0], read)?.collect()
+        })
+        .await
+    }
+
+    async fn list(&self, scope: &Scope, filter: &RunFilter) -> Result<Vec<RunSummary>, JournalError> {
+        let (scope, filter) = (scope.clone(), filter.clone());
+        self.query(move |connection, owners| {
+            let sql = "SELECT id, goal, created_ms, updated_ms, status, number, owner
+                       FROM runs WHERE scope = ? ORDER BY number DESC";
+            let mut select = connection.prepare_cached(sql)?;
+            let runs = select.query_and_then([scope.as_str()], |row| {
+                let mut run = RunSummary::new(row.get::<_, String>(0)?.into(), row.get(1)?, row.get::<_, i64>(2)? as u64);
+                run.updated_at_ms = row.get::<_, i64>(3)? as u64;
+                run.status = parse(&to_json(&row.get::<_, String>(4)?))?;
+                run.owned = owners.is_owned(row.get(5)?, row.get::<_, Option<String>>(6)?.as_deref())?;
+                Ok(run)
+            })?;
+            let wanted = runs.filter(|run: &Result<_, Fault>| run.as_ref().map_or(true, |run| filter.accepts(run)));
+            wanted.take(filter.limit.unwrap_or(usize::MAX)).collect()
+        })
+        .await
+    }
+
+    async fn delete(&self, key: &RunKey) -> Result<(), JournalError> {
+        let key = key.clone();
+        self.change(move |connection, owners| {
+            let number = find_unowned(connection, owners, &key)?;
+            chunks::delete(connection, number)?;
+            connection.prepare_cached("DELETE FROM answers WHERE run = ?")?.execute([number])?;
+            connection.prepare_cached("DELETE FROM runs WHERE number = ?")?.execute([number])?;
+            Ok(())
+        })
+        .await
+    }
+
+    async fn remember(&self, key: &RunKey, memo: &Memo) -> Result<(), JournalError> {
+        let (key, memo) = (key.clone(), to_json(memo));
+        self.change(move |connection, _| {
+            connection.execute("UPDATE runs SET memo = ? WHERE number = ?", params![memo, find(connection, &key)?.0])?;
+            Ok(())
+        })
+        .await
+    }
+
+    async fn memos(&self, scope: &Scope, limit: usize) -> Result<Vec<Memo>, JournalError> {
+        let scope = scope.clone();
+        self.query(move |connection, _| {
+            let sql = "SELECT memo FROM runs WHERE scope = ? AND memo IS NOT NULL ORDER BY number DESC";
+            let mut select = connection.prepare_cached(sql)?;
+            select.query_and_then([scope.as_str()], |row| parse(&row.get::<_, String>(0)?))?.take(limit).collect()
+        })
+        .await
+    }
+
+    async fn forget(&self, scope: &Scope) -> Result<usize, JournalError> {
+        let scope = scope.clone();
+        let sql = "UPDATE runs SET memo = NULL WHERE scope = ? AND memo IS NOT NULL";
+        self.change(move |connection, _| Ok(connection.execute(sql, [scope.as_str()])?)).await
+    }
+}
+
+impl std::fmt::Debug for SqliteJournal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("SqliteJournal").field(&self.0.file.path()).finish()
+    }
+}

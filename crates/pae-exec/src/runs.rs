@@ -1,0 +1,80 @@
+//! Looking at stored runs, answering their requests, and clearing them out. None of this needs their tools.
+
+use std::time::Duration;
+
+use pae_core::{
+    Answer, Event, JournalError, Report, RequestId, RunFilter, RunId, RunSummary,
+    run::{History, Settings},
+};
+
+use crate::{Engine, Error, journal::unix_millis};
+
+impl Engine {
+    /// The runs of this scope, newest first.
+    pub async fn runs(&self, filter: &RunFilter) -> Result<Vec<RunSummary>, Error> {
+        Ok(self.shared.journal.list(&self.scope, filter).await?)
+    }
+
+    /// A run as its journal has it, whether it is over, waiting or running in any process.
+    pub async fn report(&self, run: impl Into<RunId>) -> Result<Report, Error> {
+        let run = run.into();
+        let history = self.history(&run).await?;
+        Ok(history.into_report(self.shared.journal.answers(&self.key(&run)).await?))
+    }
+
+    /// The events of a run so far, from its first. They are the same each time, so a position can be kept.
+    pub async fn events(&self, run: impl Into<RunId>) -> Result<Vec<Event>, Error> {
+        Ok(History::events(&self.shared.journal.read(&self.key(&run.into())).await?)?)
+    }
+
+    /// The settings that a run was started or last resumed with.
+    pub async fn settings(&self, run: impl Into<RunId>) -> Result<Settings, Error> {
+        Ok(self.history(&run.into()).await?.settings().clone())
+    }
+
+    /// Records the one answer to a request. It runs no step: the run's living owner does, or else a resume.
+    pub async fn answer(&self, run: impl Into<RunId>, request: impl Into<RequestId>, answer: Answer) -> Result<(), Error> {
+        let (run, request) = (run.into(), request.into());
+        let (journal, key) = (&self.shared.journal, self.key(&run));
+        let history = self.history(&run).await?;
+        if journal.answers(&key).await?.iter().any(|(answered, _)| *answered == request) {
+            return Err(JournalError::Answered(request).into());
+        }
+        let Some(open) = history.request(&request) else { return Err(Error::UnknownRequest { run, request }) };
+        open.accepts(&answer).map_err(Error::WrongAnswer)?;
+        journal.answer(&key, &request, &answer).await?;
+        self.shared.answered.send_replace(());
+        Ok(())
+    }
+
+    /// Deletes a run that no living process owns.
+    pub async fn delete(&self, run: impl Into<RunId>) -> Result<(), Error> {
+        Ok(self.shared.journal.delete(&self.key(&run.into())).await?)
+    }
+
+    /// Deletes the runs of this scope that have been over for at least `age`, and names them. Runs that can still
+    /// be resumed are kept.
+    pub async fn prune(&self, age: Duration) -> Result<Vec<RunId>, Error> {
+        let cutoff = unix_millis().saturating_sub(age.as_millis().try_into().unwrap_or(u64::MAX));
+        let runs = self.runs(&RunFilter::default()).await?.into_iter();
+        let old = runs.filter(|run| run.status.is_final() && !run.owned && run.updated_at_ms <= cutoff);
+        let deletions = old.map(|run| async move {
+            match self.delete(&run.run_id).await {
+                Ok(()) => Ok(Some(run.run_id)),
+                // Another process got there first.
+                Err(Error::Journal(JournalError::Unknown(_) | JournalError::Owned(_))) => Ok(None),
+                Err(error) => Err(error),
+            }
+        });
+        Ok(futures::future::try_join_all(deletions).await?.into_iter().flatten().collect())
+    }
+
+    /// Clears this scope's memory of past runs, and counts the memos. The runs stay.
+    pub async fn forget(&self) -> Result<usize, Error> {
+        Ok(self.shared.journal.forget(&self.scope).await?)
+    }
+
+    async fn history(&self, run: &RunId) -> Result<History, Error> {
+        Ok(History::replay(&self.shared.journal.read(&self.key(run)).await?)?)
+    }
+}

@@ -1,0 +1,121 @@
+//! Carries out the commands of a run, one at a time, with no knowledge of the run itself.
+
+mod advisers;
+mod models;
+
+use std::{sync::Mutex, time::Duration};
+
+use foldhash::HashMap;
+use pae_core::{
+    Context, Tool, ToolError,
+    run::{Environment, Launch, Settings},
+};
+use serde_json::Value;
+use tokio::time::Instant;
+use tracing::{Instrument, field::Empty};
+
+pub(crate) use self::{advisers::Advisers, models::Models};
+use crate::{Error, Job, builder::no_such_tool};
+
+const LONGEST_RUN_ID: usize = 128;
+
+/// An engine's tools, models and planners, as a driver uses them. Only those who write another driver need it.
+pub struct Services {
+    env: Environment,
+    defaults: Settings,
+    tools: HashMap<String, Tool>,
+    models: Models,
+    advisers: Advisers,
+    /// By rate-limited tool: when its next call may start. All runs share this.
+    next_start: Mutex<HashMap<String, Instant>>,
+}
+
+impl Services {
+    pub(crate) fn new(
+        env: Environment,
+        defaults: Settings,
+        tools: HashMap<String, Tool>,
+        models: Models,
+        advisers: Advisers,
+    ) -> Self {
+        Self { env, defaults, tools, models, advisers, next_start: Mutex::default() }
+    }
+
+    /// What the state machine is told of the engine.
+    pub fn environment(&self) -> &Environment {
+        &self.env
+    }
+
+    /// Gives a job its name, its nonce and its settings. Its scope is the default one.
+    pub fn launch(&self, mut job: Job) -> Result<Launch, Error> {
+        let nonce = uuid::Uuid::new_v4().simple().to_string();
+        let id = job.id.unwrap_or_else(|| nonce[..12].into());
+        if id.as_str().trim().is_empty() || id.as_str().len() > LONGEST_RUN_ID || id.as_str().contains(char::is_control) {
+            return Err(Error::Unsupported(format!("a run id is 1 to {LONGEST_RUN_ID} bytes of printable text")));
+        }
+        let mut launch = Launch::new(id, nonce);
+        launch.settings = job.options.adjust(self.defaults.clone());
+        (launch.goal, launch.plan, launch.inputs, launch.answer_schema) = (job.goal, job.plan, job.inputs, job.answer_schema);
+        Ok(launch)
+    }
+
+    /// Refuses a launch that asks for a tool or a planner that is not here.
+    pub fn supports(&self, launch: &Launch) -> Result<(), Error> {
+        self.check_settings(&launch.settings, &Settings::default())?;
+        if launch.plan.is_none() || launch.settings.replan {
+            self.advisers.root_planner(&launch.settings).map_err(Error::Unsupported)?;
+        }
+        Ok(())
+    }
+
+    /// A tool that a run was allowed `before` may since have gone, but a new name must be a real one.
+    pub(crate) fn check_settings(&self, settings: &Settings, before: &Settings) -> Result<(), Error> {
+        let unknown = |tool: &&String| self.env.tools.get(tool).is_none() && !before.allow.contains(tool);
+        match settings.allow.iter().find(unknown) {
+            Some(tool) => Err(Error::Unsupported(format!("asked to allow {}", no_such_tool(tool, self.env.tools.specs())))),
+            None if settings.concurrency == Some(0) => Err(Error::Unsupported("the concurrency must be at least 1".into())),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes one attempt at a call, within `timeout`.
+    pub async fn call(
+        &self,
+        tool: &str,
+        params: std::sync::Arc<Value>,
+        timeout: Duration,
+        context: Context,
+    ) -> Result<Value, ToolError> {
+        let span = tracing::info_span!(
+            "execute_tool",
+            otel.name = format_args!("execute_tool {tool}"),
+            gen_ai.operation.name = "execute_tool",
+            gen_ai.tool.name = tool,
+            gen_ai.tool.call.id = context.step().map(|step| step.as_str()),
+            pae.attempt = context.attempt(),
+            "error.type" = Empty,
+        );
+        let Some(tool) = self.tools.get(tool) else {
+            return Err(ToolError::failed(format_args!("this process has no tool named `{tool}`")));
+        };
+        let call = tokio::time::timeout(timeout, tool.call(params, context)).instrument(span.clone());
+        let outcome = call.await.unwrap_or_else(|_| Err(ToolError::timed_out(timeout)));
+        if let Err(error) = &outcome {
+            span.record("error.type", tracing::field::debug(error.kind()));
+        }
+        outcome
+    }
+
+    /// Waits until the rate limit of `tool` lets one more call start.
+    pub async fn permit(&self, tool: &str) {
+        let Some(rate) = self.env.tools.get(tool).and_then(|spec| spec.per_second) else { return };
+        let start = {
+            let mut next_start = crate::journal::lock(&self.next_start);
+            let next = next_start.entry(tool.to_owned()).or_insert_with(Instant::now);
+            let start = Instant::now().max(*next);
+            *next = start + Duration::from_secs_f64(rate.recip());
+            start
+        };
+        tokio::time::sleep_until(start).await;
+    }
+}
