@@ -255,7 +255,15 @@ impl Context {
 
     /// A context for another call in the same run, with a cancellation of its own.
     pub(crate) fn for_call(&self, ticket: Ticket, step: Option<StepId>, attempt: u32) -> Self {
-        Self { ticket, run: self.run.clone(), step, attempt, key: None, briefing: None, cancellation: Arc::default() }
+        Self {
+            ticket,
+            run: self.run.clone(),
+            step,
+            attempt,
+            key: None,
+            briefing: None,
+            cancellation: Arc::default(),
+        }
     }
 }
 

@@ -20,18 +20,24 @@ impl Report {
         plan.output = revisions.iter().rev().find_map(|revision| revision.plan.output.clone());
         for revision in &revisions {
             // A later revision came after what had finished by then without saying so. With effects, that matters.
-            let ended = |step: &&StepDraft| newest[&step.id].finished_ms.is_some_and(|at| at <= revision.adopted_ms);
+            let ended =
+                |step: &&StepDraft| newest[&step.id].finished_ms.is_some_and(|at| at <= revision.adopted_ms);
             let before: Vec<&StepDraft> = plan.steps.iter().filter(|_| has_effects).filter(ended).collect();
-            let inner: HashSet<&StepId> = before.iter().flat_map(|step| &newest[&step.id].depends_on).collect();
-            let last: Vec<StepId> = before.iter().map(|step| step.id.clone()).filter(|id| !inner.contains(id)).collect();
+            let inner: HashSet<&StepId> =
+                before.iter().flat_map(|step| &newest[&step.id].depends_on).collect();
+            let last: Vec<StepId> =
+                before.iter().map(|step| step.id.clone()).filter(|id| !inner.contains(id)).collect();
             for step in &revision.plan.steps {
-                let Some(ran) = newest.get(&step.id).filter(|ran| ran.revision == revision.number) else { continue };
+                let Some(ran) = newest.get(&step.id).filter(|ran| ran.revision == revision.number) else {
+                    continue;
+                };
                 if ran.replaced && !needed.contains(&step.id) {
                     continue;
                 }
                 let mut step = step.clone();
                 step.optional |= ran.replaced;
-                let own = |id: &StepId| newest.get(id).is_some_and(|source| source.revision == revision.number);
+                let own =
+                    |id: &StepId| newest.get(id).is_some_and(|source| source.revision == revision.number);
                 if !ran.depends_on.iter().any(own) {
                     step.depends_on.extend(last.iter().filter(|id| !ran.depends_on.contains(id)).cloned());
                 }

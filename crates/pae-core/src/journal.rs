@@ -9,7 +9,12 @@ use crate::{Answer, Memo, RequestId, RunId, RunStatus, Scope, run::Record};
 #[async_trait]
 pub trait Journal: Send + Sync {
     /// Stores a new run with its first records, durably, and makes the caller its owner.
-    async fn create(&self, run: &RunKey, goal: Option<&str>, records: Vec<Record>) -> Result<Box<dyn RunLog>, JournalError>;
+    async fn create(
+        &self,
+        run: &RunKey,
+        goal: Option<&str>,
+        records: Vec<Record>,
+    ) -> Result<Box<dyn RunLog>, JournalError>;
 
     /// Makes the caller the owner of a run that has no living one, and gives its records.
     async fn claim(&self, run: &RunKey) -> Result<(Box<dyn RunLog>, Vec<Record>), JournalError>;
@@ -88,7 +93,14 @@ pub struct RunSummary {
 impl RunSummary {
     /// A run that has just been created, and so is owned.
     pub fn new(run_id: RunId, goal: Option<String>, now_ms: u64) -> Self {
-        Self { run_id, goal, status: RunStatus::Created, created_at_ms: now_ms, updated_at_ms: now_ms, owned: true }
+        Self {
+            run_id,
+            goal,
+            status: RunStatus::Created,
+            created_at_ms: now_ms,
+            updated_at_ms: now_ms,
+            owned: true,
+        }
     }
 }
 

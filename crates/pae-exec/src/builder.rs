@@ -6,8 +6,8 @@ use std::{
 };
 
 use pae_core::{
-    Approval, Catalog, Journal, Model, ModelRole, Monitor, PlainSteps, Planner, ReplanPolicy, Synthesizer, Tool, ToolOverride,
-    ToolSpec,
+    Approval, Catalog, Journal, Model, ModelProfile, ModelRole, Monitor, PlainSteps, Planner, ReplanPolicy,
+    Synthesizer, Tool, ToolOverride, ToolSpec,
     run::{Environment, Limits, Settings},
 };
 
@@ -153,8 +153,30 @@ impl EngineBuilder {
         self
     }
 
-    /// Whether a tool with this name has been added.
-    pub fn has_tool(&self, name: &str) -> bool {
+    /// The profile of the model that `role` would use, if there is one.
+    pub fn model_profile(&self, role: ModelRole) -> Option<ModelProfile> {
+        self.models.get(role).map(|model| model.profile())
+    }
+
+    /// Takes from `stock` the tools, planners, monitors, synthesizer and journal that this builder lacks.
+    pub fn or(mut self, mut stock: Self) -> Self {
+        stock.tools.retain(|tool| !self.has_tool(&tool.spec().name));
+        self.tools.extend(stock.tools);
+        stock.named_planners.extend(self.named_planners);
+        Self {
+            named_planners: stock.named_planners,
+            planner: self.planner.or(stock.planner),
+            subplan_planner: self.subplan_planner.or(stock.subplan_planner),
+            agent_planner: self.agent_planner.or(stock.agent_planner),
+            monitor: self.monitor.or(stock.monitor),
+            replan_policy: self.replan_policy.or(stock.replan_policy),
+            synthesizer: self.synthesizer.or(stock.synthesizer),
+            journal: self.journal.or(stock.journal),
+            ..self
+        }
+    }
+
+    fn has_tool(&self, name: &str) -> bool {
         self.tools.iter().any(|tool| tool.spec().name == name)
     }
 
@@ -171,7 +193,10 @@ impl EngineBuilder {
         ];
         for (offered, kind) in step_kinds {
             if self.has_tool(&kind.name) {
-                return Err(BuildError::Setting(format!("`{}` is a kind of step; give your tool another name", kind.name)));
+                return Err(BuildError::Setting(format!(
+                    "`{}` is a kind of step; give your tool another name",
+                    kind.name
+                )));
             }
             specs.extend(offered.then_some(kind));
         }
@@ -193,7 +218,8 @@ impl EngineBuilder {
             replan_policy,
             synthesizer: self.synthesizer,
         };
-        let tools: HashMap<_, _, _> = self.tools.into_iter().map(|tool| (tool.spec().name.clone(), tool)).collect();
+        let tools: HashMap<_, _, _> =
+            self.tools.into_iter().map(|tool| (tool.spec().name.clone(), tool)).collect();
         let services = Services::new(env, self.settings, tools, self.models, advisers);
         let journal = self.journal.unwrap_or_else(|| Arc::new(MemoryJournal::default()));
         Ok(Engine::new(services, journal, self.memory, !self.no_early_reads))
@@ -205,9 +231,12 @@ fn apply_override(specs: &mut [ToolSpec], name: &str, changes: &ToolOverride) ->
         return Err(BuildError::Setting(format!("settings are given for {}", no_such_tool(name, specs))));
     };
     let spec = &mut specs[at];
-    let takes = |param: &&String| spec.input_schema.get("properties").is_none_or(|known| known.get(param).is_some());
+    let takes =
+        |param: &&String| spec.input_schema.get("properties").is_none_or(|known| known.get(param).is_some());
     if let Some(param) = changes.content_params.iter().flatten().find(|param| !takes(param)) {
-        return Err(BuildError::Setting(format!("`content_params` of tool `{name}` lists `{param}`, which it does not take")));
+        return Err(BuildError::Setting(format!(
+            "`content_params` of tool `{name}` lists `{param}`, which it does not take"
+        )));
     }
     changes.apply(spec);
     Ok(())

@@ -3,7 +3,8 @@
 use std::{any::Any, sync::Arc};
 
 use pae_core::{
-    Catalog, Context, Journal, Plan, PlanDraft, Problems, Report, RunId, RunKey, RunStatus, Scope,
+    Catalog, CheckOptions, Context, Journal, Plan, PlanDraft, Problems, Report, RunId, RunKey, RunStatus,
+    Scope,
     run::{Environment, History, Run},
     schema_of,
 };
@@ -50,7 +51,12 @@ impl Engine {
         EngineBuilder::default()
     }
 
-    pub(crate) fn new(services: Services, journal: Arc<dyn Journal>, memory: bool, early_reads: bool) -> Self {
+    pub(crate) fn new(
+        services: Services,
+        journal: Arc<dyn Journal>,
+        memory: bool,
+        early_reads: bool,
+    ) -> Self {
         let shared = Shared { services, journal, memory, early_reads, answered: watch::Sender::new(()) };
         Self { shared: Arc::new(shared), scope: Scope::default(), context: Context::default() }
     }
@@ -84,7 +90,8 @@ impl Engine {
 
     /// Checks a plan against the tools, and runs nothing.
     pub fn check(&self, draft: PlanDraft) -> Result<Plan, Problems> {
-        draft.check_with(self.tools(), self.services().environment().plain_steps)
+        let options = CheckOptions::default().plain_steps(self.services().environment().plain_steps);
+        draft.check_with(self.tools(), &options)
     }
 
     /// Has a plan written and checked, to edit, keep and run later. Nothing runs, and nothing is journaled.
@@ -99,7 +106,9 @@ impl Engine {
         let report = RunHandle::spawn(self, owned, Mode::default()).finish_or_cancel().await?;
         match report.plan().filter(|_| report.status == RunStatus::Waiting) {
             Some(draft) => Ok(self.check(draft)?),
-            None => Err(Error::NoPlan(report.reason.unwrap_or_else(|| "the planner answered without a plan".into()))),
+            None => Err(Error::NoPlan(
+                report.reason.unwrap_or_else(|| "the planner answered without a plan".into()),
+            )),
         }
     }
 
@@ -112,7 +121,10 @@ impl Engine {
     }
 
     /// Like [`run`](Self::run), and asks for an answer of type `T`.
-    pub async fn run_as<T: DeserializeOwned + JsonSchema>(&self, job: impl Into<Job>) -> Result<TypedReport<T>, Error> {
+    pub async fn run_as<T: DeserializeOwned + JsonSchema>(
+        &self,
+        job: impl Into<Job>,
+    ) -> Result<TypedReport<T>, Error> {
         let mut report = self.run(job.into().answer_schema(schema_of::<T>())).await?;
         let answer = T::deserialize(&*report.answer);
         if let (Err(error), false) = (&answer, report.answer.is_null()) {
@@ -144,8 +156,13 @@ impl Engine {
         let (id, settings) = (launch.id.clone(), launch.settings.clone());
         let goal = launch.goal.clone().or_else(|| launch.plan.as_ref()?.goal.clone());
         let mut run = Run::start(launch, self.environment(events))?;
-        let log = self.shared.journal.create(&self.key(&id), goal.as_deref(), run.take_batch().records).await?;
-        Ok(RunHandle::spawn(self, Owned { id, settings, run, log: Some(log), began }, Mode { attended, events }))
+        let log =
+            self.shared.journal.create(&self.key(&id), goal.as_deref(), run.take_batch().records).await?;
+        Ok(RunHandle::spawn(
+            self,
+            Owned { id, settings, run, log: Some(log), began },
+            Mode { attended, events },
+        ))
     }
 
     async fn take_up(&self, mut resume: Resume, events: bool) -> Result<RunHandle, Error> {
@@ -165,7 +182,9 @@ impl Engine {
             Ok::<_, Error>((run.map_err(Error::Stale)?, settings))
         };
         match reopened.await {
-            Ok((run, settings)) => Ok(Owned { id: key.id, settings, run, log: Some(log), began: Instant::now() }),
+            Ok((run, settings)) => {
+                Ok(Owned { id: key.id, settings, run, log: Some(log), began: Instant::now() })
+            }
             Err(refusal) => {
                 log.close().await?;
                 Err(refusal)

@@ -74,7 +74,9 @@ impl RunHandle {
     /// Waits for the report. Events that were not read are dropped.
     pub async fn finish(self) -> Result<Report, Error> {
         drop(self.events);
-        self.task.await.unwrap_or_else(|lost| Err(Error::Interrupted { run: self.id, cause: lost.to_string() }))
+        self.task
+            .await
+            .unwrap_or_else(|lost| Err(Error::Interrupted { run: self.id, cause: lost.to_string() }))
     }
 
     /// Like [`finish`](Self::finish), but dropping the future cancels the run.

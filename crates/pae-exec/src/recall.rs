@@ -22,7 +22,8 @@ pub(crate) fn memo(report: &Report) -> Option<Memo> {
     if report.status == RunStatus::Completed && trusted {
         memo.plan = report.plan().filter(|plan| plan.steps.len() <= MOST_STEPS);
     }
-    let failed = report.steps.iter().filter(|step| step.status == StepStatus::Failed && step.parent.is_none());
+    let failed =
+        report.steps.iter().filter(|step| step.status == StepStatus::Failed && step.parent.is_none());
     memo.failures = failed.take(MOST_FAILURES).map(failure_line).collect();
     (memo.plan.is_some() || !memo.failures.is_empty()).then_some(memo)
 }
@@ -30,7 +31,12 @@ pub(crate) fn memo(report: &Report) -> Option<Memo> {
 fn failure_line(step: &StepReport) -> String {
     match step.error.as_deref().filter(|_| !step.untrusted) {
         Some(error) => {
-            format!("`{}` with {} failed: {}", step.tool, abridge(&step.params, 200), &error[..error.floor_char_boundary(200)])
+            format!(
+                "`{}` with {} failed: {}",
+                step.tool,
+                abridge(&step.params, 200),
+                &error[..error.floor_char_boundary(200)]
+            )
         }
         None => format!("`{}` failed", step.tool),
     }
@@ -40,7 +46,8 @@ fn failure_line(step: &StepReport) -> String {
 pub(crate) async fn similar(engine: &Engine, goal: &str) -> Result<Vec<Memo>, JournalError> {
     let wanted = terms(goal);
     let memos = engine.shared.journal.memos(&engine.scope, SEARCHED).await?.into_iter();
-    let mut scored: Vec<(f64, Memo)> = memos.map(|memo| (similarity(&wanted, &terms(&memo.goal)), memo)).collect();
+    let mut scored: Vec<(f64, Memo)> =
+        memos.map(|memo| (similarity(&wanted, &terms(&memo.goal)), memo)).collect();
     // The sort is stable, so the newest of equals comes first.
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
     let mut shown: Vec<Memo> = Vec::new();

@@ -33,14 +33,21 @@ impl Engine {
     }
 
     /// Records the one answer to a request. It runs no step: the run's living owner does, or else a resume.
-    pub async fn answer(&self, run: impl Into<RunId>, request: impl Into<RequestId>, answer: Answer) -> Result<(), Error> {
+    pub async fn answer(
+        &self,
+        run: impl Into<RunId>,
+        request: impl Into<RequestId>,
+        answer: Answer,
+    ) -> Result<(), Error> {
         let (run, request) = (run.into(), request.into());
         let (journal, key) = (&self.shared.journal, self.key(&run));
         let history = self.history(&run).await?;
         if journal.answers(&key).await?.iter().any(|(answered, _)| *answered == request) {
             return Err(JournalError::Answered(request).into());
         }
-        let Some(open) = history.request(&request) else { return Err(Error::UnknownRequest { run, request }) };
+        let Some(open) = history.request(&request) else {
+            return Err(Error::UnknownRequest { run, request });
+        };
         open.accepts(&answer).map_err(Error::WrongAnswer)?;
         journal.answer(&key, &request, &answer).await?;
         self.shared.answered.send_replace(());

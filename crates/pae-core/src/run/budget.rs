@@ -54,7 +54,10 @@ impl Run {
     fn model_budget_spent(&self) -> Option<String> {
         let (usage, limits) = (&self.state.usage, &self.env.limits);
         if usage.model_calls >= limits.model_calls {
-            Some(format!("the limit of {} model calls was reached (`limits.model_calls`)", limits.model_calls))
+            Some(format!(
+                "the limit of {} model calls was reached (`limits.model_calls`)",
+                limits.model_calls
+            ))
         } else if usage.input_tokens.saturating_add(usage.output_tokens) >= limits.tokens {
             Some(format!("the limit of {} tokens was reached (`limits.tokens`)", limits.tokens))
         } else {

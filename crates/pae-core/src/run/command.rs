@@ -10,8 +10,8 @@ use super::{
     state::{FrameId, NodeId},
 };
 use crate::{
-    Answer, Context, Effect, Findings, Material, Observation, PlanRequest, Proposal, RequestId, StepId, ToolError,
-    Verdict,
+    Answer, Context, Effect, Findings, Material, Observation, PlanRequest, Proposal, RequestId, StepId,
+    ToolError, Verdict,
 };
 
 /// Something for the driver to start.
@@ -51,12 +51,32 @@ pub struct Call {
 }
 
 impl Call {
-    pub(super) fn new(ticket: Ticket, step: StepId, tool: Arc<str>, params: Arc<Value>, effect: Effect) -> Self {
+    pub(super) fn new(
+        ticket: Ticket,
+        step: StepId,
+        tool: Arc<str>,
+        params: Arc<Value>,
+        effect: Effect,
+    ) -> Self {
         let attempt = ticket.serial;
-        Self { ticket, step, tool, params, effect, attempt, timeout: Duration::MAX, key: None, briefing: None }
+        Self {
+            ticket,
+            step,
+            tool,
+            params,
+            effect,
+            attempt,
+            timeout: Duration::MAX,
+            key: None,
+            briefing: None,
+        }
     }
 
-    pub(super) fn with_context(mut self, key: Option<Arc<str>>, briefing: Option<(String, Vec<Material>)>) -> Self {
+    pub(super) fn with_context(
+        mut self,
+        key: Option<Arc<str>>,
+        briefing: Option<(String, Vec<Material>)>,
+    ) -> Self {
         (self.key, self.briefing) = (key, briefing);
         self
     }

@@ -15,8 +15,8 @@ use super::{
     state::{FrameId, NodeId},
 };
 use crate::{
-    Answer, Effect, FailureKind, ModelReply, Occasion, Rejection, Request, RequestId, RevisionKind, RunId, RunKind,
-    RunStatus, Scope, Verdict, plan::Program, report::is_default,
+    Answer, Effect, FailureKind, ModelReply, Occasion, Rejection, Request, RequestId, RevisionKind, RunId,
+    RunKind, RunStatus, Scope, Verdict, plan::Program, report::is_default,
 };
 
 /// The version of the format in which [`Record`]s are serialised. A journal stores it beside them.

@@ -85,10 +85,12 @@ fn admits(state: &State, fact: &Fact) -> bool {
         Fact::Resumed(_) | Fact::Paused(_) | Fact::Ended | Fact::Warned(_) => true,
         Fact::Answered { .. } | Fact::Withdrawn(_) => true,
         Fact::Asked { by: Caller::Step(step), .. } => open(step),
-        Fact::ModelCalled(caller) | Fact::ModelReplied { caller, .. } | Fact::Asked { by: caller, .. } => match caller {
-            Caller::Step(step) => exists(step),
-            Caller::Frame(frame) => known(frame),
-        },
+        Fact::ModelCalled(caller) | Fact::ModelReplied { caller, .. } | Fact::Asked { by: caller, .. } => {
+            match caller {
+                Caller::Step(step) => exists(step),
+                Caller::Frame(frame) => known(frame),
+            }
+        }
         Fact::Adopted { adopted, .. } => known(&adopted.frame) && adopted.removed.iter().all(exists),
         Fact::Satisfied { frame, removed, .. } => known(frame) && removed.iter().all(exists),
         Fact::Planning { frame, .. }
@@ -97,7 +99,9 @@ fn admits(state: &State, fact: &Fact) -> bool {
         | Fact::Judged { frame, .. }
         | Fact::Stopped { frame, .. }
         | Fact::Concluded { frame, .. } => known(frame),
-        Fact::Expanded { step, .. } => open(step) && state[*step].group().is_some() && !state[*step].is_expanded(),
+        Fact::Expanded { step, .. } => {
+            open(step) && state[*step].group().is_some() && !state[*step].is_expanded()
+        }
         Fact::Reused { step, from } => open(step) && exists(from),
         Fact::Started { step, .. }
         | Fact::Opened { step, .. }

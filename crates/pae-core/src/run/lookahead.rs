@@ -72,7 +72,8 @@ impl Lookahead {
         if !plain || self.steps.len() >= MOST_STEPS || self.steps.contains_key(&step.id) {
             return;
         }
-        let earlier = |id: &StepId| Some(Earlier { step: &self.steps.get(id)?.program.draft.steps[0], result: None });
+        let earlier =
+            |id: &StepId| Some(Earlier { step: &self.steps.get(id)?.program.draft.steps[0], result: None });
         let surroundings = Surroundings {
             plain_steps: self.env.plain_steps,
             inputs: &Map::new(),
@@ -98,7 +99,9 @@ impl Lookahead {
         loop {
             let is_ready = |id: &StepId| {
                 let needs = &self.steps[id].program.steps[0].needs;
-                needs.iter().all(|need| self.steps.get(&need.step).is_some_and(|source| source.result.is_some()))
+                needs
+                    .iter()
+                    .all(|need| self.steps.get(&need.step).is_some_and(|source| source.result.is_some()))
             };
             let id = self.waiting.remove(self.waiting.iter().position(is_ready)?);
             if let Some(call) = self.call(id) {

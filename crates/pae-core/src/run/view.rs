@@ -21,7 +21,10 @@ impl State {
         let cut: Vec<&StepReport> = steps.iter().filter(|step| step.cut).collect();
         if let Some(first) = cut.first() {
             let others = if cut.len() > 1 { format!(" and {} more", cut.len() - 1) } else { String::new() };
-            warnings.push(format!("results were cut to fit the prompt of step `{}`{others} (`limits.prompt_bytes`)", first.id));
+            warnings.push(format!(
+                "results were cut to fit the prompt of step `{}`{others} (`limits.prompt_bytes`)",
+                first.id
+            ));
         }
         let conclusion = root.conclusion.as_ref();
         Report {
@@ -59,7 +62,9 @@ impl State {
             let (parent, prefix) = (&self[parent].name, format!("{}/", self[parent].name));
             for report in &mut reports {
                 report.parent.take_if(|name| name == parent);
-                for name in std::iter::once(&mut report.id).chain(&mut report.parent).chain(&mut report.depends_on) {
+                for name in
+                    std::iter::once(&mut report.id).chain(&mut report.parent).chain(&mut report.depends_on)
+                {
                     *name = name.as_str().strip_prefix(&prefix).unwrap_or(name.as_str()).into();
                 }
             }
@@ -84,7 +89,10 @@ impl State {
         let (parent, depends_on) = match node.shape {
             Shape::Instance { group, .. } => {
                 let followed = step.needs.iter().zip(&self[group].needs).filter(|(need, _)| need.each);
-                (Some(group), followed.filter_map(|(_, source)| self.partner(id, *source)).map(name).collect())
+                (
+                    Some(group),
+                    followed.filter_map(|(_, source)| self.partner(id, *source)).map(name).collect(),
+                )
             }
             _ => (self[node.frame].parent, node.needs.iter().copied().map(name).collect()),
         };
@@ -119,8 +127,11 @@ impl State {
     }
 
     pub(super) fn plan_in_force(&self, frame: FrameId) -> PlanDraft {
-        let mut plan = PlanDraft::new(self.steps_of(frame).filter(|id| !self[*id].replaced).map(|id| self.draft(id).clone()));
-        plan.output = self[frame].plans.iter().rev().find_map(|plan| self[*plan].program.draft.output.clone());
+        let mut plan = PlanDraft::new(
+            self.steps_of(frame).filter(|id| !self[*id].replaced).map(|id| self.draft(id).clone()),
+        );
+        plan.output =
+            self[frame].plans.iter().rev().find_map(|plan| self[*plan].program.draft.output.clone());
         plan
     }
 
@@ -136,7 +147,8 @@ impl State {
         let mut push = |kind| events.push(Event::new(millis(self.now), kind));
         let step = |id: &NodeId| EventKind::Step { step: Box::new(self.step_report(*id)) };
         let parent = |frame: &FrameId| self[*frame].parent.map(|parent| self[parent].name.clone());
-        let latest_plan = || self.plans.last().map(|plan| EventKind::Plan { revision: plan.revision.clone() });
+        let latest_plan =
+            || self.plans.last().map(|plan| EventKind::Plan { revision: plan.revision.clone() });
         match fact {
             Fact::Created(_) => {
                 push(EventKind::Status { status: self.status() });
@@ -144,7 +156,10 @@ impl State {
             }
             Fact::Adopted { adopted, .. } => {
                 latest_plan().into_iter().for_each(&mut push);
-                adopted.warnings.iter().for_each(|message| push(EventKind::Warning { message: message.clone() }));
+                adopted
+                    .warnings
+                    .iter()
+                    .for_each(|message| push(EventKind::Warning { message: message.clone() }));
             }
             Fact::Warned(message) => push(EventKind::Warning { message: message.clone() }),
             Fact::ModelReplied { .. } => push(EventKind::Usage { usage: self.usage }),
@@ -169,7 +184,10 @@ impl State {
             }
             Fact::Expanded { step: id, items, .. } => {
                 push(step(id));
-                push(EventKind::Expanded { step: self[*id].name.clone(), instances: items.as_array().map_or(0, Vec::len) });
+                push(EventKind::Expanded {
+                    step: self[*id].name.clone(),
+                    instances: items.as_array().map_or(0, Vec::len),
+                });
             }
             Fact::Started { step: id, .. }
             | Fact::Opened { step: id, .. }

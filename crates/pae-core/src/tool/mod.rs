@@ -121,8 +121,7 @@ impl Tool {
         let guard = context.cancel_on_drop();
         let outcome = AssertUnwindSafe(async { (self.handler)(params, context).await }).catch_unwind().await;
         guard.disarm();
-        outcome
-            .unwrap_or_else(|panic| Err(ToolError::unknown(panic_message(&*panic))))
+        outcome.unwrap_or_else(|panic| Err(ToolError::unknown(panic_message(&*panic))))
     }
 }
 

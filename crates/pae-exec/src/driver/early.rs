@@ -37,7 +37,13 @@ pub(super) enum Claim {
 
 impl EarlyReads {
     pub(super) fn new(env: Environment, slots: usize) -> Self {
-        Self { lookahead: Some(Lookahead::new(env.clone())), env, proposed: PlanDraft::default(), reads: Vec::new(), slots }
+        Self {
+            lookahead: Some(Lookahead::new(env.clone())),
+            env,
+            proposed: PlanDraft::default(),
+            reads: Vec::new(),
+            slots,
+        }
     }
 
     /// The planner is asked for a repair. What was read stays, in case the new draft makes the same calls.
@@ -65,10 +71,17 @@ impl EarlyReads {
         let lookahead = self.lookahead.as_mut()?;
         while self.reads.iter().flatten().filter(|read| read.outcome.is_none()).count() < self.slots {
             let call = lookahead.next_call()?;
-            let same = |read: &&mut Read| read.wanted_by.is_none() && read.call.tool == call.tool && read.call.params == call.params;
+            let same = |read: &&mut Read| {
+                read.wanted_by.is_none() && read.call.tool == call.tool && read.call.params == call.params
+            };
             let Some(read) = self.reads.iter_mut().flatten().find(same) else {
                 let wanted_by = Some(call.step.clone());
-                self.reads.push(Some(Read { call: call.clone(), outcome: None, wanted_by, claimed_by: None }));
+                self.reads.push(Some(Read {
+                    call: call.clone(),
+                    outcome: None,
+                    wanted_by,
+                    claimed_by: None,
+                }));
                 return Some((self.reads.len() - 1, call));
             };
             if let Some(Ok(result)) = &read.outcome {
@@ -95,8 +108,13 @@ impl EarlyReads {
     }
 
     pub(super) fn claim(&mut self, call: &Call) -> Claim {
-        let same = |read: &Read| read.claimed_by.is_none() && read.call.tool == call.tool && read.call.params == call.params;
-        let found = self.reads.iter_mut().find(|entry| call.effect == Effect::Read && entry.as_ref().is_some_and(same));
+        let same = |read: &Read| {
+            read.claimed_by.is_none() && read.call.tool == call.tool && read.call.params == call.params
+        };
+        let found = self
+            .reads
+            .iter_mut()
+            .find(|entry| call.effect == Effect::Read && entry.as_ref().is_some_and(same));
         let Some(entry) = found else { return Claim::None };
         match entry.as_mut().and_then(|read| read.outcome.take()) {
             Some(outcome) => {

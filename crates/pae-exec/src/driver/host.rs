@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use pae_core::{
-    Context, Host, ModelError, ModelErrorKind, ModelProfile, ModelReply, ModelRequest, ModelRole, StepDraft, TextSink,
-    run::request_digest,
+    Context, Host, ModelError, ModelErrorKind, ModelProfile, ModelReply, ModelRequest, ModelRole, StepDraft,
+    TextSink, run::request_digest,
 };
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
@@ -36,7 +36,12 @@ impl Host for RunHost {
         self.shared.services.model_profile(role)
     }
 
-    async fn complete(&self, caller: &Context, request: &ModelRequest, on_text: TextSink<'_>) -> Result<ModelReply, ModelError> {
+    async fn complete(
+        &self,
+        caller: &Context,
+        request: &ModelRequest,
+        on_text: TextSink<'_>,
+    ) -> Result<ModelReply, ModelError> {
         let _slot = self.slots.acquire().await;
         let (ticket, digest) = (caller.ticket(), request_digest(request));
         let (grant, granted) = oneshot::channel();

@@ -7,8 +7,8 @@ mod tasks;
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use pae_core::{
-    Action, Answer, Context, Effect, Event, EventKind, JournalError, ModelError, ModelReply, Report, RunId, RunKey, RunKind,
-    RunLog, RunStatus, StepDraft, ToolError,
+    Action, Answer, Context, Effect, Event, EventKind, JournalError, ModelError, ModelReply, Report, RunId,
+    RunKey, RunKind, RunLog, RunStatus, StepDraft, ToolError,
     run::{Command, Consultation, Input, Question, Run, Settings, Ticket},
 };
 use serde_json::Value;
@@ -57,17 +57,31 @@ pub(crate) enum Message {
     Done(TaskId, Input),
     ReadEarly(usize, Result<Value, ToolError>),
     Warn(String),
-    ModelCall { ticket: Ticket, digest: String, grant: oneshot::Sender<Result<Option<ModelReply>, ModelError>> },
-    ModelReply { ticket: Ticket, digest: String, reply: Box<ModelReply> },
+    ModelCall {
+        ticket: Ticket,
+        digest: String,
+        grant: oneshot::Sender<Result<Option<ModelReply>, ModelError>>,
+    },
+    ModelReply {
+        ticket: Ticket,
+        digest: String,
+        reply: Box<ModelReply>,
+    },
     PreviewStep(Box<StepDraft>),
     PreviewAnswer(String),
     Cancel,
 }
 
 /// Drives a run until it ends, is cancelled or is left waiting.
-pub(crate) async fn own(engine: Engine, mut owned: Owned, mode: Mode, mut channels: Channels) -> Result<Report, Error> {
+pub(crate) async fn own(
+    engine: Engine,
+    mut owned: Owned,
+    mode: Mode,
+    mut channels: Channels,
+) -> Result<Report, Error> {
     let key = engine.key(&owned.id);
-    let interrupted = |cause: JournalError| Error::Interrupted { run: key.id.clone(), cause: cause.to_string() };
+    let interrupted =
+        |cause: JournalError| Error::Interrupted { run: key.id.clone(), cause: cause.to_string() };
     loop {
         let kept = owned.log.is_some();
         let report = Driver::new(&engine, owned, mode, &mut channels).drive().await.map_err(interrupted)?;
@@ -110,7 +124,8 @@ impl<'a> Driver<'a> {
         let Owned { id, settings, run, log, began } = owned;
         let slots = settings.concurrency.unwrap_or(engine.services().environment().limits.concurrency);
         let host = RunHost::new(engine.shared.clone(), channels.outbox.clone(), slots);
-        let may_read_early = engine.shared.early_reads && !settings.review && run.status() == RunStatus::Created;
+        let may_read_early =
+            engine.shared.early_reads && !settings.review && run.status() == RunStatus::Created;
         Self {
             engine,
             key: engine.key(&id),
@@ -212,7 +227,9 @@ impl<'a> Driver<'a> {
             }
             Message::ReadEarly(index, outcome) => {
                 self.tasks.forget(&TaskId::Early(index));
-                if let Some((ticket, outcome)) = self.early.as_mut().and_then(|early| early.finish(index, outcome)) {
+                if let Some((ticket, outcome)) =
+                    self.early.as_mut().and_then(|early| early.finish(index, outcome))
+                {
                     self.feed(Input::Returned(ticket, outcome));
                 }
             }
@@ -340,7 +357,10 @@ impl<'a> Driver<'a> {
             let (shared, context) = (self.engine.shared.clone(), call.context(&self.context));
             let timeout = self.engine.tools().get(&call.tool).map_or(Duration::ZERO, |spec| spec.timeout);
             self.tasks.spawn(TaskId::Early(index), async move {
-                Message::ReadEarly(index, shared.services.call(&call.tool, call.params, timeout, context).await)
+                Message::ReadEarly(
+                    index,
+                    shared.services.call(&call.tool, call.params, timeout, context).await,
+                )
             });
         }
     }
@@ -364,8 +384,13 @@ impl<'a> Driver<'a> {
     async fn approve_needless(&mut self) -> Result<(), JournalError> {
         let needless = self.run.needless_approvals();
         let (journal, key) = (&self.engine.shared.journal, &self.key);
-        for outcome in futures::future::join_all(needless.iter().map(|id| journal.answer(key, id, &Answer::Approve))).await {
-            outcome.or_else(|error| if matches!(error, JournalError::Answered(_)) { Ok(()) } else { Err(error) })?;
+        for outcome in
+            futures::future::join_all(needless.iter().map(|id| journal.answer(key, id, &Answer::Approve)))
+                .await
+        {
+            outcome.or_else(
+                |error| if matches!(error, JournalError::Answered(_)) { Ok(()) } else { Err(error) },
+            )?;
         }
         if needless.is_empty() { Ok(()) } else { self.take_answers().await }
     }

@@ -8,7 +8,8 @@ use std::{
 use async_trait::async_trait;
 use foldhash::HashMap;
 use pae_core::{
-    Answer, Journal, JournalError, Memo, RequestId, RunFilter, RunKey, RunLog, RunStatus, RunSummary, Scope, run::Record,
+    Answer, Journal, JournalError, Memo, RequestId, RunFilter, RunKey, RunLog, RunStatus, RunSummary, Scope,
+    run::Record,
 };
 
 use super::{lock, unix_millis};
@@ -42,7 +43,8 @@ impl MemoryJournal {
 
     fn newest_first(&self, scope: &Scope) -> Vec<Arc<Mutex<StoredRun>>> {
         let store = lock(&self.0);
-        let mut runs: Vec<_> = store.runs.iter().filter(|(key, _)| key.scope == *scope).map(|(_, run)| run.clone()).collect();
+        let mut runs: Vec<_> =
+            store.runs.iter().filter(|(key, _)| key.scope == *scope).map(|(_, run)| run.clone()).collect();
         runs.sort_by_cached_key(|run| std::cmp::Reverse(lock(run).number));
         runs
     }
@@ -54,14 +56,25 @@ impl MemoryJournal {
 
 #[async_trait]
 impl Journal for MemoryJournal {
-    async fn create(&self, key: &RunKey, goal: Option<&str>, records: Vec<Record>) -> Result<Box<dyn RunLog>, JournalError> {
+    async fn create(
+        &self,
+        key: &RunKey,
+        goal: Option<&str>,
+        records: Vec<Record>,
+    ) -> Result<Box<dyn RunLog>, JournalError> {
         let mut store = lock(&self.0);
         if store.runs.contains_key(key) {
             return Err(JournalError::Exists(key.id.clone()));
         }
         store.created += 1;
         let summary = RunSummary::new(key.id.clone(), goal.map(str::to_owned), unix_millis());
-        let run = Arc::new(Mutex::new(StoredRun { number: store.created, summary, records, answers: Vec::new(), memo: None }));
+        let run = Arc::new(Mutex::new(StoredRun {
+            number: store.created,
+            summary,
+            records,
+            answers: Vec::new(),
+            memo: None,
+        }));
         store.runs.insert(key.clone(), run.clone());
         Ok(self.log(key, run))
     }

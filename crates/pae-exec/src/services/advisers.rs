@@ -46,7 +46,12 @@ impl Advisers {
 
 impl Services {
     /// Puts a question, and gives the input that answers it. An error or a panic is an answer too.
-    pub async fn consult(&self, consultation: &Consultation, settings: &Settings, context: &Context) -> Input {
+    pub async fn consult(
+        &self,
+        consultation: &Consultation,
+        settings: &Settings,
+        context: &Context,
+    ) -> Input {
         let (advisers, ticket) = (&self.advisers, consultation.ticket);
         match &consultation.question {
             Question::Plan(request) => {
@@ -60,7 +65,10 @@ impl Services {
             }
             Question::Synthesize(findings) => {
                 let synthesizer = advisers.synthesizer.as_ref().ok_or("this process has no synthesizer");
-                Input::Synthesized(ticket, guarded(async { synthesizer?.answer(findings, context).await }).await)
+                Input::Synthesized(
+                    ticket,
+                    guarded(async { synthesizer?.answer(findings, context).await }).await,
+                )
             }
             _ => Input::Stop("this driver is older than its state machine".into()),
         }

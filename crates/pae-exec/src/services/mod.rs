@@ -50,12 +50,18 @@ impl Services {
     pub fn launch(&self, mut job: Job) -> Result<Launch, Error> {
         let nonce = uuid::Uuid::new_v4().simple().to_string();
         let id = job.id.unwrap_or_else(|| nonce[..12].into());
-        if id.as_str().trim().is_empty() || id.as_str().len() > LONGEST_RUN_ID || id.as_str().contains(char::is_control) {
-            return Err(Error::Unsupported(format!("a run id is 1 to {LONGEST_RUN_ID} bytes of printable text")));
+        if id.as_str().trim().is_empty()
+            || id.as_str().len() > LONGEST_RUN_ID
+            || id.as_str().contains(char::is_control)
+        {
+            return Err(Error::Unsupported(format!(
+                "a run id is 1 to {LONGEST_RUN_ID} bytes of printable text"
+            )));
         }
         let mut launch = Launch::new(id, nonce);
         launch.settings = job.options.adjust(self.defaults.clone());
-        (launch.goal, launch.plan, launch.inputs, launch.answer_schema) = (job.goal, job.plan, job.inputs, job.answer_schema);
+        (launch.goal, launch.plan, launch.inputs, launch.answer_schema) =
+            (job.goal, job.plan, job.inputs, job.answer_schema);
         Ok(launch)
     }
 
@@ -72,8 +78,13 @@ impl Services {
     pub(crate) fn check_settings(&self, settings: &Settings, before: &Settings) -> Result<(), Error> {
         let unknown = |tool: &&String| self.env.tools.get(tool).is_none() && !before.allow.contains(tool);
         match settings.allow.iter().find(unknown) {
-            Some(tool) => Err(Error::Unsupported(format!("asked to allow {}", no_such_tool(tool, self.env.tools.specs())))),
-            None if settings.concurrency == Some(0) => Err(Error::Unsupported("the concurrency must be at least 1".into())),
+            Some(tool) => Err(Error::Unsupported(format!(
+                "asked to allow {}",
+                no_such_tool(tool, self.env.tools.specs())
+            ))),
+            None if settings.concurrency == Some(0) => {
+                Err(Error::Unsupported("the concurrency must be at least 1".into()))
+            }
             None => Ok(()),
         }
     }

@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use pae_core::{Model, ModelError, ModelErrorKind, ModelProfile, ModelReply, ModelRequest, ModelRole, TextSink};
+use pae_core::{
+    Model, ModelError, ModelErrorKind, ModelProfile, ModelReply, ModelRequest, ModelRole, TextSink,
+};
 use tracing::{Instrument, field::Empty};
 
 use super::Services;
@@ -18,21 +20,27 @@ pub(crate) struct Models {
     pub(crate) by_role: HashMap<ModelRole, Arc<dyn Model>>,
 }
 
-impl Services {
+impl Models {
     /// The monitor judges plans, so it falls back on the planner's model.
-    fn model(&self, role: ModelRole) -> Option<&Arc<dyn Model>> {
-        let planners = || self.models.by_role.get(&ModelRole::Planner).filter(|_| role == ModelRole::Monitor);
-        self.models.by_role.get(&role).or_else(planners).or(self.models.general.as_ref())
+    pub(crate) fn get(&self, role: ModelRole) -> Option<&Arc<dyn Model>> {
+        let planners = || self.by_role.get(&ModelRole::Planner).filter(|_| role == ModelRole::Monitor);
+        self.by_role.get(&role).or_else(planners).or(self.general.as_ref())
     }
+}
 
+impl Services {
     /// The profile of the model for `role`, if there is one.
     pub fn model_profile(&self, role: ModelRole) -> Option<ModelProfile> {
-        self.model(role).map(|model| model.profile())
+        self.models.get(role).map(|model| model.profile())
     }
 
     /// Calls the model for the request's role, and retries passing faults. It does not meter.
-    pub async fn complete(&self, request: &ModelRequest, on_text: TextSink<'_>) -> Result<ModelReply, ModelError> {
-        let Some(model) = self.model(request.role) else {
+    pub async fn complete(
+        &self,
+        request: &ModelRequest,
+        on_text: TextSink<'_>,
+    ) -> Result<ModelReply, ModelError> {
+        let Some(model) = self.models.get(request.role) else {
             return Err(ModelError::new(ModelErrorKind::Invalid, "no model is configured"));
         };
         let (mut retries, mut has_spoken) = (0, false);
@@ -61,7 +69,11 @@ impl Services {
 }
 
 /// One call, in a span that follows OpenTelemetry's conventions for generative AI. It records no content.
-async fn attempt(model: &dyn Model, request: &ModelRequest, on_text: TextSink<'_>) -> Result<ModelReply, ModelError> {
+async fn attempt(
+    model: &dyn Model,
+    request: &ModelRequest,
+    on_text: TextSink<'_>,
+) -> Result<ModelReply, ModelError> {
     let (provider, name) = model.name().split_once(':').unwrap_or(("custom", model.name()));
     let span = tracing::info_span!(
         "chat",
@@ -83,7 +95,10 @@ async fn attempt(model: &dyn Model, request: &ModelRequest, on_text: TextSink<'_
         Ok(reply) => span
             .record("gen_ai.usage.input_tokens", reply.tokens.input)
             .record("gen_ai.usage.output_tokens", reply.tokens.output)
-            .record("gen_ai.response.finish_reasons", tracing::field::display(serde_json::json!([reply.finish]))),
+            .record(
+                "gen_ai.response.finish_reasons",
+                tracing::field::display(serde_json::json!([reply.finish])),
+            ),
         Err(error) => span.record("error.type", tracing::field::debug(error.kind())),
     };
     outcome

@@ -72,7 +72,8 @@ impl Run {
         let allowed = spec.approval == Approval::Ask && self.state.settings.allow.contains(&spec.name);
         let marked = !call.marks.is_empty();
         let unvouched = |name: &String| {
-            self.param_is_marked(id, name) && !call.params[name].as_str().is_some_and(|url| self.is_vouched(id, url))
+            self.param_is_marked(id, name)
+                && !call.params[name].as_str().is_some_and(|url| self.is_vouched(id, url))
         };
         gate(Candidate {
             effect: call.effect,
@@ -81,7 +82,8 @@ impl Run {
             unvouched_url: marked && spec.url_params.iter().any(unvouched),
             follows_denial: ledger.follows_denial(tool, plan),
             follows_doubt: ledger.follows_doubt(tool, plan),
-            repeats_write: call.effect == Effect::Write && ledger.repeats_write(&(tool.clone(), call.params.clone()), plan),
+            repeats_write: call.effect == Effect::Write
+                && ledger.repeats_write(&(tool.clone(), call.params.clone()), plan),
         })
     }
 
@@ -155,13 +157,17 @@ impl Run {
         if (call.effect != Effect::Read || in_review) && self.plan_in_question(id) {
             return self.hold(id);
         }
-        let Some((timeout, untrusted)) = self.spec(id).map(|spec| (spec.timeout, spec.untrusted)) else { return };
+        let Some((timeout, untrusted)) = self.spec(id).map(|spec| (spec.timeout, spec.untrusted)) else {
+            return;
+        };
         let (node, step) = (&self.state[id], self.state.step(id));
         let key = (call.effect != Effect::Read).then(|| self.idempotency_key(id, &call.params));
         let ticket = Ticket { caller: Caller::Step(id), serial: node.attempts + 1 };
-        let briefing = call.materials.map(|materials| (self.state[node.frame].goal.clone(), materials.into()));
-        let mut command = Call::new(ticket, node.name.clone(), step.tool.clone(), call.params.clone(), call.effect)
-            .with_context(key.clone(), briefing);
+        let briefing =
+            call.materials.map(|materials| (self.state[node.frame].goal.clone(), materials.into()));
+        let mut command =
+            Call::new(ticket, node.name.clone(), step.tool.clone(), call.params.clone(), call.effect)
+                .with_context(key.clone(), briefing);
         command.timeout = timeout;
         let known = node.params.is_some() || matches!(step.params, Expr::Literal(_));
         let inputs = Inputs { params: (!known).then_some(call.params), marks: call.marks, cut: call.cut };
@@ -187,7 +193,9 @@ impl Run {
         let Some(step) = self.running(ticket) else { return };
         self.schedule.returned();
         let outcome = outcome.and_then(|result| match limit_passed(&result) {
-            Some(limit) => Err(ToolError::unusable_result(format_args!("the call ended, but its result {limit}"))),
+            Some(limit) => {
+                Err(ToolError::unusable_result(format_args!("the call ended, but its result {limit}")))
+            }
             None => Ok(result),
         });
         match outcome {
@@ -225,7 +233,13 @@ impl Run {
     pub(super) fn doubt(&mut self, id: NodeId, why: &str) {
         let node = &self.state[id];
         let (params, marks) = (node.params.clone().unwrap_or_default(), node.marks.clone());
-        self.ask_about(id, RequestKind::InDoubt, format!("it may or may not have happened: {why}"), params, &marks);
+        self.ask_about(
+            id,
+            RequestKind::InDoubt,
+            format!("it may or may not have happened: {why}"),
+            params,
+            &marks,
+        );
     }
 
     /// A step's back-off is over.

@@ -35,7 +35,8 @@ impl Run {
         let given = given.map(|answer| answer.and_then(|answer| self.fit_answer(id, answer)));
         // The author of a saved plan chose its output, and would not want a model's prose in its place.
         let binding = is_root && self.state.saved_plan && frame.plans.len() == 1;
-        let any_finished = self.state.steps_of(id).any(|step| self.state[step].is_done()) || shortfall.is_some();
+        let any_finished =
+            self.state.steps_of(id).any(|step| self.state[step].is_done()) || shortfall.is_some();
         let may_synthesize = self.env.has_synthesizer && any_finished && !self.out_of_time();
         match given {
             Some(Ok(answer)) => self.end_with(id, Ok(answer)),
@@ -65,7 +66,8 @@ impl Run {
     }
 
     pub(super) fn end_with(&mut self, frame: FrameId, answer: Result<Arc<Value>, String>) {
-        let unwritten = answer.as_ref().err().map(|error| format!("the answer could not be written: {error}"));
+        let unwritten =
+            answer.as_ref().err().map(|error| format!("the answer could not be written: {error}"));
         let reason = self.shortfall(frame).or(unwritten);
         let status = match reason {
             None => RunStatus::Completed,
@@ -98,12 +100,16 @@ impl Run {
         if short.is_empty() && stop.is_none() {
             return None;
         }
-        let failures = short.iter().filter_map(|step| Some((&self.state[*step].name, self.state[*step].failure()?)));
+        let failures =
+            short.iter().filter_map(|step| Some((&self.state[*step].name, self.state[*step].failure()?)));
         let failed = failures.clone().count();
         let mut parts: Vec<String> = stop.iter().map(|stop| stop.reason.clone()).collect();
         parts.extend(failures.take(NAMED).map(|(name, failure)| {
             let quoted = &failure.error[..failure.error.floor_char_boundary(QUOTED_BYTES)];
-            format!("step `{name}` failed: {quoted}{}", if quoted.len() < failure.error.len() { "…" } else { "" })
+            format!(
+                "step `{name}` failed: {quoted}{}",
+                if quoted.len() < failure.error.len() { "…" } else { "" }
+            )
         }));
         if failed > NAMED {
             parts.push(format!("{} more failed", failed - NAMED));
@@ -129,7 +135,9 @@ impl Run {
                 Source::Input(name) => frame.inputs.get(name),
                 Source::Result(step) => match self.state.find(id, step).map(|step| &self.state[step]) {
                     Some(node) if node.is_absent() => return Ok(null()),
-                    Some(node) if node.is_done() || (node.is_expanded() && node.replaced) => Some(&node.result),
+                    Some(node) if node.is_done() || (node.is_expanded() && node.replaced) => {
+                        Some(&node.result)
+                    }
                     _ => None,
                 },
                 Source::Each(_) | Source::Item => None,
@@ -145,7 +153,9 @@ impl Run {
             return Err(format!("it {limit}"));
         }
         match &self.state[id].answer_schema {
-            Some(schema) => check_value(schema, &answer).map(|()| answer).map_err(|e| format!("it does not fit the schema: {e}")),
+            Some(schema) => check_value(schema, &answer)
+                .map(|()| answer)
+                .map_err(|e| format!("it does not fit the schema: {e}")),
             None if id != FrameId::ROOT && !answer.is_string() => Ok(Arc::new(answer.to_string().into())),
             None => Ok(answer),
         }

@@ -38,7 +38,9 @@ impl Run {
         let (mut materials, mut failures) = (Vec::new(), Vec::new());
         let names_its_item = references.iter().any(|r| matches!(r.source, Source::Item | Source::Each(_)));
         if let Some(item) = self.state[id].item().filter(|_| !names_its_item) {
-            marks.add(&self.state[self.state.listed(id)].group().map(|g| g.item_marks.clone()).unwrap_or_default());
+            marks.add(
+                &self.state[self.state.listed(id)].group().map(|g| g.item_marks.clone()).unwrap_or_default(),
+            );
             materials.push(Material::new("item", "the item to work on", Ok(item.clone())));
         }
         for source in self.state.sources_shown(id) {
@@ -52,7 +54,8 @@ impl Run {
         }
         failures.sort_unstable();
         failures.dedup();
-        materials.extend(failures.into_iter().take(FAILURES_SHOWN).map(|failed| self.material(failed, marks)));
+        materials
+            .extend(failures.into_iter().take(FAILURES_SHOWN).map(|failed| self.material(failed, marks)));
 
         let results = materials.iter().filter_map(|material| material.outcome.as_ref().ok());
         let all: Vec<&Value> = values.iter().chain(results).map(|value| &**value).collect();
@@ -65,7 +68,10 @@ impl Run {
                 Arc::new(shorter)
             }
         };
-        materials.iter_mut().filter_map(|material| material.outcome.as_mut().ok()).for_each(|value| *value = fit(value));
+        materials
+            .iter_mut()
+            .filter_map(|material| material.outcome.as_mut().ok())
+            .for_each(|value| *value = fit(value));
         let mut values = values.iter();
         let params = params.evaluate(&mut |_| Ok(values.next().map(&mut fit).unwrap_or_default()))?;
         Ok(Briefing { params, materials, cut })
@@ -74,7 +80,8 @@ impl Run {
     fn material(&self, id: NodeId, marks: &mut Marks) -> Material {
         let node = &self.state[id];
         marks.add(&node.marks);
-        let mut about = self.state.draft(id).description.clone().unwrap_or_else(|| self.state.step(id).tool.to_string());
+        let mut about =
+            self.state.draft(id).description.clone().unwrap_or_else(|| self.state.step(id).tool.to_string());
         let outcome = match &node.state {
             NodeState::Failed(failure) => {
                 // Which page was dead is in the parameters, not always in the error.

@@ -48,7 +48,9 @@ impl Run {
             _ if frame.stop.is_some() && frame.open == 0 => self.conclude(id),
             _ if frame.stop.is_some() => {}
             Phase::Planning { .. } => self.ask_planner(id),
-            Phase::Reviewing => self.ask_person(id, RequestKind::Review, "approve this plan before it runs".into()),
+            Phase::Reviewing => {
+                self.ask_person(id, RequestKind::Review, "approve this plan before it runs".into())
+            }
             Phase::Weighing(verdict) => self.act_on(id, (**verdict).clone()),
             Phase::Executing => self.oversee(id),
         }
@@ -59,7 +61,8 @@ impl Run {
         let frame = &self.state[id];
         if self.has_new_failure(id) {
             self.ask_monitor(id, Occasion::Failure);
-        } else if self.is_adaptive(id) && frame.ended > frame.results_seen && (wants_look || frame.open == 0) {
+        } else if self.is_adaptive(id) && frame.ended > frame.results_seen && (wants_look || frame.open == 0)
+        {
             self.ask_monitor(id, Occasion::Checkpoint);
         } else if frame.open == 0 && frame.extending {
             self.emit(Fact::Planning { frame: id, trigger: None });
@@ -102,11 +105,15 @@ impl Run {
                 self.give_up(frame, format!("the monitor judged the run off track: {}", verdict.reason));
             }
             (Judgement::NeedsAdjustment, _) if may_replan => {
-                let suggestion = verdict.suggestion.map(|text| format!("\nSuggestion: {text}")).unwrap_or_default();
+                let suggestion =
+                    verdict.suggestion.map(|text| format!("\nSuggestion: {text}")).unwrap_or_default();
                 self.emit(Fact::Planning { frame, trigger: Some(verdict.reason + &suggestion) });
             }
             (Judgement::NeedsAdjustment, _) if self.may_replan(frame) => {
-                self.keep_plan(frame, format!("the limit of {replans} re-plans was reached (`limits.replans`)"));
+                self.keep_plan(
+                    frame,
+                    format!("the limit of {replans} re-plans was reached (`limits.replans`)"),
+                );
             }
             _ => self.emit(Fact::Continued { frame, closed: None }),
         }
@@ -123,7 +130,8 @@ impl Run {
 
     fn ask_person(&mut self, id: FrameId, kind: RequestKind, message: String) {
         let frame = &self.state[id];
-        let latest = frame.plans.last().map(|plan| &self.state[*plan]).filter(|_| kind == RequestKind::Review);
+        let latest =
+            frame.plans.last().map(|plan| &self.state[*plan]).filter(|_| kind == RequestKind::Review);
         let marks = latest.map_or_else(|| self.state.marks_of(id), |plan| plan.marks.clone());
         let request = Request {
             id: self.state.next_request_id(),
@@ -165,7 +173,8 @@ impl Run {
 
     /// What the step that holds a child run depends on.
     pub(super) fn materials_of(&self, id: FrameId) -> Vec<crate::Material> {
-        let briefing = self.state[id].parent.and_then(|parent| self.brief(parent, &mut Marks::default()).ok());
+        let briefing =
+            self.state[id].parent.and_then(|parent| self.brief(parent, &mut Marks::default()).ok());
         briefing.map(|briefing| briefing.materials).unwrap_or_default()
     }
 
@@ -182,7 +191,8 @@ impl Run {
         let tools = match chosen {
             None if may_nest => inherited,
             _ => inherited.subset(|spec| {
-                let is_chosen = chosen.is_none_or(|names| names.iter().any(|name| name == spec.name.as_str()));
+                let is_chosen =
+                    chosen.is_none_or(|names| names.iter().any(|name| name == spec.name.as_str()));
                 match spec.name.as_str() {
                     AGENT | SUBPLAN => is_chosen && may_nest,
                     LLM => is_chosen || frame.kind == RunKind::Subplan,
@@ -200,7 +210,11 @@ impl Run {
             occasion,
             plan: self.state.plan_in_force(id),
             steps: self.state.step_reports(id),
-            answer: frame.conclusion.as_ref().map(|conclusion| Value::clone(&conclusion.answer)).unwrap_or_default(),
+            answer: frame
+                .conclusion
+                .as_ref()
+                .map(|conclusion| Value::clone(&conclusion.answer))
+                .unwrap_or_default(),
         };
         self.consult(id, Topic::Judge(occasion), Question::Judge(observation));
     }
@@ -229,7 +243,11 @@ impl Run {
 
     pub(super) fn take_consultation(&mut self, ticket: Ticket) -> Option<(FrameId, Pending)> {
         let Caller::Frame(id) = ticket.caller else { return None };
-        let pending = self.desks.get_mut(id.index())?.consultation.take_if(|pending| pending.serial == ticket.serial)?;
+        let pending = self
+            .desks
+            .get_mut(id.index())?
+            .consultation
+            .take_if(|pending| pending.serial == ticket.serial)?;
         self.state.touched.frames.push_back(id);
         Some((id, pending))
     }

@@ -2,7 +2,8 @@
 
 use super::{phase::Topic, resolve::Obstacle};
 use crate::{
-    Answer, Effect, FailureKind, PlanDraft, Problem, ProblemKind, Problems, RequestId, RequestKind, RunStatus,
+    Answer, Effect, FailureKind, PlanDraft, Problem, ProblemKind, Problems, RequestId, RequestKind,
+    RunStatus,
     check::check_params,
     run::{
         Command, Run, Settings, Ticket,
@@ -71,7 +72,11 @@ impl Run {
         }
     }
 
-    pub(in crate::run) fn reopen(&mut self, settings: Settings, answers: Vec<(RequestId, Answer)>) -> Result<(), Problems> {
+    pub(in crate::run) fn reopen(
+        &mut self,
+        settings: Settings,
+        answers: Vec<(RequestId, Answer)>,
+    ) -> Result<(), Problems> {
         self.emit(Fact::Resumed(Box::new(settings)));
         answers.into_iter().for_each(|(request, answer)| self.on_answer(request, answer));
         self.interrupt("its process ended during the call");
@@ -97,19 +102,24 @@ impl Run {
         let state = &self.state;
         let to_run = |id: &NodeId| {
             let node = &state[*id];
-            !node.has_ended() && !node.replaced && node.child.is_none() && !matches!(node.state, NodeState::InDoubt(_))
+            !node.has_ended()
+                && !node.replaced
+                && node.child.is_none()
+                && !matches!(node.state, NodeState::InDoubt(_))
         };
         let steps: Vec<NodeId> = state.steps_of(frame).filter(to_run).collect();
         // Only tools can have changed. A path that finds nothing is its step's failure, as without a resume.
         let draft = PlanDraft::new(steps.iter().map(|id| state.draft(*id).clone()));
         if let Err(problems) = self.check_among(frame, draft, &tools, &|_| true) {
-            let about_tools = |problem: &&Problem| matches!(problem.kind, ProblemKind::UnknownTool | ProblemKind::Params);
+            let about_tools =
+                |problem: &&Problem| matches!(problem.kind, ProblemKind::UnknownTool | ProblemKind::Params);
             let stale: Problems = problems.iter().filter(about_tools).cloned().collect();
             if !stale.is_empty() {
                 return Err(stale);
             }
         }
-        let calls = steps.iter().flat_map(|id| std::iter::once(*id).chain(state[*id].instances())).filter(to_run);
+        let calls =
+            steps.iter().flat_map(|id| std::iter::once(*id).chain(state[*id].instances())).filter(to_run);
         let misfit = |id: NodeId| {
             let error = check_params(&tools, &state.step(id).tool, state[id].params.as_ref()?).err()?;
             Some(Problem::new(ProblemKind::Params, error).in_step(&state[id].name))
@@ -123,7 +133,8 @@ impl Run {
     /// The driver approves them through its journal, so that a person's "no" at the same moment is not lost.
     pub fn needless_approvals(&self) -> Vec<RequestId> {
         let needless = |id: NodeId| self.prepare(id).is_ok_and(|call| self.gate(id, &call) == Decision::Run);
-        let approvals = self.state.requests.values().filter(|open| open.request.kind == RequestKind::Approval);
+        let approvals =
+            self.state.requests.values().filter(|open| open.request.kind == RequestKind::Approval);
         let approvals = approvals.filter(|open| self.state.step_of(open.by).is_some_and(needless));
         approvals.map(|open| open.request.id.clone()).collect()
     }

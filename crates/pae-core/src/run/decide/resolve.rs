@@ -42,7 +42,9 @@ impl Run {
                 true if need.each => self.state.partner(id, *source).unwrap_or(*source),
                 true => continue,
                 // Each instance will look at its own partner.
-                false if need.each && !need.listed && !need.result && self.state[*source].is_expanded() => continue,
+                false if need.each && !need.listed && !need.result && self.state[*source].is_expanded() => {
+                    continue;
+                }
                 false => *source,
             };
             if self.state[source].fell_short() && !self.is_salvaged(id, source) {
@@ -110,7 +112,8 @@ impl Run {
             let Some(condition) = condition else { continue };
             // A condition passes on no mark, but its error may quote the value.
             let mut marks = Marks::default();
-            let value = self.look_up(id, condition, &mut marks).map_err(|e| Obstacle::bad_params(e, marks))?;
+            let value =
+                self.look_up(id, condition, &mut marks).map_err(|e| Obstacle::bad_params(e, marks))?;
             if is_true(&value) != needed {
                 let culprit = self.source_of(id, condition).and_then(|source| self.culprit(source));
                 let reason = format!("ruled out by its condition: `{keyword}` {condition} is {}", !needed);
@@ -132,9 +135,10 @@ impl Run {
                 Some(source) if self.state[source].is_absent() => self.ruled_out_by(source),
                 _ => Obstacle::ruled_out(format!("its list, {reference}, is null"), None),
             }),
-            (other, _) => {
-                Err(Obstacle::bad_params(format!("`for_each` needs a list, and got {}", abridge(other, 200)), marks))
-            }
+            (other, _) => Err(Obstacle::bad_params(
+                format!("`for_each` needs a list, and got {}", abridge(other, 200)),
+                marks,
+            )),
         }
     }
 
@@ -146,14 +150,22 @@ impl Run {
         }
     }
 
-    pub(super) fn look_up(&self, id: NodeId, reference: &Reference, marks: &mut Marks) -> Result<Arc<Value>, String> {
+    pub(super) fn look_up(
+        &self,
+        id: NodeId,
+        reference: &Reference,
+        marks: &mut Marks,
+    ) -> Result<Arc<Value>, String> {
         let node = &self.state[id];
         let root = match &reference.source {
             Source::Input(name) => self.state[node.frame].inputs.get(name),
             Source::Item => node.item(),
-            Source::Result(_) | Source::Each(_) => self.source_of(id, reference).map(|source| &self.state[source].result),
+            Source::Result(_) | Source::Each(_) => {
+                self.source_of(id, reference).map(|source| &self.state[source].result)
+            }
         };
-        let root = root.ok_or_else(|| format!("{reference} has no value: the two steps went over different lists"))?;
+        let root =
+            root.ok_or_else(|| format!("{reference} has no value: the two steps went over different lists"))?;
         marks.add(&self.marks_behind(id, reference));
         reference.select(root, &*self.env.resolver)
     }

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::phase::Pending;
 use crate::{
-    Action, Effect, Plan, PlanDraft, Problem, ProblemKind, Problems, Proposal, Rejection, RevisionKind, StepDraft, StepId,
+    Action, Effect, Plan, PlanDraft, Problem, ProblemKind, Problems, Proposal, Rejection, RevisionKind,
+    StepDraft, StepId,
     check::{Earlier, Surroundings},
     run::{
         Environment, Launch, Run, Ticket,
@@ -42,7 +43,10 @@ pub(in crate::run) fn create(launch: Launch, env: &Environment) -> Result<Create
     let saved_plan = match plan {
         Some(draft) if draft.steps.len() > env.limits.steps => {
             let (count, limit) = (draft.steps.len(), env.limits.steps);
-            return refuse(ProblemKind::Limit, format!("the plan has {count} steps, and `limits.steps` is {limit}"));
+            return refuse(
+                ProblemKind::Limit,
+                format!("the plan has {count} steps, and `limits.steps` is {limit}"),
+            );
         }
         Some(draft) if draft.steps.is_empty() && draft.output.is_none() => return Err(no_steps().into()),
         Some(draft) => {
@@ -65,7 +69,16 @@ pub(in crate::run) fn create(launch: Launch, env: &Environment) -> Result<Create
 
 fn adoption(frame: FrameId, kind: RevisionKind, plan: Plan, review: bool) -> Adopted {
     let warnings = plan.warnings.iter().map(Problem::to_string).collect();
-    Adopted { frame, kind, plan: plan.program, removed: Vec::new(), marks: Marks::default(), seen: 0, review, warnings }
+    Adopted {
+        frame,
+        kind,
+        plan: plan.program,
+        removed: Vec::new(),
+        marks: Marks::default(),
+        seen: 0,
+        review,
+        warnings,
+    }
 }
 
 fn no_steps() -> Problem {
@@ -93,7 +106,11 @@ impl Run {
     /// No usable proposal can be had. Steps that are planned already carry on.
     pub(super) fn planning_failed(&mut self, id: FrameId, reason: String) {
         let frame = &self.state[id];
-        if frame.plans.is_empty() || frame.extending { self.give_up(id, reason) } else { self.keep_plan(id, reason) }
+        if frame.plans.is_empty() || frame.extending {
+            self.give_up(id, reason)
+        } else {
+            self.keep_plan(id, reason)
+        }
     }
 
     fn reject(&mut self, frame: FrameId, rejection: Rejection, state: Option<Arc<Value>>) {
@@ -101,7 +118,10 @@ impl Run {
             return self.emit(Fact::Rejected { frame, rejection: Box::new(rejection), state });
         }
         let problems: Vec<String> = rejection.problems.iter().take(5).map(Problem::to_string).collect();
-        self.planning_failed(frame, format!("no valid plan after {REPAIRS} repairs: {}", problems.join("; ")));
+        self.planning_failed(
+            frame,
+            format!("no valid plan after {REPAIRS} repairs: {}", problems.join("; ")),
+        );
     }
 
     fn satisfy(&mut self, frame: FrameId, answer: Option<Value>) {
@@ -114,10 +134,19 @@ impl Run {
         self.emit(Fact::Satisfied { frame, answer, removed });
     }
 
-    fn revise(&mut self, frame: FrameId, draft: PlanDraft, kind: RevisionKind, asked: &Pending, state: Option<Arc<Value>>) {
+    fn revise(
+        &mut self,
+        frame: FrameId,
+        draft: PlanDraft,
+        kind: RevisionKind,
+        asked: &Pending,
+        state: Option<Arc<Value>>,
+    ) {
         let (plan, removed) = match self.check_revision(frame, draft.clone(), kind, asked) {
             Ok(checked) => checked,
-            Err(problems) => return self.reject(frame, Rejection::new(json!(draft).to_string(), problems), state),
+            Err(problems) => {
+                return self.reject(frame, Rejection::new(json!(draft).to_string(), problems), state);
+            }
         };
         if let Some(reason) = self.too_many_steps(plan.program.steps.len()) {
             self.give_up(frame, reason.clone());
@@ -129,14 +158,20 @@ impl Run {
             return self.give_up(frame, format!("the limit of {turns} turns was reached"));
         }
         // A round may repeat a call, as polling does; only its planner can tell whether that is progress.
-        let repeats = if current.extending { plan.program.steps.is_empty() } else { !self.offers_news(frame, &plan) };
+        let repeats =
+            if current.extending { plan.program.steps.is_empty() } else { !self.offers_news(frame, &plan) };
         if repeats && !current.plans.is_empty() {
             let failing = removed.iter().any(|id| self.state[*id].fell_short());
             if failing || (current.extending && kind == RevisionKind::Extend) {
                 return self.planning_failed(frame, "the new plan offered nothing new".into());
             }
-            let same_output = plan.draft().output.is_none() || plan.draft().output == self.state.plan_in_force(frame).output;
-            if !current.extending && same_output && removed.len() == plan.program.steps.len() && self.restates(&plan, &removed) {
+            let same_output = plan.draft().output.is_none()
+                || plan.draft().output == self.state.plan_in_force(frame).output;
+            if !current.extending
+                && same_output
+                && removed.len() == plan.program.steps.len()
+                && self.restates(&plan, &removed)
+            {
                 return self.emit(Fact::Continued { frame, closed: None });
             }
         }
@@ -148,7 +183,8 @@ impl Run {
     fn turn_limit(&self, frame: FrameId) -> usize {
         let params = self.state[frame].parent.and_then(|parent| self.state[parent].params.as_ref());
         let limit = u64::from(self.env.limits.turns);
-        params.and_then(|params| params["max_turns"].as_u64()).map_or(limit, |turns| turns.min(limit)) as usize
+        params.and_then(|params| params["max_turns"].as_u64()).map_or(limit, |turns| turns.min(limit))
+            as usize
     }
 
     /// Checks a draft against the run as it now is. Gives its new steps, and the old steps that it removes.
@@ -168,7 +204,8 @@ impl Run {
         let mut problems = Vec::new();
         draft.steps.retain(|step| {
             if fate_of(&step.id) == Some(Fate::Contradicted) {
-                let message = "a step with this id has already run; leave it out, or give the new step another id";
+                let message =
+                    "a step with this id has already run; leave it out, or give the new step another id";
                 problems.push(Problem::new(ProblemKind::Id, message).in_step(&step.id));
             }
             matches!(fate_of(&step.id), None | Some(Fate::Removed))
@@ -176,7 +213,9 @@ impl Run {
         let stays = |old: &NodeId| {
             let node = &self.state[*old];
             let kept = fates.get(old).is_some_and(|fate| *fate != Fate::Removed) && !node.fell_short();
-            kept || (node.is_expanded() && node.has_begun() && fates.get(old).is_none_or(|fate| *fate == Fate::Removed))
+            kept || (node.is_expanded()
+                && node.has_begun()
+                && fates.get(old).is_none_or(|fate| *fate == Fate::Removed))
         };
         let plan = self.check_among(frame, draft, &tools, &stays);
         match plan {
@@ -200,9 +239,13 @@ impl Run {
         let state = &self.state;
         let earlier = |step: &StepId| {
             let old = state.find(frame, step).filter(stays)?;
-            Some(Earlier { step: state.draft(old), result: state[old].is_done().then_some(&*state[old].result) })
+            Some(Earlier {
+                step: state.draft(old),
+                result: state[old].is_done().then_some(&*state[old].result),
+            })
         };
-        let earlier_ids = || state.steps_of(frame).filter(stays).map(|old| state.step(old).id.clone()).collect();
+        let earlier_ids =
+            || state.steps_of(frame).filter(stays).map(|old| state.step(old).id.clone()).collect();
         let inputs = state.input_map(frame);
         let surroundings = Surroundings {
             plain_steps: self.env.plain_steps,
@@ -214,17 +257,27 @@ impl Run {
     }
 
     /// The fate of every step of the plan in force.
-    fn fates(&self, frame: FrameId, draft: &PlanDraft, kind: RevisionKind, asked: &Pending) -> HashMap<NodeId, Fate> {
-        let restated: HashMap<&StepId, &StepDraft> = draft.steps.iter().map(|step| (&step.id, step)).collect();
+    fn fates(
+        &self,
+        frame: FrameId,
+        draft: &PlanDraft,
+        kind: RevisionKind,
+        asked: &Pending,
+    ) -> HashMap<NodeId, Fate> {
+        let restated: HashMap<&StepId, &StepDraft> =
+            draft.steps.iter().map(|step| (&step.id, step)).collect();
         let mut fates = HashMap::default();
         for plan in &self.state[frame].plans {
             let plan = &self.state[*plan];
             // In dependency order, since a step's fate may hang on those of the steps it follows.
-            for old in plan.program.order.iter().map(|index| NodeId::at(plan.first.index() + *index as usize)) {
+            for old in plan.program.order.iter().map(|index| NodeId::at(plan.first.index() + *index as usize))
+            {
                 let node = &self.state[old];
                 if !node.replaced {
-                    let unchanged = restated.get(&self.state.step(old).id).map(|new| self.is_same_call(old, new));
-                    let loses_source = node.needs.iter().any(|source| fates.get(source) == Some(&Fate::Removed));
+                    let unchanged =
+                        restated.get(&self.state.step(old).id).map(|new| self.is_same_call(old, new));
+                    let loses_source =
+                        node.needs.iter().any(|source| fates.get(source) == Some(&Fate::Removed));
                     fates.insert(old, self.fate(old, unchanged, loses_source, kind, asked));
                 }
             }
@@ -233,21 +286,33 @@ impl Run {
     }
 
     /// `unchanged` is `None` if the new plan leaves the step out.
-    fn fate(&self, old: NodeId, unchanged: Option<bool>, loses_source: bool, kind: RevisionKind, asked: &Pending) -> Fate {
+    fn fate(
+        &self,
+        old: NodeId,
+        unchanged: Option<bool>,
+        loses_source: bool,
+        kind: RevisionKind,
+        asked: &Pending,
+    ) -> Fate {
         let node = &self.state[old];
         let kept_if = |keep| if keep { Fate::Kept } else { Fate::Removed };
         let left_alone = unchanged.is_none();
         let extends = left_alone && kind == RevisionKind::Extend;
-        let intact = unchanged == Some(true) && !loses_source && !node.group().is_some_and(|group| group.spoilt);
+        let intact =
+            unchanged == Some(true) && !loses_source && !node.group().is_some_and(|group| group.spoilt);
         match &node.state {
             _ if node.is_absent() => kept_if(left_alone),
             // A failure that the planner was not shown is not one that it has worked around.
             NodeState::Failed(_) => kept_if(left_alone && node.order > asked.seen),
             NodeState::Skipped(_) => kept_if(extends),
-            NodeState::Running if node.is_expanded() => kept_if(intact || extends || (left_alone && node.has_begun())),
+            NodeState::Running if node.is_expanded() => {
+                kept_if(intact || extends || (left_alone && node.has_begun()))
+            }
             _ if node.has_begun() || node.is_done() => match unchanged {
                 // The planner saw this read as pending, and so was free to change it.
-                Some(false) if node.effect == Some(Effect::Read) && node.started > Some(asked.asked) => Fate::Removed,
+                Some(false) if node.effect == Some(Effect::Read) && node.started > Some(asked.asked) => {
+                    Fate::Removed
+                }
                 Some(false) => Fate::Contradicted,
                 _ => Fate::Kept,
             },
@@ -269,21 +334,28 @@ impl Run {
     /// All that makes a canonical step what it is. Its id and description do not.
     fn signature(&self, frame: FrameId, step: &StepDraft, with_order: bool) -> Value {
         let finished = |id: &StepId| self.state.find(frame, id).is_some_and(|old| self.state[old].is_done());
-        let mut after: Vec<&StepId> = step.depends_on.iter().filter(|id| with_order && !finished(id)).collect();
+        let mut after: Vec<&StepId> =
+            step.depends_on.iter().filter(|id| with_order && !finished(id)).collect();
         after.sort_unstable();
         json!([step.tool, step.params, step.for_each, step.when, step.unless, step.optional, after])
     }
 
     /// Whether the plan has a step unlike any that the frame has had.
     fn offers_news(&self, frame: FrameId, plan: &Plan) -> bool {
-        let known: HashSet<Value> =
-            self.state.steps_of(frame).map(|old| self.signature(frame, self.state.draft(old), true)).collect();
+        let known: HashSet<Value> = self
+            .state
+            .steps_of(frame)
+            .map(|old| self.signature(frame, self.state.draft(old), true))
+            .collect();
         plan.draft().steps.iter().any(|step| !known.contains(&self.signature(frame, step, true)))
     }
 
     /// Whether the plan has a step of the same id and call for each of `removed`.
     fn restates(&self, plan: &Plan, removed: &[NodeId]) -> bool {
-        let new: HashMap<&StepId, &StepDraft> = plan.draft().steps.iter().map(|step| (&step.id, step)).collect();
-        removed.iter().all(|old| new.get(&self.state.step(*old).id).is_some_and(|new| self.is_same_call(*old, new)))
+        let new: HashMap<&StepId, &StepDraft> =
+            plan.draft().steps.iter().map(|step| (&step.id, step)).collect();
+        removed
+            .iter()
+            .all(|old| new.get(&self.state.step(*old).id).is_some_and(|new| self.is_same_call(*old, new)))
     }
 }

@@ -88,7 +88,9 @@ impl Run {
         let decision = if node.approved || node.attempts > 0 { Decision::Run } else { self.gate(id, &call) };
         match decision {
             Decision::Run => self.schedule.push(id, node.rank, call),
-            Decision::Ask(why) => self.ask_about(id, RequestKind::Approval, why.into(), call.params, &call.marks),
+            Decision::Ask(why) => {
+                self.ask_about(id, RequestKind::Approval, why.into(), call.params, &call.marks)
+            }
         }
     }
 
@@ -99,7 +101,14 @@ impl Run {
         });
     }
 
-    pub(super) fn ask_about(&mut self, id: NodeId, kind: RequestKind, message: String, params: Arc<Value>, marks: &Marks) {
+    pub(super) fn ask_about(
+        &mut self,
+        id: NodeId,
+        kind: RequestKind,
+        message: String,
+        params: Arc<Value>,
+        marks: &Marks,
+    ) {
         let request = Request {
             id: self.state.next_request_id(),
             kind,
@@ -117,7 +126,9 @@ impl Run {
     pub(super) fn called_off(&self, id: NodeId) -> Option<Skip> {
         let node = &self.state[id];
         let (cause, reason) = match self.stop_over(node.frame) {
-            _ if node.replaced && node.attempts == 0 => (SkipCause::Replan, "replaced by a re-plan".to_owned()),
+            _ if node.replaced && node.attempts == 0 => {
+                (SkipCause::Replan, "replaced by a re-plan".to_owned())
+            }
             Some(reason) => (SkipCause::Stop, format!("the run was stopped: {reason}")),
             None => return None,
         };
@@ -141,8 +152,12 @@ impl Run {
         let node = &self.state[id];
         let obstacle = match node.retried.last() {
             _ if node.attempts == 0 => Obstacle::Skip(skip),
-            Some(last) => Obstacle::Fail(Failure::new(FailureKind::Budget, format!("{}; {}", last.error, skip.reason))),
-            None => Obstacle::Fail(Failure::new(FailureKind::Unknown, format!("interrupted; {}", skip.reason))),
+            Some(last) => {
+                Obstacle::Fail(Failure::new(FailureKind::Budget, format!("{}; {}", last.error, skip.reason)))
+            }
+            None => {
+                Obstacle::Fail(Failure::new(FailureKind::Unknown, format!("interrupted; {}", skip.reason)))
+            }
         };
         self.give_way(id, obstacle);
     }
@@ -161,7 +176,9 @@ impl Run {
         if matches!(frame.phase, Phase::Reviewing) {
             return true;
         }
-        let unseen = |source: &NodeId| self.state[*source].is_done() && self.state[*source].order > frame.results_cleared;
+        let unseen = |source: &NodeId| {
+            self.state[*source].is_done() && self.state[*source].order > frame.results_cleared
+        };
         let waits = self.is_adaptive(frame_id) && node.needs.iter().any(unseen);
         if waits {
             self.desk(frame_id).wants_look = true;
@@ -173,7 +190,8 @@ impl Run {
     /// Whether a new plan may be about to replace this step.
     pub(super) fn plan_in_question(&self, id: NodeId) -> bool {
         let node = &self.state[id];
-        let settled = matches!(self.state[node.frame].phase, Phase::Executing) && !self.has_new_failure(node.frame);
+        let settled =
+            matches!(self.state[node.frame].phase, Phase::Executing) && !self.has_new_failure(node.frame);
         !settled && node.attempts == 0
     }
 
@@ -201,7 +219,8 @@ impl Run {
         let state = &self.state;
         let reusable = self.desks[frame.index()].reusable.entry(group).or_insert_with(|| {
             let mut reusable = Reusable::default();
-            for old in state[previous].instances().filter(|old| state[*old].is_done() && !state[*old].reused) {
+            for old in state[previous].instances().filter(|old| state[*old].is_done() && !state[*old].reused)
+            {
                 let key = state[old].item().cloned().zip(state[old].params.clone());
                 key.into_iter().for_each(|key| reusable.entry(key).or_default().push_back(old));
             }
@@ -215,8 +234,10 @@ impl Run {
         if node.group().is_some_and(|group| group.open > 0) {
             return;
         }
-        let short: Vec<NodeId> = node.instances().filter(|instance| self.state[*instance].fell_short()).collect();
-        let mut failed = short.iter().filter_map(|id| Some((&self.state[*id].name, self.state[*id].failure()?)));
+        let short: Vec<NodeId> =
+            node.instances().filter(|instance| self.state[*instance].fell_short()).collect();
+        let mut failed =
+            short.iter().filter_map(|id| Some((&self.state[*id].name, self.state[*id].failure()?)));
         let obstacle = match (failed.next(), short.first().map(|first| &self.state[*first].state)) {
             (Some((name, failure)), _) => {
                 let (count, total) = (failed.count() + 1, node.instances().count());

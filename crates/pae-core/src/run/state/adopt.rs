@@ -22,7 +22,9 @@ impl State {
         let mut ids = HashMap::with_capacity(program.steps.len());
         self.nodes.reserve(program.steps.len());
         for (index, (step, draft)) in program.steps.iter().zip(&program.draft.steps).enumerate() {
-            let name = parent.as_ref().map_or_else(|| step.id.clone(), |parent| format!("{parent}/{}", step.id).into());
+            let name = parent
+                .as_ref()
+                .map_or_else(|| step.id.clone(), |parent| format!("{parent}/{}", step.id).into());
             let shape = if step.for_each.is_some() { Shape::Group(Box::default()) } else { Shape::Single };
             let mut node = Node::new(name, frame, plan, index as u32, shape);
             node.optional = draft.optional;
@@ -37,7 +39,8 @@ impl State {
             let id = NodeId::at(first + index);
             self[id].needs.reserve_exact(step.needs.len());
             for need in &step.needs {
-                let Some(source) = ids.get(&need.step).copied().or_else(|| self.find(frame, &need.step)) else {
+                let Some(source) = ids.get(&need.step).copied().or_else(|| self.find(frame, &need.step))
+                else {
                     continue;
                 };
                 if source.index() < first {
@@ -70,7 +73,13 @@ impl State {
             untrusted: !adopted.marks.is_empty(),
         };
         let marks = adopted.marks.clone();
-        self.plans.push(Adoption { program: program.clone(), revision, first: NodeId::at(first), ids, marks });
+        self.plans.push(Adoption {
+            program: program.clone(),
+            revision,
+            first: NodeId::at(first),
+            ids,
+            marks,
+        });
         adopted.warnings.iter().for_each(|warning| self.add_warning(warning));
 
         let state = &mut self[frame];
@@ -97,7 +106,8 @@ impl State {
     /// `new` takes over the id of `old`.
     fn succeed(&mut self, old: NodeId, new: NodeId) {
         self[old].shadowed = true;
-        let previous = if self[old].is_expanded() { Some(old) } else { self[old].group().and_then(|g| g.previous) };
+        let previous =
+            if self[old].is_expanded() { Some(old) } else { self[old].group().and_then(|g| g.previous) };
         if let (Some(previous), Some(group)) = (previous, self[new].group_mut()) {
             group.previous = Some(previous);
             // Its calls under way must end first, or the new group would make them again.
@@ -138,7 +148,8 @@ impl State {
         for (position, item) in items.iter().enumerate() {
             let of = &self[group];
             let shape = Shape::Instance { group, position: position as u32, item: Arc::new(item.clone()) };
-            let mut node = Node::new(format!("{}[{position}]", of.name).into(), of.frame, of.plan, of.index, shape);
+            let mut node =
+                Node::new(format!("{}[{position}]", of.name).into(), of.frame, of.plan, of.index, shape);
             (node.optional, node.rank) = (of.optional, of.rank);
             let id = NodeId::at(self.nodes.len());
             self.nodes.push(node);

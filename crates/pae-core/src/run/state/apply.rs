@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{FrameId, NodeId, NodeState, OpenRequest, Phase, PlanId, Shape, State, ledger::CallKey, request_number};
+use super::{
+    FrameId, NodeId, NodeState, OpenRequest, Phase, PlanId, Shape, State, ledger::CallKey, request_number,
+};
 use crate::{
-    Answer, Attempt, Effect, FailureKind, Judgement, Occasion, Request, RequestId, RequestKind, Usage, Verdict,
+    Answer, Attempt, Effect, FailureKind, Judgement, Occasion, Request, RequestId, RequestKind, Usage,
+    Verdict,
     expr::Expr,
     run::{
         command::Caller,
@@ -97,7 +100,8 @@ impl State {
             Fact::Gathered(step) => self.end(*step, NodeState::Done),
             Fact::Reused { step, from } => {
                 self[*from].reused = true;
-                (self[*step].params, self[*step].marks) = (self[*from].params.clone(), self[*from].marks.clone());
+                (self[*step].params, self[*step].marks) =
+                    (self[*from].params.clone(), self[*from].marks.clone());
                 self.finish(*step, self[*from].result.clone());
             }
             Fact::Failed { step, failure } => self.fail(*step, (**failure).clone()),
@@ -113,7 +117,11 @@ impl State {
                 self[*step].effect.is_some_and(|effect| effect != Effect::Read)
             }
             Fact::ModelReplied { .. } => true,
-            Fact::Asked { .. } | Fact::Answered { .. } | Fact::Withdrawn(_) | Fact::Paused(_) | Fact::Ended => true,
+            Fact::Asked { .. }
+            | Fact::Answered { .. }
+            | Fact::Withdrawn(_)
+            | Fact::Paused(_)
+            | Fact::Ended => true,
             _ => false,
         }
     }
@@ -203,7 +211,8 @@ impl State {
             }
             Caller::Step(step) => {
                 let node = &mut self[step];
-                (node.state, node.params) = (NodeState::Asking(request.id.clone()), Some(request.params.clone()));
+                (node.state, node.params) =
+                    (NodeState::Asking(request.id.clone()), Some(request.params.clone()));
                 request.untrusted_sources.iter().for_each(|source| node.marks.add(&Marks::from_step(source)));
             }
         }
@@ -236,7 +245,10 @@ impl State {
             Answer::Text(text) => self.finish(step, Arc::new(text.as_str().into())),
             Answer::Done(result) => self.finish(step, Arc::new(result.clone())),
             Answer::Failed => {
-                self.fail(step, Failure::new(FailureKind::Tool, format!("settled as failed: {}", request.message)));
+                self.fail(
+                    step,
+                    Failure::new(FailureKind::Tool, format!("settled as failed: {}", request.message)),
+                );
             }
             Answer::Deny => {
                 self.ledger.denied(tool, PlanId::at(self.plans.len()));
@@ -251,11 +263,13 @@ impl State {
                 verdict.question = None;
                 if let Answer::Text(text) = answer {
                     verdict.judgement = Judgement::NeedsAdjustment;
-                    verdict.reason += &format!("\nThe user was asked: {}\nThe user answered: {text}", request.message);
+                    verdict.reason +=
+                        &format!("\nThe user was asked: {}\nThe user answered: {text}", request.message);
                 }
             }
             (_, Answer::Approve) => self.enter(frame, Phase::Executing),
-            _ => self.stop(frame, Stop { reason: "the user did not approve the plan".into(), incomplete: true }),
+            _ => self
+                .stop(frame, Stop { reason: "the user did not approve the plan".into(), incomplete: true }),
         }
     }
 

@@ -28,7 +28,8 @@ use super::{
     marks::Marks,
 };
 use crate::{
-    ModelReply, Request, RequestId, Revision, RunId, RunKind, RunStatus, Scope, StepDraft, StepId, Usage, Verdict,
+    ModelReply, Request, RequestId, Revision, RunId, RunKind, RunStatus, Scope, StepDraft, StepId, Usage,
+    Verdict,
     plan::{Program, Step},
 };
 
@@ -138,7 +139,8 @@ impl FrameId {
 impl State {
     pub(super) fn new(created: &Created) -> Self {
         let mut root = Frame::new(RunKind::Root, created.goal.clone().unwrap_or_default());
-        root.inputs = created.inputs.iter().map(|(name, value)| (name.clone(), Arc::new(value.clone()))).collect();
+        root.inputs =
+            created.inputs.iter().map(|(name, value)| (name.clone(), Arc::new(value.clone()))).collect();
         root.answer_schema.clone_from(&created.answer_schema);
         let mut state = Self {
             id: created.id.clone(),

@@ -16,8 +16,14 @@ fn place(run: i64, chunk: u32) -> i64 {
 }
 
 /// Writes records from chunk `next` on, and gives the number of the chunk after.
-pub(super) fn write(connection: &Connection, run: i64, mut next: u32, records: &[Record]) -> Result<u32, Fault> {
-    let mut insert = connection.prepare_cached("INSERT INTO chunks (place, checksum, records) VALUES (?, ?, ?)")?;
+pub(super) fn write(
+    connection: &Connection,
+    run: i64,
+    mut next: u32,
+    records: &[Record],
+) -> Result<u32, Fault> {
+    let mut insert =
+        connection.prepare_cached("INSERT INTO chunks (place, checksum, records) VALUES (?, ?, ?)")?;
     let mut lines = Vec::new();
     for (index, record) in records.iter().enumerate() {
         serde_json::to_writer(&mut lines, record).map_err(std::io::Error::from)?;
@@ -39,7 +45,9 @@ pub(super) fn read(connection: &Connection, run: i64) -> Result<(Vec<Record>, u3
     let (mut records, mut next) = (Vec::new(), 0);
     while let Some(row) = rows.next()? {
         let lines = row.get_ref(2)?.as_bytes().unwrap_or_default();
-        if row.get::<_, i64>(0)? != place(run, next) || row.get::<_, i64>(1)? != i64::from(crc32fast::hash(lines)) {
+        if row.get::<_, i64>(0)? != place(run, next)
+            || row.get::<_, i64>(1)? != i64::from(crc32fast::hash(lines))
+        {
             return Err(Fault::Damaged(format!("part {next} of the run is missing or changed")));
         }
         for line in lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {

@@ -57,7 +57,9 @@ impl StoreFile {
             if file.is_blank(&connection)? {
                 file.initialise(&mut connection)?;
             }
-            connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
+            connection.execute_batch(
+                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON",
+            )?;
             Ok((file, connection))
         };
         open().map_err(|fault| Self(path.to_owned()).explain(&fault))
@@ -68,15 +70,20 @@ impl StoreFile {
     }
 
     pub(super) fn connect(&self) -> Result<Connection, Fault> {
-        let connection = Connection::open_with_flags(&self.0, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        let connection = Connection::open_with_flags(
+            &self.0,
+            OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+        )?;
         connection.busy_timeout(LOCK_WAIT)?;
         Ok(connection)
     }
 
     /// True for a new file, false for a store of this format, and an error for anything else.
     fn is_blank(&self, connection: &Connection) -> Result<bool, Fault> {
-        let sql = "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
-        let header: (i32, u32, u32) = connection.query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
+        let sql =
+            "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
+        let header: (i32, u32, u32) =
+            connection.query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
         let problem = match header {
             (0, 0, 0) => return Ok(true),
             (APPLICATION_ID, FORMAT_VERSION, _) => return Ok(false),
@@ -120,10 +127,12 @@ impl StoreFile {
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => JournalError::Unreadable(format!(
                 "{store} is damaged, or is no store of runs ({fault}); restore it from a backup, or choose another path"
             )),
-            Some(ErrorCode::DiskFull) => JournalError::Unavailable(format!("the disk of {store} is full; free some space")),
-            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
-                JournalError::Unavailable(format!("{store} has been locked by another program for {LOCK_WAIT:?}"))
+            Some(ErrorCode::DiskFull) => {
+                JournalError::Unavailable(format!("the disk of {store} is full; free some space"))
             }
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => JournalError::Unavailable(format!(
+                "{store} has been locked by another program for {LOCK_WAIT:?}"
+            )),
             _ => JournalError::Unavailable(format!("{store} cannot be used: {fault}")),
         }
     }

@@ -12,7 +12,8 @@ use std::{
 
 use async_trait::async_trait;
 use pae_core::{
-    Answer, Journal, JournalError, Memo, RequestId, RunFilter, RunKey, RunLog, RunStatus, RunSummary, Scope, run::Record,
+    Answer, Journal, JournalError, Memo, RequestId, RunFilter, RunKey, RunLog, RunStatus, RunSummary, Scope,
+    run::Record,
 };
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
@@ -74,14 +75,21 @@ impl SqliteJournal {
 
 /// A run's number and owner.
 fn find(connection: &Connection, key: &RunKey) -> Result<(i64, Option<String>), Fault> {
-    let mut select = connection.prepare_cached("SELECT number, owner FROM runs WHERE scope = ? AND id = ?")?;
-    let row = select.query_row([key.scope.as_str(), key.id.as_str()], |row| Ok((row.get(0)?, row.get(1)?))).optional()?;
+    let mut select =
+        connection.prepare_cached("SELECT number, owner FROM runs WHERE scope = ? AND id = ?")?;
+    let row = select
+        .query_row([key.scope.as_str(), key.id.as_str()], |row| Ok((row.get(0)?, row.get(1)?)))
+        .optional()?;
     row.ok_or_else(|| JournalError::Unknown(key.id.clone()).into())
 }
 
 fn find_unowned(connection: &Connection, owners: &Owners, key: &RunKey) -> Result<i64, Fault> {
     let (number, owner) = find(connection, key)?;
-    if owners.is_owned(number, owner.as_deref())? { Err(JournalError::Owned(key.id.clone()).into()) } else { Ok(number) }
+    if owners.is_owned(number, owner.as_deref())? {
+        Err(JournalError::Owned(key.id.clone()).into())
+    } else {
+        Ok(number)
+    }
 }
 
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Fault> {
@@ -94,7 +102,12 @@ fn to_json(value: &impl serde::Serialize) -> String {
 
 #[async_trait]
 impl Journal for SqliteJournal {
-    async fn create(&self, key: &RunKey, goal: Option<&str>, records: Vec<Record>) -> Result<Box<dyn RunLog>, JournalError> {
+    async fn create(
+        &self,
+        key: &RunKey,
+        goal: Option<&str>,
+        records: Vec<Record>,
+    ) -> Result<Box<dyn RunLog>, JournalError> {
         let (key, goal) = (key.clone(), goal.map(str::to_owned));
         let created = self.change(move |connection, owners| {
             let sql = "INSERT OR IGNORE INTO runs (scope, id, goal, status, created_ms, updated_ms, owner)
@@ -115,14 +128,16 @@ impl Journal for SqliteJournal {
         let key = key.clone();
         let claimed = self.change(move |connection, owners| {
             let number = find_unowned(connection, owners, &key)?;
-            connection.execute("UPDATE runs SET owner = ? WHERE number = ?", params![owners.token()?, number])?;
+            connection
+                .execute("UPDATE runs SET owner = ? WHERE number = ?", params![owners.token()?, number])?;
             Ok(owners.own(number))
         });
         let ownership = claimed.await?;
         let number = ownership.run();
         let read = self.query(move |connection, _| chunks::read(connection, number)).await;
         // Even a run that cannot be read gets a log, since dropping that is what gives up the claim.
-        let log = SqliteLog::new(self.clone(), ownership, read.as_ref().map_or(0, |(_, next_chunk)| *next_chunk));
+        let log =
+            SqliteLog::new(self.clone(), ownership, read.as_ref().map_or(0, |(_, next_chunk)| *next_chunk));
         Ok((Box::new(log), read?.0))
     }
 
@@ -135,7 +150,9 @@ impl Journal for SqliteJournal {
         let (key, request, answer) = (key.clone(), request.clone(), to_json(answer));
         self.change(move |connection, _| {
             let row = params![find(connection, &key)?.0, request.as_str(), answer];
-            match connection.execute("INSERT OR IGNORE INTO answers (run, request, answer) VALUES (?, ?, ?)", row)? {
+            match connection
+                .execute("INSERT OR IGNORE INTO answers (run, request, answer) VALUES (?, ?, ?)", row)?
+            {
                 0 => Err(JournalError::Answered(request).into()),
                 _ => Ok(()),
             }
@@ -146,8 +163,11 @@ impl Journal for SqliteJournal {
     async fn answers(&self, key: &RunKey) -> Result<Vec<(RequestId, Answer)>, JournalError> {
         let key = key.clone();
         self.query(move |connection, _| {
-            let mut select = connection.prepare_cached("SELECT request, answer FROM answers WHERE run = ? ORDER BY rowid")?;
-            let read = |row: &rusqlite::Row| Ok((row.get::<_, String>(0)?.into(), parse(&row.get::<_, String>(1)?)?));
+            let mut select = connection
+                .prepare_cached("SELECT request, answer FROM answers WHERE run = ? ORDER BY rowid")?;
+            let read = |row: &rusqlite::Row| {
+                Ok((row.get::<_, String>(0)?.into(), parse(&row.get::<_, String>(1)?)?))
+            };
             select.query_and_then([find(connection, &key)?.0], read)?.collect()
         })
         .await
@@ -160,13 +180,18 @@ impl Journal for SqliteJournal {
                        FROM runs WHERE scope = ? ORDER BY number DESC";
             let mut select = connection.prepare_cached(sql)?;
             let runs = select.query_and_then([scope.as_str()], |row| {
-                let mut run = RunSummary::new(row.get::<_, String>(0)?.into(), row.get(1)?, row.get::<_, i64>(2)? as u64);
+                let mut run = RunSummary::new(
+                    row.get::<_, String>(0)?.into(),
+                    row.get(1)?,
+                    row.get::<_, i64>(2)? as u64,
+                );
                 run.updated_at_ms = row.get::<_, i64>(3)? as u64;
                 run.status = parse(&to_json(&row.get::<_, String>(4)?))?;
                 run.owned = owners.is_owned(row.get(5)?, row.get::<_, Option<String>>(6)?.as_deref())?;
                 Ok(run)
             })?;
-            let wanted = runs.filter(|run: &Result<_, Fault>| run.as_ref().map_or(true, |run| filter.accepts(run)));
+            let wanted =
+                runs.filter(|run: &Result<_, Fault>| run.as_ref().map_or(true, |run| filter.accepts(run)));
             wanted.take(filter.limit.unwrap_or(usize::MAX)).collect()
         })
         .await
@@ -187,7 +212,10 @@ impl Journal for SqliteJournal {
     async fn remember(&self, key: &RunKey, memo: &Memo) -> Result<(), JournalError> {
         let (key, memo) = (key.clone(), to_json(memo));
         self.change(move |connection, _| {
-            connection.execute("UPDATE runs SET memo = ? WHERE number = ?", params![memo, find(connection, &key)?.0])?;
+            connection.execute(
+                "UPDATE runs SET memo = ? WHERE number = ?",
+                params![memo, find(connection, &key)?.0],
+            )?;
             Ok(())
         })
         .await
@@ -198,7 +226,10 @@ impl Journal for SqliteJournal {
         self.query(move |connection, _| {
             let sql = "SELECT memo FROM runs WHERE scope = ? AND memo IS NOT NULL ORDER BY number DESC";
             let mut select = connection.prepare_cached(sql)?;
-            select.query_and_then([scope.as_str()], |row| parse(&row.get::<_, String>(0)?))?.take(limit).collect()
+            select
+                .query_and_then([scope.as_str()], |row| parse(&row.get::<_, String>(0)?))?
+                .take(limit)
+                .collect()
         })
         .await
     }

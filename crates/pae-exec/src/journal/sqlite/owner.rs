@@ -57,7 +57,9 @@ impl Owners {
 
     pub(super) fn is_owned(&self, run: i64, owner: Option<&str>) -> io::Result<bool> {
         // The token comes from the store, and must not be able to name any other file.
-        let Some(token) = owner.filter(|token| uuid::Uuid::try_parse(token).is_ok()) else { return Ok(false) };
+        let Some(token) = owner.filter(|token| uuid::Uuid::try_parse(token).is_ok()) else {
+            return Ok(false);
+        };
         if token == self.token {
             return Ok(lock(&self.mine).contains(&run));
         }

@@ -68,7 +68,10 @@ impl Writer {
     }
 
     /// Queues a change at once. It is made after all that was appended before, and the future waits for the disk.
-    pub(super) fn commit<T: Send + 'static, F>(&self, change: F) -> impl Future<Output = Result<T, JournalError>> + use<T, F>
+    pub(super) fn commit<T: Send + 'static, F>(
+        &self,
+        change: F,
+    ) -> impl Future<Output = Result<T, JournalError>> + use<T, F>
     where
         F: FnOnce(&Connection) -> Result<T, Fault> + Send + 'static,
     {
@@ -92,7 +95,9 @@ impl Writer {
         async move {
             match replied.await {
                 Ok(outcome) => outcome,
-                Err(_) => Err(abandoned.await.unwrap_or_else(|_| JournalError::Unavailable("the store's writer has stopped".into()))),
+                Err(_) => Err(abandoned
+                    .await
+                    .unwrap_or_else(|_| JournalError::Unavailable("the store's writer has stopped".into()))),
             }
         }
     }
@@ -113,7 +118,8 @@ impl Queue {
     fn next(&self) -> Option<Work> {
         let unhurried = |work: &mut Work| work.changes.is_empty() && !work.closing;
         let work = self.arrived.wait_while(lock(&self.work), |work| unhurried(work) && work.logs.is_empty());
-        let work = self.arrived.wait_timeout_while(work.unwrap_or_else(PoisonError::into_inner), LINGER, unhurried);
+        let work =
+            self.arrived.wait_timeout_while(work.unwrap_or_else(PoisonError::into_inner), LINGER, unhurried);
         let (mut work, _) = work.unwrap_or_else(PoisonError::into_inner);
         let (logs, changes) = (std::mem::take(&mut work.logs), std::mem::take(&mut work.changes));
         (!logs.is_empty() || !changes.is_empty()).then_some(Work { logs, changes, closing: false })
@@ -150,7 +156,8 @@ fn write_log(connection: &Connection, log: &Mutex<Unwritten>) -> Result<(), Faul
     let next_chunk = chunks::write(connection, run, next_chunk, &records)?;
     lock(log).next_chunk = next_chunk;
     if let Some(status) = status {
-        let mut update = connection.prepare_cached("UPDATE runs SET status = ?, updated_ms = ? WHERE number = ?")?;
+        let mut update =
+            connection.prepare_cached("UPDATE runs SET status = ?, updated_ms = ? WHERE number = ?")?;
         update.execute(params![status.to_string(), unix_millis() as i64, run])?;
     }
     Ok(())
@@ -166,7 +173,8 @@ pub(super) struct SqliteLog {
 
 impl SqliteLog {
     pub(super) fn new(journal: SqliteJournal, ownership: Ownership, next_chunk: u32) -> Self {
-        let unwritten = Unwritten { run: ownership.run(), next_chunk, records: Vec::new(), status: None, failure: None };
+        let unwritten =
+            Unwritten { run: ownership.run(), next_chunk, records: Vec::new(), status: None, failure: None };
         Self { journal, unwritten: Arc::new(Mutex::new(unwritten)), ownership: Some(ownership), status: None }
     }
 
@@ -178,7 +186,8 @@ impl SqliteLog {
     fn release(&mut self) -> Option<impl Future<Output = Result<(), JournalError>> + use<>> {
         let ownership = self.ownership.take()?;
         Some(self.journal.0.writer.commit(move |connection| {
-            let mut update = connection.prepare_cached("UPDATE runs SET owner = NULL WHERE number = ? AND owner = ?")?;
+            let mut update =
+                connection.prepare_cached("UPDATE runs SET owner = NULL WHERE number = ? AND owner = ?")?;
             update.execute(params![ownership.run(), ownership.token()])?;
             Ok(())
         }))
