@@ -40,7 +40,7 @@ pub mod mcp;
 pub mod search;
 #[cfg(feature = "shell")]
 pub mod shell;
-#[cfg(any(feature = "search", feature = "fetch", feature = "files", feature = "mcp"))]
+#[cfg(any(feature = "crm", feature = "search", feature = "fetch", feature = "files", feature = "mcp"))]
 mod support;
 
 pub use self::{config::ToolsConfig, error::ToolsError};

@@ -12,6 +12,7 @@ use super::{
     CrmError, embedded,
     export::{DateOrder, DecimalMark, Export, Kind},
 };
+use crate::support::paths::resolve;
 
 /// The `[crm]` table of `pae.toml`: a set of exports, or a service.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -58,7 +59,7 @@ impl CrmConfig {
                         "`base_url` and `token_env` need `provider = \"hubspot\"`".into(),
                     ));
                 }
-                let notes = self.notes.as_ref().map(|notes| base.join(notes));
+                let notes = self.notes.as_ref().map(|notes| resolve(base, notes));
                 embedded::tools(self.exports(base)?, notes, data_dir.join("crm")).await
             }
             Provider::Hubspot => self.hubspot(),
@@ -93,7 +94,7 @@ impl CrmConfig {
             kind.check_fields(columns.keys()).map_err(CrmError::Config)?;
             Ok(Export {
                 kind,
-                path: base.join(path),
+                path: resolve(base, path),
                 sheet: self.sheets.get(&kind).cloned(),
                 encoding,
                 decimal: self.decimal,
@@ -107,6 +108,7 @@ impl CrmConfig {
     #[cfg(feature = "hubspot")]
     fn hubspot(&self) -> Result<Vec<Tool>, CrmError> {
         use super::HubSpot;
+        use crate::support::secrets::Secrets;
 
         if let Some(key) = self
             .files()
@@ -118,14 +120,8 @@ impl CrmConfig {
                 "`{key}` names a file, which `provider = \"hubspot\"` does not read"
             )));
         }
-        // The name is not repeated when it is the user's own, in case it is the token, pasted in the wrong place.
-        let (variable, called) = match &self.token_env {
-            Some(variable) => (variable.as_str(), "that `token_env` names"),
-            None => ("HUBSPOT_ACCESS_TOKEN", "HUBSPOT_ACCESS_TOKEN"),
-        };
-        let token = std::env::var(variable).map_err(|_| {
-            CrmError::Config(format!("put the HubSpot token in the environment variable {called}"))
-        })?;
+        let variable = self.token_env.as_deref().unwrap_or("HUBSPOT_ACCESS_TOKEN");
+        let token = Secrets::default().read(variable, "token_env").map_err(CrmError::Config)?;
         let hubspot =
             self.base_url.as_ref().map_or_else(|| HubSpot::new(&token), |url| HubSpot::at(url, &token))?;
         Ok(super::tools(std::sync::Arc::new(hubspot)))

@@ -10,7 +10,7 @@
 pub(crate) mod capture;
 #[cfg(any(feature = "shell", feature = "mcp"))]
 pub(crate) mod environment;
-#[cfg(any(feature = "search", feature = "fetch", feature = "mcp"))]
+#[cfg(any(feature = "hubspot", feature = "search", feature = "fetch", feature = "mcp"))]
 pub(crate) mod http;
 #[cfg(any(feature = "search", feature = "fetch"))]
 pub(crate) mod page;

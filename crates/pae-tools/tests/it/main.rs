@@ -1,10 +1,14 @@
 //! The crate's integration tests, in one binary.
 
+mod builtin;
+#[cfg(feature = "crm")]
+mod crm;
 #[cfg(feature = "fetch")]
 mod fetch;
 #[cfg(feature = "files")]
 mod files;
-#[cfg(any(feature = "search", feature = "fetch", feature = "files", feature = "mcp"))]
+#[cfg(feature = "hubspot")]
+mod hubspot;
 mod kit;
 #[cfg(feature = "mcp")]
 mod mcp;

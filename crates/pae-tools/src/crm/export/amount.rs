@@ -82,7 +82,11 @@ impl Written {
             // Groups have three digits, or two before the last one in India.
             let mut groups = rest.rsplit(separators);
             let regular = groups.next()?.len() == 3 && groups.all(|group| matches!(group.len(), 2 | 3));
-            if !regular || !(1..=3).contains(&first.len()) || first.starts_with('0') {
+            if !regular
+                || whole.contains(['e', 'E'])
+                || !(1..=3).contains(&first.len())
+                || first.starts_with('0')
+            {
                 return None;
             }
         }

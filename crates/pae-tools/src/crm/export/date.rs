@@ -3,8 +3,9 @@
 //! A time zone is ignored: the date is the one that the export shows.
 
 use jiff::{
-    Span,
+    Span, Timestamp,
     civil::{Date, date},
+    tz::TimeZone,
 };
 use serde::Deserialize;
 
@@ -42,6 +43,10 @@ pub(super) fn read(
                 let order = shown().or(day.contains('.').then_some(DateOrder::Dmy));
                 in_order(day, order.ok_or(Unread::Ambiguous)?)
             }
+            // `24/01/31` is read as a day of January 2031 only once that is near.
+            (Some(date), _) if in_order(day, DateOrder::Ymd).is_some() && is_far_ahead(date) => {
+                return Err(Unread::Ambiguous);
+            }
             (one, other) => one.or(other),
         },
     };
@@ -57,6 +62,10 @@ pub(super) fn shows(text: &str) -> Option<DateOrder> {
         (None, Some(_)) => Some(DateOrder::Mdy),
         _ => None,
     }
+}
+
+fn is_far_ahead(date: Date) -> bool {
+    date.year() > TimeZone::UTC.to_datetime(Timestamp::now()).year() + 1
 }
 
 fn split_time(text: &str) -> Option<(&str, Option<String>)> {

@@ -86,14 +86,14 @@ impl Table<'_> {
         remarks: &mut Remarks,
         mut visit: impl FnMut(&Row<'_>, &mut Remarks) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (mut first, mut outcome) = (true, Ok(()));
+        let (mut first, mut usual_width, mut outcome) = (true, None, Ok(()));
         self.grid.scan(self.export, &mut |line, cells| {
             let row = Row { table: self, line, cells };
             if line > self.header.line && !row.is_filler() {
                 match row.not_data(std::mem::take(&mut first)) {
                     Some(what) => remarks.add(line, what),
                     None => {
-                        row.check_width(remarks)?;
+                        row.check_width(*usual_width.get_or_insert(cells.len()), remarks)?;
                         outcome = visit(&row, remarks);
                     }
                 }
@@ -165,7 +165,7 @@ impl Row<'_> {
             Err(Unread::Invalid) => {
                 let setting =
                     if self.table.export.decimal.is_some() { " with the `decimal` set in [crm]" } else { "" };
-                Err(self.error(format!("`{text:.60}` is not an amount{setting}")))
+                Err(self.error(format!("`{text:.60}` is not an amount{setting}; correct or empty the cell")))
             }
         }
     }
@@ -177,11 +177,11 @@ impl Row<'_> {
         match date::read(text, stated, shown) {
             Ok(moment) => Ok(Some(moment)),
             Err(Unread::Ambiguous) => Err(self.error(format!(
-                "`{text}` may have the day or the month first; set `date_order = \"dmy\"` or `\"mdy\"` in [crm]"
+                "`{text}` may have its parts in several orders; set `date_order` in [crm] to \"dmy\", \"mdy\" or \"ymd\""
             ))),
             Err(Unread::Invalid) => {
                 let setting = if stated.is_some() { " in the `date_order` set in [crm]" } else { "" };
-                Err(self.error(format!("`{text:.60}` is not a date{setting}")))
+                Err(self.error(format!("`{text:.60}` is not a date{setting}; correct or empty the cell")))
             }
         }
     }
@@ -241,13 +241,20 @@ impl Row<'_> {
     }
 
     /// A row of the wrong width has its values under the wrong headers, unless it only lacks empty cells at the end.
-    fn check_width(&self, remarks: &mut Remarks) -> Result<(), CrmError> {
+    fn check_width(&self, usual: usize, remarks: &mut Remarks) -> Result<(), CrmError> {
         let header = &self.table.header;
         let (found, expected) = (self.cells.len(), header.titles.len());
-        if self.cells.iter().skip(expected).any(|cell| !cell.text.is_empty()) {
+        // Even an empty cell too many may be the last one, pushed out by an unquoted `1,50`.
+        if found > expected.max(usual) || self.cells.iter().skip(expected).any(|cell| !cell.text.is_empty()) {
             return Err(self.error(format!(
                 "{found} cells, but the header has {expected}; name every column, and quote values that hold the separator"
             )));
+        }
+        if found > expected {
+            remarks.add(
+                self.line,
+                "more cells than the header, the last ones empty; check that none has shifted",
+            );
         }
         if found < header.named_width && matches!(self.table.grid, Grid::Text { .. }) {
             if header.column(Field::Total).is_some_and(|column| column >= found) {

@@ -17,9 +17,14 @@ const MAX_ROW_BYTES: usize = 4 << 20;
 
 pub(super) fn scan(export: &Export, separator: u8, visit: Visit<'_>) -> Result<(), CrmError> {
     let file = File::open(&export.path).map_err(|e| export.error(None, e))?;
+    // With no encoding stated, bytes pass as they are, so that those which are not UTF-8 can be reported.
     let mut decoder = DecodeReaderBytesBuilder::new();
-    let text =
-        decoder.encoding(export.encoding).bom_override(true).strip_bom(true).utf8_passthru(true).build(file);
+    let text = decoder
+        .encoding(export.encoding)
+        .bom_override(true)
+        .strip_bom(true)
+        .utf8_passthru(export.encoding.is_none())
+        .build(file);
     let text = Tidy {
         inner: text,
         separator,

@@ -8,7 +8,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::{sync::Mutex, time::Instant};
 
-use crate::crm::CrmError;
+use crate::{crm::CrmError, support::http};
 
 /// The most records that one question reads. At HubSpot's pace, more would take minutes.
 const MAX_RECORDS: usize = 50_000;
@@ -38,9 +38,8 @@ impl<T> Page<T> {
 
 impl Client {
     pub(super) fn new(token: &str, base: &str) -> Result<Self, CrmError> {
-        let base = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let base =
-            base.ok_or_else(|| CrmError::Config("`base_url` must start with https:// or http://".into()))?;
+        let base = http::web_url(base)
+            .map_err(|_| CrmError::Config("`base_url` must start with https:// or http://".into()))?;
         let token = token.trim();
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(CrmError::Config(
@@ -93,22 +92,18 @@ impl Client {
     /// Unless HubSpot certainly did nothing, a passing fault has an unknown outcome: a read is then tried again,
     /// and a write is left to a person.
     async fn send<T: DeserializeOwned>(&self, request: RequestBuilder, pace: &Pace) -> Result<T, ToolError> {
-        let lost = |error: reqwest::Error| match error.is_connect() {
-            true => {
-                ToolError::nothing_happened(format!("cannot connect to HubSpot: {}", error.without_url()))
-            }
-            false => ToolError::unknown(format!("HubSpot did not answer: {}", error.without_url())),
+        let lost = |error: reqwest::Error| {
+            let never_sent = error.is_connect();
+            let error = http::request_error("HubSpot", error);
+            if never_sent { error } else { ToolError::unknown(error) }
         };
         pace.wait().await;
-        let mut response = request.bearer_auth(&self.token).send().await.map_err(lost)?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(lost)? {
-            body.extend_from_slice(&chunk);
-            if body.len() > MAX_REPLY_BYTES {
-                return Err(ToolError::unusable_result("HubSpot's reply is larger than 32 MiB"));
-            }
-        }
+        let response = request.bearer_auth(&self.token).send().await.map_err(lost)?;
         let status = response.status();
+        let wait =
+            http::retry_after(response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()));
+        let body = http::body(response, MAX_REPLY_BYTES).await.map_err(lost)?;
+        let body = body.ok_or_else(|| ToolError::unusable_result("HubSpot's reply is larger than 32 MiB"))?;
         if status.is_success() {
             let unreadable =
                 |error: serde_json::Error| format!("HubSpot's reply is not as expected: {error}");
@@ -122,10 +117,7 @@ impl Client {
         );
         Err(match status {
             StatusCode::TOO_MANY_REQUESTS if body["policyName"] != "DAILY" => {
-                let seconds =
-                    response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-                ToolError::nothing_happened(message)
-                    .with_retry_after(seconds.map_or(pace.window, Duration::from_secs))
+                ToolError::nothing_happened(message).with_retry_after(wait.unwrap_or(pace.window))
             }
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
                 ToolError::failed(format!("{message}; check the token and its scopes"))
