@@ -1,5 +1,4 @@
 //! A checked plan.
-#![allow(dead_code)]
 
 use std::sync::Arc;
 

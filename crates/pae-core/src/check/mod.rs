@@ -2,7 +2,6 @@
 //!
 //! It reports every problem at once, and rejects only what is certainly wrong. What it cannot know is checked at run
 //! time, before the tool is called. Its time is proportional to the size of the plan.
-#![allow(dead_code)]
 
 mod graph;
 mod log;
@@ -18,7 +17,6 @@ mod tests;
 
 use std::sync::Arc;
 
-#[allow(unused_imports)]
 pub(crate) use params::check_params;
 pub use params::check_value;
 use serde::{Deserialize, Serialize};

@@ -1,5 +1,4 @@
 //! References, and JSON that holds them.
-#![allow(dead_code)]
 
 mod path;
 mod reference;

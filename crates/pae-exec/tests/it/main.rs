@@ -1,0 +1,3 @@
+//! Tests of `pae-exec` through its public API.
+
+mod conformance;
