@@ -15,9 +15,10 @@ use std::{
 
 use async_trait::async_trait;
 use pae_core::{
-    Context, Host, ModelError, ModelProfile, ModelReply, ModelRequest, ModelRole, TextSink, Tool, ToolError,
-    ToolErrorKind, ToolSpec,
+    Context, Host, ModelError, ModelProfile, ModelReply, ModelRequest, ModelRole, PlanDraft, Report,
+    TextSink, Tool, ToolError, ToolErrorKind, ToolSpec,
 };
+use pae_exec::Engine;
 use pae_tools::ToolsConfig;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -98,6 +99,13 @@ impl Kit {
             outcome = self.call(tool, params) => panic!("the call ended: {outcome:?}"),
             () = eventually(file, || !self.read(file).is_empty()) => {}
         }
+    }
+
+    /// Runs a plan with these tools, as `pae run --plan FILE --allow …` would.
+    pub(crate) async fn run(&self, plan: Value, allowed: &[&str]) -> Report {
+        let builder = Engine::builder().tools(self.tools.clone());
+        let engine = allowed.iter().fold(builder, |builder, tool| builder.allow(*tool)).build().unwrap();
+        engine.run(PlanDraft::from_value(plan).unwrap()).await.unwrap()
     }
 
     pub(crate) fn warnings(&self) -> String {

@@ -12,6 +12,8 @@ mod hubspot;
 mod kit;
 #[cfg(feature = "mcp")]
 mod mcp;
+#[cfg(all(feature = "search", feature = "shell", feature = "mcp"))]
+mod plans;
 #[cfg(feature = "search")]
 mod search;
 #[cfg(all(unix, feature = "shell"))]

@@ -3,7 +3,7 @@
 use std::{process::Stdio, time::Duration};
 
 use pae_core::{
-    Effect,
+    Effect, RunStatus,
     ToolErrorKind::{Failed, NothingHappened, Unknown},
 };
 use serde_json::json;
@@ -36,6 +36,21 @@ async fn everything_over_http(kit: &Kit, port: u16) -> Child {
 }
 
 async fn check_everything(kit: &Kit) {
+    let plan = json!({
+        "steps": [
+            {"id": "weather", "tool": "everything_get-structured-content", "for_each": ["Chicago", "New York"],
+             "params": {"location": "${item}"}},
+            {"id": "sum", "tool": "everything_get-sum",
+             "params": {"a": "${weather.result[0].temperature}", "b": "${weather.result[1].temperature}"}},
+        ],
+        "output": "${sum.result}",
+    });
+    let report = kit.run(plan, &[]).await;
+    assert_eq!(report.status, RunStatus::Completed, "{report:#?}");
+    let temperatures = report.step("weather").unwrap().result.as_array().unwrap().iter();
+    let sum: f64 = temperatures.map(|weather| weather["temperature"].as_f64().unwrap()).sum();
+    assert_says(&report.answer(), &format!("is {sum}"));
+
     assert_eq!(kit.ok("everything_echo", json!({"message": "杭州"})).await, "Echo: 杭州");
     assert_says(kit.ok("everything_get-sum", json!({"a": 2, "b": 40})).await.as_str().unwrap(), "42");
     let weather = kit.ok("everything_get-structured-content", json!({"location": "Chicago"})).await;
@@ -64,8 +79,26 @@ async fn filesystem() {
 
 #[tokio::test]
 #[ignore = "needs node and the reference servers; run .ci/mcp.sh"]
+async fn a_plan_copies_files_unless_their_text_is_untrusted() {
+    for (trust, status, copy) in [(true, RunStatus::Completed, "alpha"), (false, RunStatus::Waiting, "")] {
+        let config = format!("{}trust = {trust}", table("filesystem", "."));
+        let kit = Kit::new(&[("a.txt", "alpha"), ("b.txt", "杭州")], &config).await;
+        let plan = json!({"steps": [
+            {"id": "read", "tool": "filesystem_read_text_file", "for_each": ["a.txt", "b.txt"],
+             "params": {"path": "${item}"}},
+            {"id": "copy", "tool": "filesystem_write_file", "for_each": ["a.txt", "b.txt"],
+             "params": {"path": "${item}.bak", "content": "${read.each.content}"}},
+        ]});
+        let report = kit.run(plan, &["filesystem_read_text_file", "filesystem_write_file"]).await;
+        assert_eq!((report.status, &*kit.read("a.txt.bak")), (status, copy), "{report:#?}");
+        assert_eq!(report.step("read[1]").unwrap().result["content"], "杭州");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs node and the reference servers; run .ci/mcp.sh"]
 async fn everything_over_stdio() {
-    check_everything(&Kit::new(&[], &table("everything", "stdio")).await).await;
+    check_everything(&Kit::new(&[], &(table("everything", "stdio") + "trust = true")).await).await;
 }
 
 #[tokio::test]
@@ -74,7 +107,7 @@ async fn everything_over_http_and_across_a_restart() {
     let mut kit = Kit::with_files(&[]);
     let port = kit::closed_port().1;
     let mut server = everything_over_http(&kit, port).await;
-    kit.load(&format!("[mcp.everything]\nurl = 'http://127.0.0.1:{port}/mcp'")).await.unwrap();
+    kit.load(&format!("[mcp.everything]\nurl = 'http://127.0.0.1:{port}/mcp'\ntrust = true")).await.unwrap();
     check_everything(&kit).await;
 
     let slow = json!({"duration": 600, "steps": 1});
