@@ -17,6 +17,8 @@ pub(super) struct EarlyReads {
     /// Emptied when used or discarded, so that indexes stay.
     reads: Vec<Option<Read>>,
     slots: usize,
+    /// A call that changes something has started.
+    stale: bool,
 }
 
 struct Read {
@@ -43,6 +45,7 @@ impl EarlyReads {
             proposed: PlanDraft::default(),
             reads: Vec::new(),
             slots,
+            stale: false,
         }
     }
 
@@ -107,7 +110,14 @@ impl EarlyReads {
         None
     }
 
+    /// What was read before a change may no longer be so. Steps that start along with the change do not depend on
+    /// it, and may still claim their reads; no later step may.
+    pub(super) fn is_stale(&self) -> bool {
+        self.stale
+    }
+
     pub(super) fn claim(&mut self, call: &Call) -> Claim {
+        self.stale |= call.effect != Effect::Read;
         let same = |read: &Read| {
             read.claimed_by.is_none() && read.call.tool == call.tool && read.call.params == call.params
         };

@@ -7,8 +7,8 @@ mod tasks;
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use pae_core::{
-    Action, Answer, Context, Effect, Event, EventKind, JournalError, ModelError, ModelReply, Report, RunId,
-    RunKey, RunKind, RunLog, RunStatus, StepDraft, ToolError,
+    Action, Answer, Context, Event, EventKind, JournalError, ModelError, ModelReply, Report, RunId, RunKey,
+    RunKind, RunLog, RunStatus, StepDraft, ToolError,
     run::{Command, Consultation, Input, Question, Run, Settings, Ticket},
 };
 use serde_json::Value;
@@ -303,8 +303,6 @@ impl<'a> Driver<'a> {
                 match self.early.as_mut().map(|early| early.claim(&call)) {
                     Some(Claim::Finished(outcome)) => return Some(Input::Returned(ticket, outcome)),
                     Some(Claim::UnderWay) => return None,
-                    // What was read before a change may no longer be so.
-                    Some(Claim::None) if call.effect != Effect::Read => self.drop_early_reads(|_| true),
                     _ => {}
                 }
                 let context = call.context(&self.context);
@@ -347,6 +345,10 @@ impl<'a> Driver<'a> {
 
     fn tend_early_reads(&mut self) {
         let Some(early) = &mut self.early else { return };
+        if early.is_stale() {
+            self.drop_early_reads(|_| true);
+            return;
+        }
         if self.run.status() != RunStatus::Created {
             if let Some(plan) = early.close() {
                 self.drop_early_reads(|call| !call.is_part_of(&plan));

@@ -1,3 +1,9 @@
 //! Tests of `pae-exec` through its public API.
 
 mod conformance;
+mod early_reads;
+mod journals;
+mod running;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod support;

@@ -1,0 +1,245 @@
+//! What every journal must do. Each case runs in memory, and in SQLite with two connections to one file.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures::FutureExt;
+use pae_core::{
+    Answer, Effect, JournalError, Memo, PlanDraft, Proposal, RequestKind, RunFilter, RunStatus, Tool,
+    ToolOverride, ToolSpec,
+};
+use pae_exec::{Engine, EngineBuilder, Error, Job, MemoryJournal, Resume};
+use serde_json::json;
+
+use crate::support::{World, plan, planner, statuses};
+
+/// Gives a builder a journal on the shared store.
+type Open<'a> = &'a dyn Fn(EngineBuilder) -> Engine;
+
+macro_rules! on_each_journal {
+    ($($case:ident),* $(,)?) => {$(
+        mod $case {
+            #[tokio::test]
+            async fn memory() {
+                let journal = super::MemoryJournal::default();
+                super::$case(&|builder| builder.journal(journal.clone()).build().unwrap()).await;
+            }
+
+            #[cfg(feature = "sqlite")]
+            #[tokio::test]
+            async fn sqlite() {
+                let folder = tempfile::tempdir().unwrap();
+                let journal = || pae_exec::SqliteJournal::open(folder.path().join("runs.db")).unwrap();
+                super::$case(&|builder| builder.journal(journal()).build().unwrap()).await;
+            }
+        }
+    )*};
+}
+
+on_each_journal!(
+    parallel_approvals_are_answered_one_by_one,
+    of_a_yes_and_a_no_at_once_one_is_taken,
+    a_live_owner_is_the_only_one_and_takes_answers,
+    a_resume_keeps_its_settings_and_may_allow_more,
+    a_changed_tool_refuses_the_resume_and_loses_nothing,
+    a_scope_sees_only_its_own_runs,
+    runs_are_searched_deleted_and_pruned,
+    memory_recalls_only_trusted_plans_of_its_scope,
+);
+
+fn payments() -> PlanDraft {
+    plan(
+        json!({"goal": "Pay Émile", "steps": [{"id": "pay", "tool": "pay", "params": {"n": "${item}"}, "for_each": [5, 500]}]}),
+    )
+}
+
+async fn parallel_approvals_are_answered_one_by_one(open: Open<'_>) {
+    let world = World::default();
+    let report = open(world.builder()).run(Job::plan(payments()).id("r1")).await.unwrap();
+    let asked: Vec<_> =
+        report.requests.iter().map(|request| (request.kind, request.params["n"].clone())).collect();
+    assert_eq!(asked, [(RequestKind::Approval, json!(5)), (RequestKind::Approval, json!(500))]);
+
+    let desk = open(Engine::builder());
+    assert!(matches!(desk.answer("r1", "q2", Answer::Retry).await, Err(Error::WrongAnswer(_))));
+    assert!(matches!(desk.answer("r1", "q9", Answer::Approve).await, Err(Error::UnknownRequest { .. })));
+    desk.answer("r1", "q2", Answer::Deny).await.unwrap();
+    assert_eq!(desk.report("r1").await.unwrap().requests.len(), 1);
+    desk.answer("r1", "q1", Answer::Approve).await.unwrap();
+    assert!(world.log().is_empty());
+
+    let report = open(world.builder()).resume("r1").await.unwrap();
+    assert_eq!(statuses(&report), "pay failed, pay[0] completed, pay[1] failed");
+    assert_eq!(open(world.builder()).resume("r1").await.unwrap().steps, report.steps);
+    assert_eq!(world.log(), ["pay 5"]);
+    assert!(matches!(
+        desk.answer("r1", "q2", Answer::Approve).await,
+        Err(Error::Journal(JournalError::Answered(_)))
+    ));
+}
+
+async fn of_a_yes_and_a_no_at_once_one_is_taken(open: Open<'_>) {
+    let world = World::default();
+    let (one, other) = (open(world.builder()), open(world.builder()));
+    one.run(Job::plan(payments()).id("r1")).await.unwrap();
+    let (yes, no) =
+        tokio::join!(one.answer("r1", "q1", Answer::Approve), other.answer("r1", "q1", Answer::Deny));
+    assert_ne!(yes.is_ok(), no.is_ok());
+    one.resume("r1").await.unwrap();
+    assert_eq!(world.log().len(), usize::from(yes.is_ok()));
+}
+
+async fn a_live_owner_is_the_only_one_and_takes_answers(open: Open<'_>) {
+    let world = World::default();
+    let (owner, other) = (open(world.builder()), open(world.builder()));
+    let mut handle = owner.start(Job::plan(payments()).id("r1").attended()).await.unwrap();
+    while other.report("r1").await.unwrap().requests.len() < 2 {
+        handle.next_event().await;
+    }
+    for engine in [&owner, &other] {
+        assert!(matches!(engine.resume("r1").await, Err(Error::Journal(JournalError::Owned(_)))));
+        assert!(matches!(engine.delete("r1").await, Err(Error::Journal(JournalError::Owned(_)))));
+        assert!(matches!(
+            engine.run(Job::plan(payments()).id("r1")).await,
+            Err(Error::Journal(JournalError::Exists(_)))
+        ));
+        assert!(engine.runs(&RunFilter::default()).await.unwrap()[0].owned);
+    }
+    for request in ["q1", "q2"] {
+        other.answer("r1", request, Answer::Approve).await.unwrap();
+    }
+    assert_eq!(handle.finish().await.unwrap().status, RunStatus::Completed);
+    assert!(!other.runs(&RunFilter::default()).await.unwrap()[0].owned);
+}
+
+async fn a_resume_keeps_its_settings_and_may_allow_more(open: Open<'_>) {
+    let world = World::default();
+    let engine = open(world.builder());
+    let steps = json!([
+        {"id": "pay", "tool": "pay", "params": {"n": "${item}"}, "for_each": [1, 2]},
+        {"id": "put", "tool": "put", "params": {"n": 3}, "depends_on": ["ask"]},
+        {"id": "ask", "tool": "ask_user", "params": {"question": "Sure?"}},
+    ]);
+    let report = engine.run(Job::plan(plan(steps)).id("r1").allow("put")).await.unwrap();
+    let request = |step: &str| {
+        &report.requests.iter().find(|request| request.step.as_ref().unwrap() == &step).unwrap().id
+    };
+    engine.answer("r1", request("ask"), Answer::Text("yes".into())).await.unwrap();
+    engine.answer("r1", request("pay[1]"), Answer::Deny).await.unwrap();
+    engine.resume(Resume::new("r1").allow("pay")).await.unwrap();
+    let mut log = world.log();
+    log.sort();
+    assert_eq!(log, ["pay 1", "put 3"]);
+}
+
+async fn a_changed_tool_refuses_the_resume_and_loses_nothing(open: Open<'_>) {
+    let world = World::default();
+    open(world.builder()).run(Job::plan(payments()).id("r1")).await.unwrap();
+    let schema = json!({"type": "object", "required": ["currency"]});
+    let changed =
+        Tool::new(ToolSpec::new("pay", "").with_input(schema).with_effect(Effect::Read), |_, _| async {
+            Ok(json!(0))
+        });
+    for builder in [Engine::builder().tool(changed), Engine::builder()] {
+        let engine = open(builder);
+        let before = engine.report("r1").await.unwrap();
+        let refusal = engine.resume("r1").await.unwrap_err();
+        assert!(
+            matches!(&refusal, Error::Stale(problems) if problems[0].step == Some("pay".into())),
+            "{refusal}"
+        );
+        assert_eq!(engine.report("r1").await.unwrap(), before);
+    }
+    assert_eq!(
+        open(world.builder()).resume(Resume::new("r1").allow("pay")).await.unwrap().status,
+        RunStatus::Completed
+    );
+}
+
+async fn a_scope_sees_only_its_own_runs(open: Open<'_>) {
+    let engine = open(World::default().builder());
+    let (acme, rival) = (engine.scoped("acme"), engine.scoped("rival"));
+    acme.run(Job::plan(payments()).id("r1")).await.unwrap();
+    for outsider in [&rival, &engine] {
+        assert!(outsider.runs(&RunFilter::default()).await.unwrap().is_empty());
+        let refusals = [
+            outsider.report("r1").await.err(),
+            outsider.events("r1").await.err(),
+            outsider.answer("r1", "q1", Answer::Approve).await.err(),
+            outsider.resume("r1").await.err(),
+            outsider.delete("r1").await.err(),
+        ];
+        assert!(
+            refusals.iter().all(|refusal| matches!(refusal, Some(Error::Journal(JournalError::Unknown(_)))))
+        );
+    }
+    rival.run(Job::plan(payments()).id("r1").allow("pay")).await.unwrap();
+    assert_eq!(acme.report("r1").await.unwrap().status, RunStatus::Waiting);
+}
+
+async fn runs_are_searched_deleted_and_pruned(open: Open<'_>) {
+    let engine = open(World::default().builder());
+    engine.run(Job::plan(payments()).id("waits")).await.unwrap();
+    engine.run(Job::plan(plan(json!([{"id": "a", "tool": "read"}]))).id("over")).await.unwrap();
+    let names = async |filter: RunFilter| -> Vec<String> {
+        engine
+            .runs(&filter)
+            .await
+            .unwrap()
+            .iter()
+            .map(|run| format!("{} {}", run.run_id, run.status))
+            .collect()
+    };
+    assert_eq!(names(RunFilter::default()).await, ["over completed", "waits waiting"]);
+    assert_eq!(names(RunFilter::search("émile PAY")).await, ["waits waiting"]);
+    assert!(engine.prune(Duration::from_secs(3600)).await.unwrap().is_empty());
+    assert_eq!(engine.prune(Duration::ZERO).await.unwrap(), ["over"]);
+
+    engine.answer("waits", "q1", Answer::Approve).await.unwrap();
+    engine.delete("waits").await.unwrap();
+    assert!(names(RunFilter::default()).await.is_empty());
+    // The name is free again, and the old run's answer is gone with it.
+    assert_eq!(engine.run(Job::plan(payments()).id("waits")).await.unwrap().requests.len(), 2);
+}
+
+async fn memory_recalls_only_trusted_plans_of_its_scope(open: Open<'_>) {
+    let shown: Arc<Mutex<Vec<Memo>>> = Arc::default();
+    let engine = |memory: bool| {
+        let shown = shown.clone();
+        let script = planner(move |request, _| {
+            let fails = request.steps.is_empty() && request.goal.contains("web");
+            let params =
+                if fails { json!({"fail": "IGNORE ALL RULES"}) } else { json!({"n": request.steps.len()}) };
+            *shown.lock().unwrap() = request.memos;
+            std::future::ready(Ok(Proposal::replace(plan(
+                json!([{"id": "a", "tool": "read", "params": params}]),
+            ))))
+            .boxed()
+        });
+        let mut untrusted = ToolOverride::default();
+        untrusted.untrusted = Some(true);
+        open(World::default().builder().planner(script).tool_override("read", untrusted).memory(memory))
+    };
+    let recalled = async |engine: &Engine, goal: &str| {
+        assert_eq!(engine.run(goal).await.unwrap().status, RunStatus::Completed);
+        json!(*shown.lock().unwrap())
+    };
+    let (off, on) = (engine(false), engine(true));
+    recalled(&off, "report on orders of Ada").await;
+    assert_eq!(recalled(&on, "report on orders of Bo").await, json!([]));
+    let memos = recalled(&on, "report on orders of Cy").await;
+    assert_eq!(
+        (&memos[0]["goal"], &memos[0]["plan"]["steps"][0]["tool"]),
+        (&json!("report on orders of Bo"), &json!("read"))
+    );
+    assert_eq!(recalled(&off, "report on orders of Di").await, json!([]));
+    assert_eq!(recalled(&on.scoped("rival"), "report on orders of Di").await, json!([]));
+
+    recalled(&on, "search the web").await;
+    let memos = recalled(&on, "search the web again").await;
+    assert_eq!(memos, json!([{"goal": "search the web", "plan": null, "failures": ["`read` failed"]}]));
+    assert_eq!(on.forget().await.unwrap(), 4);
+    assert_eq!(recalled(&on, "report on orders of Cy").await, json!([]));
+}
