@@ -94,7 +94,7 @@ impl<'a> Query<'a> {
     fn columns(&self, statement: &Statement<'_>) -> Vec<(String, Reading)> {
         let makes_json = self.sql.contains("->") || self.sql.to_ascii_lowercase().contains("json");
         let mut taken = HashSet::new();
-        let columns = statement.columns().into_iter().map(|column| {
+        let columns = statement.columns().map(|column| {
             let reading = match column.decl_type() {
                 Some(BOOLEAN) => Reading::Boolean,
                 None if makes_json => Reading::MaybeJson,

@@ -32,7 +32,7 @@ fn select<T>(
     make: fn(Record) -> T,
 ) -> Result<Vec<T>> {
     let mut statement = connection.prepare_cached(sql)?;
-    let names: Vec<String> = statement.column_names().into_iter().map(str::to_owned).collect();
+    let names: Vec<String> = statement.column_names().map(str::to_owned).collect();
     let rows = statement.query_map(params, |row| {
         let mut record = Map::with_capacity(names.len());
         for (index, name) in names.iter().enumerate() {

@@ -98,7 +98,7 @@ fn serial(text: &str) -> Option<Date> {
 /// A date that starts with its year, or that names its month.
 fn unmistakable(text: &str) -> Option<Date> {
     let mut parts = numbers(text);
-    let month = || text.split(|c: char| !c.is_alphabetic()).filter_map(month_named).last();
+    let month = || text.split(|c: char| !c.is_alphabetic()).filter_map(month_named).next_back();
     match [parts.next(), parts.next(), parts.next(), parts.next()] {
         [Some(all), None, ..] if all.len() == 8 => build(&all[..4], all[4..6].parse().ok()?, &all[6..]),
         [Some(year), Some(month), Some(day), None] if year.len() == 4 => {
