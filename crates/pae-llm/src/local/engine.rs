@@ -56,7 +56,7 @@ impl Engine {
     /// Answers a request without tools, within `context` tokens.
     pub(super) fn reply(
         &mut self,
-        request: &ModelRequest,
+        mut request: ModelRequest,
         context: usize,
         listener: &UnboundedSender<String>,
     ) -> Result<ModelReply, ModelError> {
@@ -70,24 +70,40 @@ impl Engine {
             ModelError::new(ModelErrorKind::TooLarge, message)
         };
         // Not worth tokenizing.
-        let bytes: usize = prompt::texts(request).map(str::len).sum();
+        let bytes: usize = prompt::texts(&request).map(str::len).sum();
         if bytes > context.saturating_mul(self.vocabulary.tok_trie().max_token_len()) {
             return Err(too_large(format!("{bytes} bytes")));
         }
-        let prompt = self.vocabulary.prompt(request).map_err(invalid)?;
+        let (grammar, warning) = self.grammar(&mut request).map_err(invalid)?;
+        let prompt = self.vocabulary.prompt(&request).map_err(invalid)?;
         if prompt.len() >= context {
             return Err(too_large(format!("{} tokens", prompt.len())));
         }
-        let grammar = request.schema.as_ref().map(|schema| Grammar::new(&self.grammars, schema)).transpose();
         let job = Job {
             max_tokens: (request.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS) as usize)
                 .min(context - prompt.len()),
             prompt,
-            grammar: grammar.map_err(|error| invalid(format!("cannot decode under this schema: {error}")))?,
+            grammar,
             temperature: request.temperature.unwrap_or(0.0),
             listener,
         };
-        self.write(job).map_err(invalid)
+        let mut reply = self.write(job).map_err(invalid)?;
+        reply.warnings.extend(warning);
+        Ok(reply)
+    }
+
+    /// The grammar for `request`. A schema that is beyond llguidance goes into the prompt, with a warning.
+    fn grammar(&self, request: &mut ModelRequest) -> Fallible<(Option<Grammar>, Option<String>)> {
+        let Some(schema) = request.schema.take() else { return Ok((None, None)) };
+        match Grammar::new(&self.grammars, &schema) {
+            Ok(grammar) => Ok((Some(grammar), None)),
+            Err(error) => {
+                prompt::ask_for_json(request, &schema);
+                let any_json = Grammar::new(&self.grammars, &true.into())?;
+                let cause = error.to_string().lines().next().unwrap_or_default().to_owned();
+                Ok((Some(any_json), Some(format!("the reply's schema could not be enforced: {cause}"))))
+            }
+        }
     }
 
     fn write(&mut self, mut job: Job<'_>) -> Fallible<ModelReply> {

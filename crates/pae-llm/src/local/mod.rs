@@ -77,7 +77,7 @@ impl LocalModel {
         let work = spawn_blocking(move || {
             // Taken out, so that a panic in a library leaves no half-updated engine behind.
             let mut engine = slot.take().expect("it was loaded above");
-            let reply = engine.reply(&request, context, &sender);
+            let reply = engine.reply(request, context, &sender);
             *slot = Some(engine);
             reply
         });

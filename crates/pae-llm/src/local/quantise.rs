@@ -28,6 +28,8 @@ use crate::Preparation;
 pub(super) const RECIPE: &str = "q4k-1";
 /// Bounds memory, since each thread holds a tensor at full precision.
 const MAX_THREADS: usize = 4;
+/// A narrower model is small enough at eight bits.
+const NARROWEST_FOR_FOUR_BITS: u32 = 1024;
 
 /// What `config.json` says of the network.
 #[derive(Deserialize)]
@@ -189,7 +191,7 @@ impl Stored {
             let halves = tensor.reshape((heads as usize, 2, (), columns))?;
             tensor = halves.transpose(1, 2)?.reshape(tensor.shape())?;
         }
-        Ok(QTensor::quantize(&tensor, self.precision())?)
+        Ok(QTensor::quantize(&tensor, self.precision(shape))?)
     }
 
     fn read(&self) -> Fallible<Tensor> {
@@ -207,10 +209,14 @@ impl Stored {
     }
 
     /// Four bits where they do least harm, and more for the tensors whose errors reach the output directly.
-    fn precision(&self) -> GgmlDType {
+    fn precision(&self, shape: &Shape) -> GgmlDType {
         let [_, columns] = self.info.shape[..] else { return GgmlDType::F32 };
         let is_sensitive = !self.name.starts_with("blk.") || self.name.contains(".attn_v.");
-        let wanted = if is_sensitive { GgmlDType::Q6K } else { GgmlDType::Q4K };
+        let wanted = match is_sensitive {
+            _ if shape.hidden_size < NARROWEST_FOR_FOUR_BITS => GgmlDType::Q8_0,
+            true => GgmlDType::Q6K,
+            false => GgmlDType::Q4K,
+        };
         let fitting = [wanted, GgmlDType::Q8_0].into_iter().find(|kind| columns % kind.block_size() == 0);
         fitting.unwrap_or(GgmlDType::F32)
     }
