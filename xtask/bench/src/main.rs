@@ -1,0 +1,58 @@
+//! Measures pae beside its peers, in one run on one machine, and prints the tables of `docs/performance.md`.
+//!
+//! Every sample is a process of its own, so that its CPU time and peak memory are its own.
+
+mod engines;
+mod lab;
+mod simulation;
+mod tables;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+#[derive(Parser)]
+enum Task {
+    /// Runs the comparisons.
+    Compare {
+        /// All, by default.
+        parts: Vec<Part>,
+        #[command(flatten)]
+        lab: lab::Lab,
+    },
+    /// Runs one plan on one Rust engine, and prints one sample.
+    Sample(engines::Trial),
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// Run time over the critical path.
+    Path,
+    /// The cost of a step that does nothing.
+    Steps,
+    /// A thousand runs at once.
+    Crowd,
+    /// Ten times the work.
+    Growth,
+    /// The whole process.
+    Startup,
+    /// Plan-and-execute beside ReAct, on a simulated model.
+    React,
+}
+
+fn main() -> Result<()> {
+    let (parts, lab) = match Task::parse() {
+        Task::Sample(trial) => return engines::sample(&trial),
+        Task::Compare { parts, lab } => (parts, lab),
+    };
+    for part in Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part)) {
+        match part {
+            Part::Path => tables::critical_path(&lab)?,
+            Part::Steps => tables::step_cost(&lab)?,
+            Part::Crowd => tables::crowd(&lab)?,
+            Part::Growth => tables::growth(&lab)?,
+            Part::Startup => tables::startup(&lab)?,
+            Part::React => simulation::compare(&lab)?,
+        }
+    }
+    Ok(())
+}
