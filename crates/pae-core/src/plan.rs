@@ -6,7 +6,7 @@ use daggy::{Dag, NodeIndex, Walker};
 use foldhash::HashMap;
 
 use crate::{
-    PlanDraft, Problem, Problems, StepId,
+    PlanDraft, Problem, Problems, Revision, StepId,
     expr::{Expr, Reference},
 };
 
@@ -50,6 +50,17 @@ impl Plan {
             stages[depth].push(&step.id);
         }
         stages
+    }
+}
+
+impl Revision {
+    /// Each of its steps with the steps that it waits for, by reference or by `depends_on`. A step comes after those
+    /// that it waits for, unless they are of an earlier revision.
+    pub fn dependencies(&self) -> Vec<(StepId, Vec<StepId>)> {
+        // The plan was checked before it was adopted.
+        let Ok(Program { steps, order, .. }) = Program::compile(self.plan.clone()) else { return Vec::new() };
+        let needs = |step: &Step| step.needs.iter().map(|need| need.step.clone()).collect();
+        order.iter().map(|index| &steps[*index as usize]).map(|step| (step.id.clone(), needs(step))).collect()
     }
 }
 

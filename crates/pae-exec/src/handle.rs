@@ -71,6 +71,12 @@ impl RunHandle {
         self.canceller.clone()
     }
 
+    /// Undoes [`Job::attended`](crate::Job::attended): the run does all that it can, then ends as `waiting`.
+    pub fn unattend(&self) {
+        // A run that is over waits for nobody.
+        let _ = self.canceller.0.send(Message::Unattend);
+    }
+
     /// Waits for the report. Events that were not read are dropped.
     pub async fn finish(self) -> Result<Report, Error> {
         drop(self.events);

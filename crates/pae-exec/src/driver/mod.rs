@@ -69,6 +69,7 @@ pub(crate) enum Message {
     },
     PreviewStep(Box<StepDraft>),
     PreviewAnswer(String),
+    Unattend,
     Cancel,
 }
 
@@ -76,7 +77,7 @@ pub(crate) enum Message {
 pub(crate) async fn own(
     engine: Engine,
     mut owned: Owned,
-    mode: Mode,
+    mut mode: Mode,
     mut channels: Channels,
 ) -> Result<Report, Error> {
     let key = engine.key(&owned.id);
@@ -98,7 +99,8 @@ pub(crate) async fn own(
             return Ok(report);
         }
         match engine.claim(&mut Resume::new(&key.id), mode.events).await {
-            Ok(again) => owned = again,
+            // It was left waiting, so nobody attends it any more.
+            Ok(again) => (owned, mode.attended) = (again, false),
             Err(_) => return Ok(report),
         }
     }
@@ -247,6 +249,7 @@ impl<'a> Driver<'a> {
                 let at_ms = self.run.elapsed(self.began.elapsed()).as_secs_f64() * 1000.0;
                 self.tell(Event::new(at_ms, EventKind::AnswerText { text }));
             }
+            Message::Unattend => self.attended = false,
             Message::Cancel => self.cancelled = true,
         }
     }
