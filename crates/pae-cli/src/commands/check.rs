@@ -1,0 +1,106 @@
+//! `check` and `tools`, which call nothing and keep nothing.
+
+use std::fmt::Write;
+
+use console::Alignment::Left;
+use pae::{CheckOptions, Problem, ProblemKind, ToolSpec};
+use serde_json::{Value, json};
+
+use crate::{
+    args::{CheckArgs, Common, ModelArgs},
+    config::Config,
+    exit::{Failure, Outcome},
+    output,
+    plan_file::PlanFile,
+    setup::{ModelUse, Notes, Setup},
+    text,
+};
+
+fn listing(common: &Common) -> Result<Setup<'_>, Failure> {
+    let choice = Notes::default().choose(&ModelArgs::default())?;
+    let mut setup = Setup::new(common, Config::load(common.config.as_deref())?, &choice);
+    setup.model_use = ModelUse::Listed;
+    Ok(setup)
+}
+
+pub(super) async fn check(common: &Common, args: CheckArgs) -> Outcome {
+    let mut setup = listing(common)?;
+    let (file, draft) = PlanFile::read(&args.file)?;
+    let inputs = file.inputs(&draft, &args.input)?;
+    if ModelUse::of(&draft) != ModelUse::Required {
+        setup.want_only(draft.steps.iter().filter_map(|step| step.tool.as_deref()));
+    }
+    let agent = setup.build().await?;
+
+    // What a run would refuse at its start is no valid plan here either.
+    let (steps, limit) = (draft.steps.len(), setup.config.limits.steps);
+    if steps > limit {
+        let message = format!("the plan has {steps} steps, and `limits.steps` is {limit}");
+        return Err(file.refuse(Problem::new(ProblemKind::Limit, message).into()));
+    }
+    if steps == 0 && draft.output.is_none() {
+        return Err(file.refuse(Problem::new(ProblemKind::Format, "the plan has no steps").into()));
+    }
+    let options = CheckOptions::default().plain_steps(setup.config.plain_steps).inputs(inputs);
+    let plan = draft.check_with(agent.tools(), &options).map_err(|problems| file.refuse(problems))?;
+
+    if !plan.warnings().is_empty() {
+        output::note(format_args!("warning: {}", file.explain(plan.warnings())));
+    }
+    let stages = plan.stages();
+    let size = format!("{} in {}", text::count(steps, "step"), text::count(stages.len(), "stage"));
+    let verdict = json!({"valid": true, "problems": [], "warnings": plan.warnings(), "stages": stages});
+    output::either(common.json, &verdict, &format!("{} is valid: {size}", file.name()))
+}
+
+pub(super) async fn tools(common: &Common) -> Outcome {
+    let agent = listing(common)?.build().await?;
+    let specs = agent.tools().specs();
+    let rows: Vec<_> = specs.iter().map(|spec| [text::line(&spec.name, 200), rules(spec)]).collect();
+    let mut listing = String::new();
+    for (head, spec) in text::table(&rows, [Left; 2]).iter().zip(specs) {
+        let _ = writeln!(listing, "{head}\n    {}", text::line(&spec.description, 400));
+        let params = parameters(&spec.input_schema);
+        if !params.is_empty() {
+            let _ = writeln!(listing, "    takes: {}", text::line(&params.join(", "), 400));
+        }
+    }
+    output::either(common.json, &specs.iter().map(describe).collect::<Vec<_>>(), &listing)
+}
+
+fn rules(spec: &ToolSpec) -> String {
+    let may_change = spec.effect != pae::Effect::Read;
+    let rules = [
+        Some(spec.effect.to_string()),
+        (!spec.effect_rules.is_empty()).then(|| "depending on the call".into()),
+        may_change.then(|| format!("approval: {}", text::name(spec.approval))),
+        spec.untrusted.then(|| "untrusted".into()),
+    ];
+    rules.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// The names of the parameters; `?` marks an optional one.
+fn parameters(schema: &Value) -> Vec<String> {
+    let is_required =
+        |name: &str| schema["required"].as_array().is_some_and(|all| all.contains(&name.into()));
+    let names = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
+    names.map(|name| format!("{name}{}", if is_required(name) { "" } else { "?" })).collect()
+}
+
+/// A spec under the names that `[tools.NAME]` uses.
+fn describe(spec: &ToolSpec) -> Value {
+    json!({
+        "name": spec.name,
+        "description": spec.description,
+        "effect": spec.effect,
+        "effect_rules": spec.effect_rules,
+        "approval": spec.approval,
+        "untrusted": spec.untrusted,
+        "content_params": spec.content_params,
+        "timeout_ms": u64::try_from(spec.timeout.as_millis()).unwrap_or(u64::MAX),
+        "retries": spec.retries,
+        "per_second": spec.per_second,
+        "input_schema": spec.input_schema,
+        "output_schema": spec.output_schema,
+    })
+}

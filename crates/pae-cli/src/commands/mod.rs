@@ -1,0 +1,45 @@
+//! One function for each command.
+
+mod check;
+mod eval;
+mod run;
+mod scaffold;
+mod show;
+mod stored;
+
+use pae::Answer;
+
+use crate::{
+    args::{Cli, Command},
+    backend,
+    exit::Outcome,
+};
+
+pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Outcome {
+    let common = &common;
+    match command {
+        _ if common.temporal.is_some() => Err(backend::without_temporal()),
+        Command::Worker(_) => Err(backend::without_temporal()),
+        Command::Run(args) => run::run(common, args).await,
+        Command::Resume(args) => run::resume(common, args).await,
+        Command::Plan(args) => run::plan(common, args).await,
+        Command::Check(args) => check::check(common, args).await,
+        Command::Tools => check::tools(common).await,
+        Command::Eval(args) => eval::eval(common, args).await,
+        Command::Show(args) => show::show(common, args).await,
+        Command::Runs(args) => show::runs(common, args).await,
+        Command::Approve(request) => stored::answer(common, request, Answer::Approve).await,
+        Command::Deny(request) => stored::answer(common, request, Answer::Deny).await,
+        Command::Answer { request, text } => stored::answer(common, request, Answer::Text(text)).await,
+        Command::Settle(args) => {
+            let undone = if args.retry { Answer::Retry } else { Answer::Failed };
+            stored::answer(common, args.request, args.done.map_or(undone, Answer::Done)).await
+        }
+        Command::Delete { run } => stored::delete(common, &run).await,
+        Command::Prune { older_than } => stored::prune(common, older_than).await,
+        Command::Forget => stored::forget(common).await,
+        Command::Init => scaffold::init(common),
+        Command::Schema => scaffold::schema(),
+        Command::Completions { shell } => scaffold::completions(shell),
+    }
+}

@@ -1,0 +1,72 @@
+//! `show` and `runs`, which only look.
+
+use console::Alignment::Left;
+use pae::{Report, RunFilter, RunStatus, RunSummary};
+
+use crate::{
+    args::{Common, RunsArgs, ShowArgs},
+    backend,
+    exit::{Exit, Failure, Outcome},
+    files, output, render, text, view,
+};
+
+pub(super) async fn show(common: &Common, args: ShowArgs) -> Outcome {
+    if args.events {
+        let lines: String = backend::events(common, &args.run).await?.iter().map(output::json_line).collect();
+        return output::write(&[&lines]).map(|()| Exit::Done);
+    }
+    let report = backend::report(common, &args.run).await?;
+    match &args.html {
+        Some(path) if files::is_standard_stream(path) => output::text(&render::html(&report))?,
+        Some(path) => {
+            files::write(path, &render::html(&report))?;
+            if common.json {
+                output::json(&report)?;
+            }
+        }
+        None if args.markdown => output::text(&render::markdown(&report))?,
+        None if args.mermaid => output::text(&render::mermaid(&report))?,
+        None if args.plan => {
+            let none = || Failure::refused(format!("run `{}` has no plan", args.run));
+            output::json(&report.plan().ok_or_else(none)?)?;
+        }
+        None if common.json => output::json(&report)?,
+        None => output::text(&summary(common, &report))?,
+    }
+    Ok(Exit::Done)
+}
+
+fn summary(common: &Common, report: &Report) -> String {
+    let mut lines = view::overview(report);
+    lines.extend(report.reason.iter().map(|reason| format!("reason: {reason}")));
+    lines.extend(view::next_moves(common, report, usize::MAX));
+    if !report.answer.is_null() {
+        lines.push(format!("\n{}", report.answer()));
+    }
+    text::for_terminal(&lines.join("\n")).into_owned()
+}
+
+pub(super) async fn runs(common: &Common, args: RunsArgs) -> Outcome {
+    let mut filter = RunFilter::search(args.words.join(" "));
+    (filter.status, filter.limit) = (args.status, args.limit);
+    let runs = backend::store(common)?.runs(&filter).await?;
+    if runs.is_empty() && !common.json {
+        output::note("no runs");
+        return Ok(Exit::Done);
+    }
+    let head = ["RUN", "STATUS", "STARTED", "GOAL"].map(String::from);
+    let rows: Vec<_> = std::iter::once(head).chain(runs.iter().map(row)).collect();
+    output::either(common.json, &runs, &text::table(&rows, [Left; 4]).join("\n"))
+}
+
+fn row(run: &RunSummary) -> [String; 4] {
+    let at_work = matches!(run.status, RunStatus::Created | RunStatus::Executing | RunStatus::Replanning);
+    let started = jiff::Timestamp::from_millisecond(run.created_at_ms as i64)
+        .map(|at| at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string());
+    [
+        text::line(run.run_id.as_str(), usize::MAX),
+        format!("{}{}", run.status, if at_work && !run.owned { " (interrupted)" } else { "" }),
+        started.unwrap_or_default(),
+        text::line(run.goal.as_deref().unwrap_or_default(), 70),
+    ]
+}

@@ -1,0 +1,50 @@
+//! The commands that change the store and run no step: answering requests, and clearing out.
+
+use std::time::Duration;
+
+use pae::Answer;
+use serde_json::json;
+
+use crate::{
+    args::{Common, RequestArgs},
+    backend,
+    exit::{Exit, Outcome},
+    output, text,
+};
+
+pub(super) async fn answer(common: &Common, args: RequestArgs, answer: Answer) -> Outcome {
+    let RequestArgs { run, request } = args;
+    let recorded = json!({"run_id": run, "request": request, "answer": answer});
+    backend::answer(common, &run, &request, answer).await?;
+    let resume = common.command("resume", &[&run], "");
+    confirm(
+        common,
+        &recorded,
+        &format!("Recorded. Unless the run is still going, carry on with:\n    {resume}"),
+    )
+}
+
+pub(super) async fn delete(common: &Common, run: &str) -> Outcome {
+    backend::store(common)?.delete(run).await.map_err(|error| backend::explain(common, run, error))?;
+    confirm(common, &json!({"deleted": [run]}), &format!("deleted run {run}"))
+}
+
+pub(super) async fn prune(common: &Common, age: Duration) -> Outcome {
+    let deleted = backend::store(common)?.prune(age).await?;
+    confirm(common, &json!({"deleted": deleted}), &format!("deleted {}", text::count(deleted.len(), "run")))
+}
+
+pub(super) async fn forget(common: &Common) -> Outcome {
+    let forgotten = backend::store(common)?.forget().await?;
+    confirm(common, &json!({"forgotten": forgotten}), &format!("forgot {}", text::count(forgotten, "run")))
+}
+
+/// A confirmation is no result, so as text it goes to standard error.
+pub(super) fn confirm(common: &Common, json: &serde_json::Value, message: &str) -> Outcome {
+    if common.json {
+        output::json(json)?;
+    } else if !common.quiet {
+        output::note(message);
+    }
+    Ok(Exit::Done)
+}

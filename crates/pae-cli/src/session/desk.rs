@@ -1,0 +1,138 @@
+//! Asking a run's requests on the terminal, one at a time, while the run goes on.
+
+use std::{
+    collections::VecDeque,
+    io::{self, IsTerminal},
+};
+
+use pae::{Answer, Engine, Event, EventKind, Report, Request, RequestKind, RunId};
+use tokio::sync::oneshot;
+
+use crate::{args, output, view};
+
+#[derive(Default)]
+pub(super) struct Desk {
+    open: VecDeque<Request>,
+    prompt: Prompt,
+    /// A line that is being read. A read of the terminal cannot be called off.
+    reading: Option<oneshot::Receiver<Option<String>>>,
+}
+
+#[derive(Default, PartialEq)]
+enum Prompt {
+    #[default]
+    None,
+    /// The first open request is on the screen.
+    Request,
+    /// What is being typed was begun for a request that is gone, and must not answer the next.
+    Stale,
+}
+
+impl Desk {
+    pub(super) fn at_terminal() -> Option<Self> {
+        (io::stdin().is_terminal() && io::stderr().is_terminal()).then(Self::default)
+    }
+
+    pub(super) fn recall(&mut self, report: &Report) {
+        self.open.extend(report.requests.iter().cloned());
+    }
+
+    pub(super) fn notice(&mut self, event: &Event) {
+        match &event.kind {
+            EventKind::Asked { request } => self.open.push_back((**request).clone()),
+            EventKind::Closed { request } => {
+                let Some(at) = self.open.iter().position(|open| open.id == *request) else { return };
+                self.open.remove(at);
+                if at == 0 && self.prompt == Prompt::Request {
+                    output::note(format_args!("\n{request} was answered elsewhere, or withdrawn"));
+                    self.prompt = Prompt::None;
+                } else if self.open.is_empty() {
+                    self.leave();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn has_request(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    pub(super) fn is_asking(&self) -> bool {
+        self.prompt != Prompt::None
+    }
+
+    pub(super) fn ask(&mut self) {
+        let Some(request) = self.open.front() else { return };
+        if self.reading.is_some() {
+            output::draw("Press Enter for the next request. ");
+            self.prompt = Prompt::Stale;
+        } else {
+            output::note(format_args!("\n{}", view::describe_request(request)));
+            self.read();
+        }
+    }
+
+    fn read(&mut self) {
+        let Some(request) = self.open.front() else { return };
+        output::draw(match request.kind {
+            RequestKind::Question => "Your answer (Ctrl-D to answer later): ",
+            RequestKind::InDoubt => "retry, failed, or done JSON (Ctrl-D to settle later): ",
+            _ => "Approve? y or n (Ctrl-D to decide later): ",
+        });
+        let (sender, receiver) = oneshot::channel();
+        // Not a task of the runtime, whose shutdown would wait for the line.
+        std::thread::spawn(move || sender.send(io::stdin().lines().next().and_then(Result::ok)));
+        (self.reading, self.prompt) = (Some(receiver), Prompt::Request);
+    }
+
+    pub(super) async fn take(&mut self, line: &str, engine: &Engine, run: &RunId) {
+        let was_asked = std::mem::take(&mut self.prompt) == Prompt::Request;
+        let Some(request) = self.open.front().filter(|_| was_asked) else { return };
+        let recorded = match parse(request.kind, line.trim()) {
+            Ok(answer) => engine.answer(run, &request.id, answer).await.map_err(|error| error.to_string()),
+            Err(problem) => Err(problem),
+        };
+        match recorded {
+            Ok(()) => drop(self.open.pop_front()),
+            // If another process has answered meanwhile, the run will say so and close the request.
+            Err(problem) => {
+                output::note(problem);
+                self.read();
+            }
+        }
+    }
+
+    /// Ends the line of a prompt that will get no answer.
+    pub(super) fn leave(&mut self) {
+        if std::mem::take(&mut self.prompt) != Prompt::None {
+            output::draw("\n");
+        }
+    }
+}
+
+/// The next line typed, or `None` at the end of input. It never returns while nothing is being read.
+pub(super) async fn typed(desk: Option<&mut Desk>) -> Option<String> {
+    let Some(Desk { reading, .. }) = desk else { return std::future::pending().await };
+    let Some(receiver) = reading else { return std::future::pending().await };
+    let line = receiver.await.ok().flatten();
+    *reading = None;
+    line
+}
+
+/// An empty line answers nothing, so that a stray Enter cannot decide.
+fn parse(kind: RequestKind, line: &str) -> Result<Answer, String> {
+    match (kind, line.to_lowercase().as_str()) {
+        (RequestKind::Question, "") => Err("The answer is empty.".into()),
+        (RequestKind::Question, _) => Ok(Answer::Text(line.into())),
+        (RequestKind::InDoubt, "retry") => Ok(Answer::Retry),
+        (RequestKind::InDoubt, "failed") => Ok(Answer::Failed),
+        (RequestKind::InDoubt, _) => match line.strip_prefix("done ") {
+            Some(result) => args::json(result).map(Answer::Done),
+            None => Err("Type retry, failed, or done and the call's result, such as: done {}".into()),
+        },
+        (_, "y" | "yes") => Ok(Answer::Approve),
+        (_, "n" | "no") => Ok(Answer::Deny),
+        _ => Err("Type y or n.".into()),
+    }
+}

@@ -1,0 +1,139 @@
+//! Staying with a run: showing its events, asking its requests in place, and cancelling it on Ctrl-C.
+
+mod desk;
+mod event_log;
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use pae::{Engine, Event, Job, Report, Resume, RunHandle};
+
+use self::{desk::Desk, event_log::EventLog};
+use crate::{
+    args::{Common, WorkArgs},
+    exit::{Exit, Failure, Outcome},
+    files, output, render,
+    signals::{Interrupt, Signals},
+    view::{self, View},
+};
+
+const REDRAW: Duration = Duration::from_millis(80);
+/// How many events are taken in before signals and the keyboard get their turn.
+const BATCH: usize = 4096;
+
+pub(crate) struct Session {
+    view: View,
+    log: Option<EventLog>,
+    /// `None` when there is no terminal to ask on.
+    desk: Option<Desk>,
+    signals: Signals,
+}
+
+impl Session {
+    /// Refuses now, before anything runs, the files that could not be written later.
+    pub(crate) fn new(common: &Common, work: &WorkArgs) -> Result<Self, Failure> {
+        work.html.as_deref().map(files::check_writable).transpose()?;
+        let log = work.events.as_ref().map(|file| EventLog::open(file.as_deref())).transpose()?;
+        let view = View::new(common.quiet || work.events == Some(None));
+        Ok(Self { view, log, desk: Desk::at_terminal(), signals: Signals::listen() })
+    }
+
+    pub(crate) async fn run(&mut self, engine: &Engine, job: Job) -> Result<Report, pae::Error> {
+        let interrupt = self.signals.intercept();
+        let handle = engine.start(if self.desk.is_some() { job.attended() } else { job }).await?;
+        self.log.iter_mut().for_each(EventLog::start_over);
+        self.follow(engine, handle, interrupt).await
+    }
+
+    pub(crate) async fn resume(
+        &mut self,
+        engine: &Engine,
+        run: Resume,
+        so_far: &Report,
+    ) -> Result<Report, pae::Error> {
+        let interrupt = self.signals.intercept();
+        let handle = engine.start_resume(if self.desk.is_some() { run.attended() } else { run }).await?;
+        self.view.recall(so_far);
+        self.desk.iter_mut().for_each(|desk| desk.recall(so_far));
+        self.follow(engine, handle, interrupt).await
+    }
+
+    async fn follow(
+        &mut self,
+        engine: &Engine,
+        mut handle: RunHandle,
+        mut interrupt: Interrupt,
+    ) -> Result<Report, pae::Error> {
+        self.view.begin(handle.id());
+        let mut redraw = tokio::time::interval_at(tokio::time::Instant::now() + REDRAW, REDRAW);
+        redraw.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let mut cancelled = false;
+        loop {
+            tokio::select! {
+                biased;
+                () = interrupt.wait(), if !cancelled => {
+                    cancelled = true;
+                    handle.canceller().cancel();
+                    self.desk.take().iter_mut().for_each(Desk::leave);
+                }
+                typed = desk::typed(self.desk.as_mut()) => match (typed, &mut self.desk) {
+                    (Some(line), Some(desk)) => desk.take(&line, engine, handle.id()).await,
+                    _ => {
+                        handle.unattend();
+                        self.desk.take().iter_mut().for_each(Desk::leave);
+                    }
+                },
+                _ = redraw.tick() => self.refresh(),
+                event = handle.next_event() => {
+                    let Some(event) = event else { break };
+                    let at_hand = std::iter::from_fn(|| handle.next_event().now_or_never().flatten());
+                    std::iter::once(event).chain(at_hand).take(BATCH).for_each(|event| self.take(&event));
+                    self.log.iter_mut().for_each(EventLog::flush);
+                }
+            }
+        }
+        self.desk.iter_mut().for_each(Desk::leave);
+        self.view.clear();
+        handle.finish().await
+    }
+
+    fn take(&mut self, event: &Event) {
+        self.view.take(event);
+        self.log.iter_mut().for_each(|log| log.write(event));
+        self.desk.iter_mut().for_each(|desk| desk.notice(event));
+    }
+
+    /// While a person is typing, the view keeps off the screen.
+    fn refresh(&mut self) {
+        match &mut self.desk {
+            Some(desk) if desk.is_asking() => {}
+            Some(desk) if desk.has_request() => {
+                self.view.draw();
+                self.view.clear();
+                desk.ask();
+            }
+            _ => self.view.draw(),
+        }
+    }
+
+    /// Says how the run stands, and prints its answer or its report.
+    pub(crate) fn conclude(mut self, common: &Common, work: &WorkArgs, report: &Report) -> Outcome {
+        self.view.end(report);
+        // With events on standard error, nothing but JSON lines goes there.
+        if work.events != Some(None) {
+            view::closing(common, report).iter().for_each(output::note);
+        }
+        if let Some(path) = &work.html
+            && let Err(failure) = files::write(path, &render::html(report))
+        {
+            // The run has happened, so its answer and its exit code still count.
+            failure.report(false);
+        }
+        if common.json {
+            output::json(report)?;
+        } else if !report.answer.is_null() {
+            output::text(&report.answer())?;
+        }
+        Ok(Exit::from(report.status))
+    }
+}

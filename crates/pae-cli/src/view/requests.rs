@@ -1,0 +1,109 @@
+//! What a run asks of a person, and the commands that answer it.
+
+use std::fmt::Write;
+
+use pae::{Report, Request, RequestKind, RunStatus};
+
+use crate::{args::Common, text};
+
+/// The rest are left to `pae show`.
+const REQUESTS_SHOWN: usize = 20;
+
+/// All that a person needs in order to decide. Nothing is cut, since an approval covers the whole call.
+pub(crate) fn describe_request(request: &Request) -> String {
+    let mut lines = format!("{}: {}", request.id, request.kind);
+    if let Some(step) = &request.step {
+        let _ = write!(lines, ", step `{step}`");
+    }
+    if let Some(tool) = &request.tool {
+        let _ = write!(lines, ", tool `{}`", text::line(tool, usize::MAX));
+    }
+    // Indented, so that no line of it can pass for one of pae's own.
+    let _ = write!(lines, "\n  | {}", request.message.trim().replace('\n', "\n  | "));
+    if request.kind != RequestKind::Question && !request.params.is_null() {
+        let _ = write!(lines, "\n  params: {}", request.params);
+    }
+    if !request.untrusted_sources.is_empty() {
+        let sources: Vec<String> = request.untrusted_sources.iter().map(|step| format!("`{step}`")).collect();
+        let _ = write!(lines, "\n  untrusted text came from: {}", sources.join(", "));
+    }
+    for step in request.plan.iter().flat_map(|plan| &plan.steps) {
+        let _ = write!(lines, "\n  step: {}", serde_json::json!(step));
+    }
+    if let Some(output) = request.plan.as_ref().and_then(|plan| plan.output.as_ref()) {
+        let _ = write!(lines, "\n  output: {output}");
+    }
+    lines
+}
+
+/// The open requests, at most `limit` of them, and how to carry on.
+pub(crate) fn next_moves(common: &Common, report: &Report, limit: usize) -> Vec<String> {
+    let run = report.run_id.as_str();
+    let mut lines = Vec::new();
+    for request in report.requests.iter().take(limit) {
+        lines.push(format!("\n{}", describe_request(request)));
+        let ways: &[_] = match request.kind {
+            _ if common.keeps_nothing() => &[],
+            RequestKind::Question => &[("answer", "'TEXT'"), ("deny", "")],
+            RequestKind::InDoubt => {
+                &[("settle", "--retry"), ("settle", "--done 'JSON'"), ("settle", "--failed")]
+            }
+            _ => &[("approve", ""), ("deny", "")],
+        };
+        let operands = [run, request.id.as_str()];
+        lines
+            .extend(ways.iter().map(|(name, rest)| format!("    {}", common.command(name, &operands, rest))));
+    }
+    if report.requests.len() > limit {
+        let (more, show) = (report.requests.len() - limit, common.command("show", &[run], ""));
+        lines.push(format!("\n{more} more: {show}"));
+    }
+    if matches!(report.status, RunStatus::Waiting | RunStatus::Cancelled) {
+        lines.push(if common.keeps_nothing() {
+            "\nThis run was not kept (--store :memory:), so it cannot be resumed.".into()
+        } else {
+            format!("\nTo carry on:\n    {}", common.command("resume", &[run], ""))
+        });
+    }
+    lines
+}
+
+/// What is said at the end of a run even under `--quiet`: why it did not complete, and what to do next.
+pub(crate) fn closing(common: &Common, report: &Report) -> Vec<String> {
+    let why = match &report.reason {
+        _ if report.status == RunStatus::Completed => None,
+        Some(reason) => Some(format!("{}: {reason}", report.status)),
+        None => common.quiet.then(|| format!("run {} is {}", report.run_id, report.status)),
+    };
+    why.into_iter().chain(next_moves(common, report, REQUESTS_SHOWN)).collect()
+}
+
+impl Common {
+    /// A command for a POSIX shell that reaches the same runs as this one, from any folder. `rest` is not quoted.
+    pub(crate) fn command(&self, name: &str, operands: &[&str], rest: &str) -> String {
+        let quote = |word: &str| shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into);
+        let store = self.store.as_ref().map(|path| match std::path::absolute(path) {
+            Ok(absolute) if !self.keeps_nothing() => absolute.display().to_string(),
+            _ => path.display().to_string(),
+        });
+        let options = [("--store", &store), ("--scope", &self.scope), ("--temporal", &self.temporal)];
+        let options = options.into_iter().filter_map(|(flag, value)| {
+            let value = value.as_ref()?;
+            Some(format!("{flag}{}{}", if value.starts_with('-') { '=' } else { ' ' }, quote(value)))
+        });
+        let mut options: Vec<String> = options.collect();
+        let looks_like_a_flag = operands.iter().any(|operand| operand.starts_with('-'));
+        let mut operands: Vec<String> = operands.iter().map(|operand| quote(operand)).collect();
+        match rest {
+            "" => {}
+            flag if flag.starts_with('-') => options.insert(0, flag.into()),
+            operand => operands.push(operand.into()),
+        }
+        let words = if looks_like_a_flag {
+            [options, vec!["--".into()], operands].concat()
+        } else {
+            [operands, options].concat()
+        };
+        format!("pae {name} {}", words.join(" ")).trim_end().to_owned()
+    }
+}
