@@ -1,49 +1,91 @@
 //! The final plan of a run, as one plan that can be saved and run again.
 
 use foldhash::{HashMap, HashSet};
+use serde_json::Value;
 
-use crate::{Effect, PlanDraft, Report, StepDraft, StepId, StepReport};
+use crate::{
+    Effect, PlanDraft, Report, Revision, StepDraft, StepId, StepReport,
+    expr::{Expr, Source},
+    place::Place,
+};
+
+/// The latest step of each id, without instances and the steps of child runs.
+struct Newest<'a>(HashMap<&'a StepId, &'a StepReport>);
 
 impl Report {
     /// The run's final plan: every revision's steps, without those that were replaced. `None` if it has no plan.
+    ///
+    /// Each id stands for its latest step. So if a re-plan gave a new meaning to an id that a finished step had
+    /// used, the checker may find fault with the plan.
     pub fn plan(&self) -> Option<PlanDraft> {
         let revisions: Vec<_> = self.revisions.iter().filter(|revision| revision.parent.is_none()).collect();
-        let newest: HashMap<&StepId, &StepReport> =
-            self.steps.iter().filter(|step| step.parent.is_none()).map(|step| (&step.id, step)).collect();
+        let listed = self.steps.iter().filter(|step| step.parent.is_none());
+        let newest = Newest(listed.map(|step| (&step.id, step)).collect());
         // A failed `for_each` is replaced, yet a later step may use the instances that finished.
-        let standing = || newest.values().filter(|step| !step.replaced);
-        let needed: HashSet<&StepId> = standing().flat_map(|step| &step.depends_on).collect();
+        let kept = newest.with_sources(newest.0.values().copied().filter(|step| !step.replaced));
+        // These must stay ahead of a step of an earlier revision, which knew their ids in another meaning.
+        let ahead = newest.with_sources(
+            kept.values()
+                .flat_map(|step| newest.sources(step).filter(|source| source.revision > step.revision)),
+        );
         let has_effects = self.steps.iter().any(|step| step.effect > Some(Effect::Read));
 
         let mut plan = PlanDraft::new([]);
         (plan.goal, plan.inputs) = (self.goal.clone(), self.inputs.clone());
-        plan.output = revisions.iter().rev().find_map(|revision| revision.plan.output.clone());
+        let output = revisions.iter().rev().find_map(|revision| revision.plan.output.as_ref());
+        plan.output = output.filter(|output| names_only(output, &kept)).cloned();
         for revision in &revisions {
             // A later revision came after what had finished by then without saying so. With effects, that matters.
-            let ended =
-                |step: &&StepDraft| newest[&step.id].finished_ms.is_some_and(|at| at <= revision.adopted_ms);
-            let before: Vec<&StepDraft> = plan.steps.iter().filter(|_| has_effects).filter(ended).collect();
-            let inner: HashSet<&StepId> =
-                before.iter().flat_map(|step| &newest[&step.id].depends_on).collect();
-            let last: Vec<StepId> =
-                before.iter().map(|step| step.id.clone()).filter(|id| !inner.contains(id)).collect();
+            let last = if has_effects { newest.last_before(revision, &plan.steps) } else { Vec::new() };
             for step in &revision.plan.steps {
-                let Some(ran) = newest.get(&step.id).filter(|ran| ran.revision == revision.number) else {
+                let Some(ran) = kept.get(&step.id).filter(|ran| ran.revision == revision.number) else {
                     continue;
                 };
-                if ran.replaced && !needed.contains(&step.id) {
-                    continue;
-                }
                 let mut step = step.clone();
                 step.optional |= ran.replaced;
-                let own =
-                    |id: &StepId| newest.get(id).is_some_and(|source| source.revision == revision.number);
-                if !ran.depends_on.iter().any(own) {
+                let is_first = newest.sources(ran).all(|source| source.revision != revision.number);
+                if is_first && !ahead.contains_key(&step.id) {
                     step.depends_on.extend(last.iter().filter(|id| !ran.depends_on.contains(id)).cloned());
                 }
                 plan.steps.push(step);
             }
         }
-        (!revisions.is_empty()).then_some(plan)
+        Some(plan).filter(|plan| !plan.steps.is_empty() || plan.output.is_some())
     }
+}
+
+impl<'a> Newest<'a> {
+    fn sources(&self, step: &'a StepReport) -> impl Iterator<Item = &'a StepReport> {
+        step.depends_on.iter().filter_map(|id| self.0.get(id).copied())
+    }
+
+    /// `steps`, and all that they depend on, however indirectly.
+    fn with_sources(
+        &self,
+        steps: impl Iterator<Item = &'a StepReport>,
+    ) -> HashMap<&'a StepId, &'a StepReport> {
+        let (mut found, mut to_visit) = (HashMap::default(), Vec::from_iter(steps));
+        while let Some(step) = to_visit.pop() {
+            if found.insert(&step.id, step).is_none() {
+                to_visit.extend(self.sources(step));
+            }
+        }
+        found
+    }
+
+    /// Those of `steps` that had ended when `revision` was adopted, and that no other such step follows.
+    fn last_before(&self, revision: &Revision, steps: &[StepDraft]) -> Vec<StepId> {
+        let had_ended = |step: &&StepReport| step.finished_ms.is_some_and(|at| at <= revision.adopted_ms);
+        let ended: Vec<&StepReport> = steps.iter().map(|step| self.0[&step.id]).filter(had_ended).collect();
+        let followed: HashSet<&StepId> = ended.iter().flat_map(|step| &step.depends_on).collect();
+        ended.iter().map(|step| &step.id).filter(|id| !followed.contains(id)).cloned().collect()
+    }
+}
+
+fn names_only(output: &Value, steps: &HashMap<&StepId, &StepReport>) -> bool {
+    let mut known = true;
+    Expr::parse(output, &Place::WHOLE, &mut |_, _| {}).each_reference(&mut |reference| {
+        known &= !matches!(&reference.source, Source::Result(step) if !steps.contains_key(step));
+    });
+    known
 }

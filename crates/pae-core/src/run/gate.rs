@@ -15,7 +15,7 @@ pub(super) struct Candidate {
     pub(super) follows_denial: bool,
     /// It was planned after a call to this tool fell in doubt, and that is not settled.
     pub(super) follows_doubt: bool,
-    /// An earlier plan made this very write.
+    /// Another plan made this very write.
     pub(super) repeats_write: bool,
 }
 
@@ -31,7 +31,7 @@ pub(super) fn gate(call: Candidate) -> Decision {
     let reasons = [
         (call.follows_denial, "an earlier call to this tool was denied"),
         (call.follows_doubt, "an earlier call to this tool is in doubt"),
-        (call.repeats_write, "an earlier plan already made this very call"),
+        (call.repeats_write, "another plan of this run already made this very call"),
         (call.unvouched_url, "its address was put together from untrusted text"),
         (changes && call.steered, "untrusted text reached its parameters"),
         (changes && call.approval == Approval::Ask, "it changes something, and the tool is not allowed"),

@@ -49,6 +49,8 @@ pub struct Run {
     schedule: Schedule,
     /// What is under way for each frame. Like the schedule, it is not journaled: a resume starts it afresh.
     desks: Vec<Desk>,
+    /// How many desks have a consultation under way.
+    consulting: usize,
     /// The run's own clock, which stands still while it waits for a person or for a resume.
     now: Micros,
     /// The driver's clock at the latest input.
@@ -100,6 +102,7 @@ impl Run {
             env,
             schedule: Schedule::default(),
             desks: Vec::new(),
+            consulting: 0,
             driver_now: Duration::ZERO,
             batch: Batch::default(),
             commands: VecDeque::new(),
@@ -173,7 +176,9 @@ impl Run {
 
     /// The run's own clock, when the driver's reads `now`.
     pub fn elapsed(&self, now: Duration) -> Duration {
-        Duration::from_micros(self.now) + now.saturating_sub(self.driver_now)
+        let waiting = self.status() == RunStatus::Waiting;
+        let since = if waiting { Duration::ZERO } else { now.saturating_sub(self.driver_now) };
+        Duration::from_micros(self.now).saturating_add(since)
     }
 
     fn set_clock(&mut self, now: Duration) {

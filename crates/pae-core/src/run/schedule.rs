@@ -2,24 +2,28 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque},
+    collections::{BTreeMap, BTreeSet, BinaryHeap},
     sync::Arc,
 };
 
 use super::{fact::Micros, state::NodeId};
 
+/// The longest remaining path first, then the order of the plan.
+type Queue = BinaryHeap<(u32, Reverse<NodeId>)>;
+
 /// Steps that are ready but not started. Each is here at most once.
 #[derive(Debug)]
 pub(super) struct Schedule<T = super::decide::Prepared> {
-    /// The longest remaining path first, then the order of the plan.
-    ready: BinaryHeap<(u32, Reverse<NodeId>)>,
-    /// By node: the call of each step in `ready` or in a lane.
+    ready: Queue,
+    /// By node: the call of each step that is here.
     calls: Vec<Option<T>>,
     retries: BTreeSet<(Micros, NodeId)>,
     retry_times: BTreeMap<NodeId, Micros>,
-    /// By rate-limited tool: the steps in line. The first holds a slot while its permit is awaited, so that a
-    /// permit is never saved up and spent in a burst.
-    lanes: BTreeMap<Arc<str>, VecDeque<(u32, NodeId)>>,
+    /// By rate-limited tool: the step whose permit is awaited. It holds a slot, so that a permit is never saved up
+    /// and spent in a burst.
+    permits: BTreeMap<Arc<str>, NodeId>,
+    /// By rate-limited tool: the steps behind that one. They go back to `ready` one at a time.
+    lanes: BTreeMap<Arc<str>, Queue>,
     running: usize,
 }
 
@@ -30,6 +34,7 @@ impl<T> Default for Schedule<T> {
             calls: Vec::new(),
             retries: BTreeSet::new(),
             retry_times: BTreeMap::new(),
+            permits: BTreeMap::new(),
             lanes: BTreeMap::new(),
             running: 0,
         }
@@ -51,7 +56,7 @@ impl<T> Schedule<T> {
 
     /// The next step, if a slot is free. Follow with [`take`](Self::take) or [`line_up`](Self::line_up).
     pub(super) fn pop(&mut self, slots: usize) -> Option<(u32, NodeId)> {
-        if self.running + self.lanes.len() >= slots {
+        if self.running + self.permits.len() >= slots {
             return None;
         }
         self.ready.pop().map(|(rank, Reverse(step))| (rank, step))
@@ -63,24 +68,23 @@ impl<T> Schedule<T> {
 
     /// Puts a step in line for its tool's rate limit. True if a permit is to be asked for.
     pub(super) fn line_up(&mut self, tool: &Arc<str>, rank: u32, step: NodeId) -> bool {
-        let lane = self.lanes.entry(tool.clone()).or_default();
-        lane.push_back((rank, step));
-        lane.len() == 1
+        let first = *self.permits.entry(tool.clone()).or_insert(step) == step;
+        if !first {
+            self.lanes.entry(tool.clone()).or_default().push((rank, Reverse(step)));
+        }
+        first
     }
 
-    /// The step that a permit is for, and whether another permit is to be asked for.
-    ///
-    /// The step takes over the lane's slot. With no other slot free, those behind it go back to compete for one.
-    pub(super) fn permitted(&mut self, tool: &str, slots: usize) -> Option<(NodeId, bool)> {
-        let spare_slot = self.running + self.lanes.len() < slots;
-        let lane = self.lanes.get_mut(tool)?;
-        let (_, step) = lane.pop_front()?;
-        let again = spare_slot && !lane.is_empty();
-        if !again {
-            let behind = self.lanes.remove(tool).unwrap_or_default();
-            self.ready.extend(behind.into_iter().map(|(rank, step)| (rank, Reverse(step))));
-        }
-        Some((step, again))
+    /// The step that a permit is for. It keeps the slot that it held.
+    pub(super) fn permitted(&mut self, tool: &str) -> Option<NodeId> {
+        let step = self.permits.remove(tool)?;
+        self.move_up(tool);
+        Some(step)
+    }
+
+    /// Lets the next step in a tool's line compete for a slot, since the one before it has left.
+    pub(super) fn move_up(&mut self, tool: &str) {
+        self.ready.extend(self.lanes.get_mut(tool).and_then(Queue::pop));
     }
 
     pub(super) fn started(&mut self) {
@@ -114,7 +118,7 @@ impl<T> Schedule<T> {
 
     /// Whether no call is under way or waiting for time to pass.
     pub(super) fn is_idle(&self) -> bool {
-        self.running == 0 && self.lanes.is_empty() && self.retries.is_empty()
+        self.running == 0 && self.permits.is_empty() && self.retries.is_empty()
     }
 }
 
@@ -150,6 +154,6 @@ mod tests {
         });
         assert_eq!(asked, [true, false, false]);
         assert_eq!(start_next(&mut schedule, 2), Some('z'));
-        assert_eq!(schedule.permitted("slow", 2), Some((NodeId::at(0), false)));
+        assert_eq!(schedule.permitted("slow"), Some(NodeId::at(0)));
     }
 }

@@ -52,7 +52,8 @@ impl State {
         let mut reports = Vec::with_capacity(if frame == FrameId::ROOT { self.nodes.len() } else { 0 });
         self.walk(frame, &mut |id| {
             let node = &self[id];
-            let superseded = self[self.listed(id)].shadowed && !node.has_begun() && node.failure().is_none();
+            let untouched = !node.has_begun() && !node.is_done() && node.failure().is_none();
+            let superseded = untouched && self[self.listed(id)].shadowed;
             if !superseded && !node.reused {
                 reports.push(self.step_report(id));
             }

@@ -4,4 +4,5 @@ mod check;
 mod check_references;
 mod check_scale;
 mod conformance;
+mod run;
 mod spelling;

@@ -16,7 +16,7 @@ use crate::{
         gate::{Candidate, Decision, gate},
         marks::Marks,
         micros,
-        state::{FrameId, NodeId, NodeState},
+        state::{FrameId, NodeId, NodeState, Phase},
     },
     tool::limit_passed,
 };
@@ -72,7 +72,8 @@ impl Run {
         let allowed = spec.approval == Approval::Ask && self.state.settings.allow.contains(&spec.name);
         let marked = !call.marks.is_empty();
         let unvouched = |name: &String| {
-            self.param_is_marked(id, name)
+            !call.params[name].is_null()
+                && self.param_is_marked(id, name)
                 && !call.params[name].as_str().is_some_and(|url| self.is_vouched(id, url))
         };
         gate(Candidate {
@@ -118,7 +119,8 @@ impl Run {
             let given = || node.params.as_ref().is_some_and(|params| mentions(params, url));
             node.is_done() && node.group().is_none() && finds && mentions(&node.result, url) && !given()
         };
-        let likely = self.state[self.state.listed(id)].needs.iter().copied();
+        let needs = self.state[self.state.listed(id)].needs.iter();
+        let likely = needs.map(|source| self.state.partner(id, *source).unwrap_or(*source));
         has_word(&root.goal, url) || likely.chain((0..self.state.nodes.len()).map(NodeId::at)).any(found_it)
     }
 
@@ -126,21 +128,21 @@ impl Run {
     pub(super) fn dispatch(&mut self) -> bool {
         let Some((rank, id)) = self.schedule.pop(self.slots()) else { return false };
         let tool = &self.state.step(id).tool;
-        if self.spec(id).is_none_or(|spec| spec.per_second.is_none()) || self.state[id].has_ended() {
+        if self.spec(id).is_none_or(|spec| spec.per_second.is_none()) {
             self.start_call(id);
+        } else if self.state[id].has_ended() {
+            self.schedule.take(id);
+            self.schedule.move_up(tool);
         } else if self.schedule.line_up(tool, rank, id) {
             self.commands.push_back(Command::Permit(tool.clone()));
         }
         true
     }
 
-    pub(in crate::run) fn on_permit(&mut self, tool: &Arc<str>) {
-        let Some((id, again)) = self.schedule.permitted(tool, self.slots()) else { return };
+    pub(in crate::run) fn on_permit(&mut self, tool: &str) {
+        let Some(id) = self.schedule.permitted(tool) else { return };
         self.check_deadline();
         self.start_call(id);
-        if again {
-            self.commands.push_back(Command::Permit(tool.clone()));
-        }
     }
 
     fn slots(&self) -> usize {
@@ -150,13 +152,16 @@ impl Run {
     fn start_call(&mut self, id: NodeId) {
         let Some(call) = self.schedule.take(id) else { return };
         // Much may have happened while it waited for a slot.
-        let in_review = matches!(self.state[self.state[id].frame].phase, crate::run::state::Phase::Reviewing);
+        let in_review = matches!(self.state[self.state[id].frame].phase, Phase::Reviewing);
         if self.state[id].has_ended() || self.called_off(id).is_some() {
             return self.state.touched.nodes.push_back(id);
         }
         if (call.effect != Effect::Read || in_review) && self.plan_in_question(id) {
             return self.hold(id);
         }
+        // Another plan may have made the very same write meanwhile.
+        let may_repeat = call.effect == Effect::Write && self.state.plans.len() > 1;
+        let Some(call) = (if may_repeat { self.pass_gate(id, call) } else { Some(call) }) else { return };
         let Some((timeout, untrusted)) = self.spec(id).map(|spec| (spec.timeout, spec.untrusted)) else {
             return;
         };

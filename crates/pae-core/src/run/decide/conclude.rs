@@ -44,6 +44,9 @@ impl Run {
             None if self.env.has_synthesizer && any_finished && !may_synthesize => {
                 self.end_with(id, Err("there was no time left".into()));
             }
+            None if !may_synthesize && frame.answer_schema.is_some() => {
+                self.end_with(id, self.fit_answer(id, null()));
+            }
             None if !may_synthesize => self.end_with(id, Ok(null())),
             _ => {
                 let findings = Findings {

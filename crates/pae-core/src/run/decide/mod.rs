@@ -60,7 +60,7 @@ impl Run {
     }
 
     fn pause_if_idle(&mut self) {
-        let idle = self.schedule.is_idle() && self.desks.iter().all(|desk| desk.consultation.is_none());
+        let idle = self.schedule.is_idle() && self.consulting == 0;
         if !idle || self.state.ended || self.state.paused.is_some() {
             return;
         }

@@ -9,7 +9,7 @@ use crate::{
     run::{
         Command, Consultation, Question, Run, Ticket,
         command::Caller,
-        fact::{Fact, Micros},
+        fact::Fact,
         marks::Marks,
         state::{FrameId, Phase},
     },
@@ -23,7 +23,8 @@ pub(super) struct Pending {
     pub(super) seen: u32,
     /// The untrusted text that was shown.
     pub(super) marks: Marks,
-    pub(super) asked: Micros,
+    /// How many of the run's steps had begun.
+    pub(super) begun: u32,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -231,11 +232,12 @@ impl Run {
 
     pub(super) fn consult(&mut self, id: FrameId, topic: Topic, question: Question) {
         let marks = if topic == Topic::Plan { self.state.marks_of(id) } else { Marks::default() };
-        let (seen, asked) = (self.state[id].ended, self.now);
+        let (seen, begun) = (self.state[id].ended, self.state.begun);
+        self.consulting += 1;
         let desk = self.desk(id);
         desk.consultations += 1;
         let serial = desk.consultations;
-        desk.consultation = Some(Pending { serial, topic, seen, marks, asked });
+        desk.consultation = Some(Pending { serial, topic, seen, marks, begun });
         let ticket = Ticket { caller: Caller::Frame(id), serial };
         let step = self.state[id].parent.map(|parent| self.state[parent].name.clone());
         self.commands.push_back(Command::Consult(Box::new(Consultation { ticket, step, question })));
@@ -248,12 +250,14 @@ impl Run {
             .get_mut(id.index())?
             .consultation
             .take_if(|pending| pending.serial == ticket.serial)?;
+        self.consulting -= 1;
         self.state.touched.frames.push_back(id);
         Some((id, pending))
     }
 
     pub(super) fn abort_consultation(&mut self, id: FrameId) -> Option<Topic> {
         let pending = self.desk(id).consultation.take()?;
+        self.consulting -= 1;
         self.commands.push_back(Command::Abort(Ticket { caller: Caller::Frame(id), serial: pending.serial }));
         Some(pending.topic)
     }

@@ -92,12 +92,15 @@ impl Run {
             Ok(proposal) => *proposal,
             Err(error) => return self.planning_failed(frame, format!("the planner failed: {error}")),
         };
+        if let Some(limit) = limit_passed(&state) {
+            return self.planning_failed(frame, format!("the planner's state {limit}"));
+        }
         let state = (!state.is_null()).then(|| Arc::new(state));
         match action {
             Action::Replace(draft) => self.revise(frame, draft, RevisionKind::Replace, &asked, state),
             Action::Extend(draft) if draft.steps.is_empty() => self.satisfy(frame, None),
             Action::Extend(draft) => self.revise(frame, draft, RevisionKind::Extend, &asked, state),
-            Action::Done(answer) => self.satisfy(frame, answer),
+            Action::Done(answer) => self.satisfy(frame, answer.filter(|answer| !answer.is_null())),
             Action::Decline(reason) => self.give_up(frame, format!("the planner declined: {reason}")),
             Action::Unreadable(rejection) => self.reject(frame, rejection, state),
         }
@@ -128,10 +131,12 @@ impl Run {
         if answer.is_none() && self.state[frame].plans.is_empty() {
             return self.give_up(frame, "the planner proposed no steps".into());
         }
+        if let Some(limit) = answer.as_ref().and_then(limit_passed) {
+            return self.give_up(frame, format!("the planner's answer {limit}"));
+        }
         let unstarted = |id: &NodeId| !self.state[*id].has_ended() && !self.state[*id].has_begun();
         let removed = self.state.steps_of(frame).filter(unstarted).collect();
-        let answer = answer.filter(|answer| limit_passed(answer).is_none()).map(Arc::new);
-        self.emit(Fact::Satisfied { frame, answer, removed });
+        self.emit(Fact::Satisfied { frame, answer: answer.map(Arc::new), removed });
     }
 
     fn revise(
@@ -201,21 +206,23 @@ impl Run {
         let tools = self.tools_of(frame);
         let fates = self.fates(frame, &draft, kind, asked);
         let fate_of = |step: &StepId| self.state.find(frame, step).and_then(|old| fates.get(&old).copied());
-        let mut problems = Vec::new();
+        let (mut problems, mut restated) = (Vec::new(), HashSet::default());
         draft.steps.retain(|step| {
-            if fate_of(&step.id) == Some(Fate::Contradicted) {
-                let message =
-                    "a step with this id has already run; leave it out, or give the new step another id";
-                problems.push(Problem::new(ProblemKind::Id, message).in_step(&step.id));
-            }
-            matches!(fate_of(&step.id), None | Some(Fate::Removed))
+            let message = match fate_of(&step.id) {
+                None | Some(Fate::Removed) => return true,
+                Some(Fate::Kept) if restated.insert(step.id.clone()) => return false,
+                Some(Fate::Kept) => "two steps have this id",
+                Some(Fate::Contradicted) => {
+                    "a step with this id has already run; leave it out, or give the new step another id"
+                }
+            };
+            problems.push(Problem::new(ProblemKind::Id, message).in_step(&step.id));
+            false
         });
-        let stays = |old: &NodeId| {
-            let node = &self.state[*old];
-            let kept = fates.get(old).is_some_and(|fate| *fate != Fate::Removed) && !node.fell_short();
-            kept || (node.is_expanded()
-                && node.has_begun()
-                && fates.get(old).is_none_or(|fate| *fate == Fate::Removed))
+        let stays = |old: &NodeId| match fates.get(old) {
+            Some(Fate::Kept | Fate::Contradicted) => true,
+            // What the instances of a `for_each` gave can be used even if it failed.
+            Some(Fate::Removed) | None => self.state[*old].is_expanded() && self.state[*old].has_begun(),
         };
         let plan = self.check_among(frame, draft, &tools, &stays);
         match plan {
@@ -301,16 +308,19 @@ impl Run {
         let intact =
             unchanged == Some(true) && !loses_source && !node.group().is_some_and(|group| group.spoilt);
         match &node.state {
-            _ if node.is_absent() => kept_if(left_alone),
-            // A failure that the planner was not shown is not one that it has worked around.
-            NodeState::Failed(_) => kept_if(left_alone && node.order > asked.seen),
-            NodeState::Skipped(_) => kept_if(extends),
+            // A failure that the planner was not shown is not one that it has worked around, or wants tried again.
+            NodeState::Failed(_) if node.order > asked.seen => {
+                kept_if(left_alone || (unchanged == Some(true) && !loses_source))
+            }
+            NodeState::Failed(_) => kept_if(left_alone && node.optional),
+            NodeState::Skipped(_) if node.is_absent() => kept_if(left_alone || intact),
+            NodeState::Skipped(_) => kept_if(extends && !loses_source),
             NodeState::Running if node.is_expanded() => {
                 kept_if(intact || extends || (left_alone && node.has_begun()))
             }
             _ if node.has_begun() || node.is_done() => match unchanged {
                 // The planner saw this read as pending, and so was free to change it.
-                Some(false) if node.effect == Some(Effect::Read) && node.started > Some(asked.asked) => {
+                Some(false) if node.effect == Some(Effect::Read) && node.start_order > asked.begun => {
                     Fate::Removed
                 }
                 Some(false) => Fate::Contradicted,

@@ -83,13 +83,21 @@ impl Run {
     }
 
     fn admit(&mut self, id: NodeId, call: Prepared) {
+        if let Some(call) = self.pass_gate(id, call) {
+            self.schedule.push(id, self.state[id].rank, call);
+        }
+    }
+
+    /// Gives the call back if it may be made, and else asks a person.
+    pub(super) fn pass_gate(&mut self, id: NodeId, call: Prepared) -> Option<Prepared> {
         let node = &self.state[id];
-        // An attempt that was already made had passed the gate.
-        let decision = if node.approved || node.attempts > 0 { Decision::Run } else { self.gate(id, &call) };
-        match decision {
-            Decision::Run => self.schedule.push(id, node.rank, call),
+        // An attempt that was already made had passed, unless a resume has since given its tool a stronger effect.
+        let passed = node.approved || node.effect >= Some(call.effect);
+        match if passed { Decision::Run } else { self.gate(id, &call) } {
+            Decision::Run => Some(call),
             Decision::Ask(why) => {
-                self.ask_about(id, RequestKind::Approval, why.into(), call.params, &call.marks)
+                self.ask_about(id, RequestKind::Approval, why.into(), call.params, &call.marks);
+                None
             }
         }
     }
@@ -209,20 +217,21 @@ impl Run {
 
     fn take_reusable(&mut self, id: NodeId, params: &Arc<Value>) -> Option<NodeId> {
         let Shape::Instance { group, item, .. } = &self.state[id].shape else { return None };
-        let (group, key) = (*group, (item.clone(), params.clone()));
-        let previous = self.state[group].group()?.previous?;
-        if self.state.step(previous).tool != self.state.step(id).tool {
-            return None;
-        }
-        let frame = self.state[id].frame;
+        let previous = self.state[*group].group()?.previous?;
+        let (group, frame, key) = (*group, self.state[id].frame, (item.clone(), params.clone()));
         self.desk(frame);
         let state = &self.state;
         let reusable = self.desks[frame.index()].reusable.entry(group).or_insert_with(|| {
+            // A group may itself have been replaced before it took over all that it could.
+            let groups = std::iter::successors(Some(previous), |old| state[*old].group()?.previous);
+            let instances = groups
+                .filter(|old| state.step(*old).tool == state.step(id).tool)
+                .flat_map(|old| state[old].instances());
             let mut reusable = Reusable::default();
-            for old in state[previous].instances().filter(|old| state[*old].is_done() && !state[*old].reused)
-            {
-                let key = state[old].item().cloned().zip(state[old].params.clone());
-                key.into_iter().for_each(|key| reusable.entry(key).or_default().push_back(old));
+            for old in instances.filter(|old| state[*old].is_done() && !state[*old].reused) {
+                if let Some(key) = state[old].item().cloned().zip(state[old].params.clone()) {
+                    reusable.entry(key).or_default().push_back(old);
+                }
             }
             reusable
         });

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, HashSet};
 use serde_json::Value;
 
 use super::{Adoption, Frame, FrameId, Node, NodeId, NodeState, Phase, PlanId, Shape, State};
 use crate::{
-    Revision, RevisionKind, RunKind,
-    expr::Source,
+    Revision, RevisionKind, RunKind, StepId,
+    expr::{Expr, Source},
     run::{fact::Adopted, marks::Marks, view::millis},
 };
 
@@ -183,6 +183,9 @@ impl State {
         frame.answer_schema = params.get("schema").cloned();
         frame.marks = node.marks.clone();
         frame.inputs.extend(node.item().map(|item| ("item".to_owned(), item.clone())));
+        if let Some(group) = self[self.listed(step)].group() {
+            frame.marks.add(&group.item_marks);
+        }
         for source in self.sources_shown(step) {
             frame.marks.add(&self[source].marks);
             frame.inputs.insert(self.step(source).id.to_string(), self[source].result.clone());
@@ -193,25 +196,32 @@ impl State {
         self.touched.frames.push_back(id);
     }
 
-    /// The steps whose results a model may be shown on behalf of step `id`. An instance is kept to its own item:
-    /// it is not shown the list, and of another step over the same list only the matching instance.
+    /// The steps whose results a model may be shown on behalf of step `id`: those that it lists, or names in its
+    /// parameters. An instance is kept to its own item: it is not shown the list, and of another step over the same
+    /// list only the matching instance.
     pub(in crate::run) fn sources_shown(&self, id: NodeId) -> Vec<NodeId> {
         let step = self.step(id);
-        let mut list_sources = Vec::new();
-        if let Some(list) = &step.for_each {
-            list.each_reference(&mut |reference| {
-                if let Source::Result(source) = &reference.source {
-                    list_sources.push(source);
-                }
-            });
-        }
+        let named = steps_named(&step.params);
+        let list_sources = step.for_each.as_ref().map(steps_named).unwrap_or_default();
         let needs = step.needs.iter().zip(&self[self.listed(id)].needs);
         needs
-            .filter(|(need, _)| !list_sources.contains(&&need.step))
-            .map(|(_, source)| {
-                let same_list = step.for_each.is_some() && self.step(*source).for_each == step.for_each;
-                self.partner(id, *source).filter(|_| same_list).unwrap_or(*source)
+            .filter(|(need, _)| {
+                (need.listed || named.contains(&need.step)) && !list_sources.contains(&need.step)
+            })
+            .map(|(need, source)| {
+                let same_list = |_: &NodeId| need.each || self.step(*source).for_each == step.for_each;
+                self.partner(id, *source).filter(same_list).unwrap_or(*source)
             })
             .collect()
     }
+}
+
+fn steps_named(expr: &Expr) -> HashSet<&StepId> {
+    let mut steps = HashSet::default();
+    expr.each_reference(&mut |reference| {
+        if let Source::Result(step) | Source::Each(step) = &reference.source {
+            steps.insert(step);
+        }
+    });
+    steps
 }

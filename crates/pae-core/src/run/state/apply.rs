@@ -98,12 +98,7 @@ impl State {
             Fact::Interrupted(step) => self.reset(*step),
             Fact::Finished { step, result } => self.finish(*step, result.clone()),
             Fact::Gathered(step) => self.end(*step, NodeState::Done),
-            Fact::Reused { step, from } => {
-                self[*from].reused = true;
-                (self[*step].params, self[*step].marks) =
-                    (self[*from].params.clone(), self[*from].marks.clone());
-                self.finish(*step, self[*from].result.clone());
-            }
+            Fact::Reused { step, from } => self.reuse(*step, *from),
             Fact::Failed { step, failure } => self.fail(*step, (**failure).clone()),
             Fact::Skipped { step, skip } => self.end(*step, NodeState::Skipped(skip.clone())),
         }
@@ -192,6 +187,8 @@ impl State {
 
     fn stop(&mut self, frame: FrameId, stop: Stop) {
         self[frame].stop = Some(stop);
+        // Its requests are about to be withdrawn.
+        self.paused = None;
         let steps: Vec<NodeId> = self.steps_of(frame).collect();
         for listed in steps {
             self.touched.nodes.extend(std::iter::once(listed).chain(self.nodes[listed.index()].instances()));
@@ -207,7 +204,8 @@ impl State {
             Caller::Step(step) if request.kind == RequestKind::InDoubt => {
                 self.hear(step);
                 self[step].state = NodeState::InDoubt(request.id.clone());
-                self.ledger.doubted(self.step(step).tool.clone(), step, PlanId::at(self.plans.len()));
+                let next_plan = PlanId::at(self.plans.len());
+                self.ledger.doubted(self.step(step).tool.clone(), self.requests_made, next_plan);
             }
             Caller::Step(step) => {
                 let node = &mut self[step];
@@ -219,7 +217,11 @@ impl State {
     }
 
     fn close_request(&mut self, id: &RequestId) -> Option<OpenRequest> {
-        let open = self.requests.remove(&request_number(id)?)?;
+        let number = request_number(id)?;
+        let open = self.requests.remove(&number)?;
+        if let Some(tool) = &open.request.tool {
+            self.ledger.settled(tool, number);
+        }
         self.last_answered = self.step_of(open.by);
         match open.by {
             Caller::Step(step) => self.reset(step),
@@ -239,7 +241,6 @@ impl State {
             Caller::Frame(frame) => return self.answer_frame(frame, &request, answer),
         };
         let tool = self.step(step).tool.clone();
-        self.ledger.settled(&tool, step);
         match answer {
             Answer::Approve | Answer::Retry => self[step].approved = true,
             Answer::Text(text) => self.finish(step, Arc::new(text.as_str().into())),
@@ -283,13 +284,22 @@ impl State {
             (Some(params), ..) | (_, Some(params), _) | (.., Expr::Literal(params)) => Some(params.clone()),
             _ => None,
         };
-        let (now, listed) = (self.now, self.listed(step));
+        if self[step].attempts == 0 {
+            self.note_begun(step);
+        }
+        let now = self.now;
         let node = &mut self[step];
         (node.state, node.params, node.attempt_started) = (NodeState::Running, params, now);
         node.started.get_or_insert(now);
         node.attempts += 1;
         node.cut |= inputs.cut;
         node.marks.add(&inputs.marks);
+    }
+
+    fn note_begun(&mut self, step: NodeId) {
+        self.begun += 1;
+        self[step].start_order = self.begun;
+        let listed = self.listed(step);
         if let Some(group) = self[listed].group_mut() {
             group.begun = true;
         }
@@ -300,8 +310,9 @@ impl State {
         let earlier_effect = node.effect.replace(effect);
         node.untrusted |= untrusted;
         if let Some(key) = key {
-            node.key = Some(key.clone());
-            self.ledger.key_taken(&self.call_key(step));
+            let again = node.key.replace(key.clone()).is_some();
+            let reused = again || self.ledger.key_taken(&self.call_key(step));
+            self[step].key_reused = reused;
         }
         if effect == Effect::Write && earlier_effect != Some(Effect::Write) {
             self.ledger.write_started(self.call_key(step), self[step].plan);
@@ -325,10 +336,23 @@ impl State {
         self.end(step, NodeState::Done);
     }
 
+    /// The instance stands for the earlier one from now on, also in the report.
+    fn reuse(&mut self, step: NodeId, from: NodeId) {
+        self.note_begun(step);
+        self[from].reused = true;
+        let Ok([new, old]) = self.nodes.get_disjoint_mut([step.index(), from.index()]) else { return };
+        (new.params, new.marks, new.retried) = (old.params.clone(), old.marks.clone(), old.retried.clone());
+        (new.effect, new.attempts, new.started) = (old.effect, old.attempts, old.started);
+        (new.usage, new.cut) = (old.usage, old.cut);
+        self.finish(step, self[from].result.clone());
+    }
+
     fn fail(&mut self, step: NodeId, failure: Failure) {
-        let unknown = matches!(failure.kind, FailureKind::TimedOut | FailureKind::Unknown);
+        // However the last attempt ended, one before it may have taken effect.
+        let unknown = self[step].key_reused
+            || matches!(failure.kind, FailureKind::TimedOut | FailureKind::Unknown | FailureKind::Budget);
         match (self[step].effect, self[step].key.clone()) {
-            (Some(Effect::Write), _) => self.ledger.write_failed(&self.call_key(step)),
+            (Some(Effect::Write), _) => self.ledger.write_failed(&self.call_key(step), self[step].plan),
             (_, Some(key)) if unknown => self.ledger.key_loosened(self.call_key(step), key),
             _ => {}
         }
@@ -347,6 +371,10 @@ impl State {
         let node = &mut self[step];
         (node.state, node.finished) = (state, Some(now));
         let (frame, fell_short) = (node.frame, node.fell_short());
+        if fell_short && node.is_expanded() && self.was_worked_around(step) {
+            self.remove(&[step]);
+        }
+        let node = &self[step];
         let counts_as_failure = fell_short && node.failure().is_some() && !node.replaced;
         self.any_finished |= self[step].is_done();
 
@@ -373,6 +401,15 @@ impl State {
             self.touched.frames.push_back(frame);
         }
         self[step].order = self[frame].ended;
+    }
+
+    /// Whether a `for_each` lacks only what hung on failures that a re-plan worked around while it ran. Had it ended
+    /// sooner, that re-plan would have replaced it.
+    fn was_worked_around(&self, group: NodeId) -> bool {
+        self[group].instances().filter(|id| self[*id].fell_short()).all(|id| match &self[id].state {
+            NodeState::Skipped(skip) => skip.culprit.is_some_and(|culprit| self[culprit].replaced),
+            _ => false,
+        })
     }
 
     /// Gives a `for_each` or a child run's step what its parts came to.

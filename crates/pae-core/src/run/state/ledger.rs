@@ -1,11 +1,11 @@
 //! What a run remembers of its side effects, so that a later plan cannot quietly repeat or bypass one.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use foldhash::HashMap;
 use serde_json::Value;
 
-use super::{NodeId, PlanId};
+use super::PlanId;
 
 pub(in crate::run) type CallKey = (Arc<str>, Arc<Value>);
 
@@ -13,10 +13,10 @@ pub(in crate::run) type CallKey = (Arc<str>, Arc<Value>);
 pub(in crate::run) struct Ledger {
     /// By tool: the first plan that came after a denial.
     denials: HashMap<Arc<str>, PlanId>,
-    /// By tool: each step in doubt, with the first plan that came after.
-    doubts: HashMap<Arc<str>, Vec<(NodeId, PlanId)>>,
-    /// Writes that have started and not definitely failed: how many, and the earliest plan among them.
-    writes: HashMap<CallKey, (usize, PlanId)>,
+    /// By tool and by the number of its request: the first plan that came after each doubt.
+    doubts: HashMap<Arc<str>, BTreeMap<u32, PlanId>>,
+    /// Writes that have started and not definitely failed: how many each plan made.
+    writes: HashMap<CallKey, BTreeMap<PlanId, usize>>,
     /// Idempotency keys of calls that failed with an unknown outcome. The same call, planned anew, takes one over.
     loose_keys: HashMap<CallKey, Arc<str>>,
 }
@@ -27,11 +27,15 @@ impl Ledger {
     }
 
     pub(crate) fn follows_doubt(&self, tool: &str, plan: PlanId) -> bool {
-        self.doubts.get(tool).and_then(|doubts| doubts.first()).is_some_and(|(_, after)| plan >= *after)
+        self.doubts
+            .get(tool)
+            .and_then(|doubts| doubts.first_key_value())
+            .is_some_and(|(_, after)| plan >= *after)
     }
 
+    /// Whether another plan made this write. It may be a later one, since a `for_each` outlives its plan.
     pub(crate) fn repeats_write(&self, call: &CallKey, plan: PlanId) -> bool {
-        self.writes.get(call).is_some_and(|(_, first)| *first < plan)
+        self.writes.get(call).is_some_and(|makers| makers.keys().any(|maker| *maker != plan))
     }
 
     pub(crate) fn loose_key(&self, call: &CallKey) -> Option<&Arc<str>> {
@@ -42,25 +46,25 @@ impl Ledger {
         self.denials.entry(tool).or_insert(next_plan);
     }
 
-    pub(super) fn doubted(&mut self, tool: Arc<str>, step: NodeId, next_plan: PlanId) {
-        self.doubts.entry(tool).or_default().push((step, next_plan));
+    pub(super) fn doubted(&mut self, tool: Arc<str>, request: u32, next_plan: PlanId) {
+        self.doubts.entry(tool).or_default().insert(request, next_plan);
     }
 
-    pub(super) fn settled(&mut self, tool: &str, step: NodeId) {
+    pub(super) fn settled(&mut self, tool: &str, request: u32) {
         if let Some(doubts) = self.doubts.get_mut(tool) {
-            doubts.retain(|(doubted, _)| *doubted != step);
+            doubts.remove(&request);
         }
     }
 
     pub(super) fn write_started(&mut self, call: CallKey, plan: PlanId) {
-        let (count, first) = self.writes.entry(call).or_insert((0, plan));
-        (*count, *first) = (*count + 1, plan.min(*first));
+        *self.writes.entry(call).or_default().entry(plan).or_default() += 1;
     }
 
-    pub(super) fn write_failed(&mut self, call: &CallKey) {
-        match self.writes.get_mut(call) {
-            Some((count, _)) if *count > 1 => *count -= 1,
-            _ => drop(self.writes.remove(call)),
+    pub(super) fn write_failed(&mut self, call: &CallKey, plan: PlanId) {
+        let Some(makers) = self.writes.get_mut(call) else { return };
+        match makers.get_mut(&plan) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => drop(makers.remove(&plan)),
         }
     }
 
@@ -68,7 +72,8 @@ impl Ledger {
         self.loose_keys.insert(call, key);
     }
 
-    pub(super) fn key_taken(&mut self, call: &CallKey) {
-        self.loose_keys.remove(call);
+    /// True if the call had a loose key.
+    pub(super) fn key_taken(&mut self, call: &CallKey) -> bool {
+        !self.loose_keys.is_empty() && self.loose_keys.remove(call).is_some()
     }
 }

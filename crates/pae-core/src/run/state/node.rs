@@ -37,6 +37,8 @@ pub(in crate::run) struct Node {
     pub approved: bool,
     pub effect: Option<Effect>,
     pub key: Option<Arc<str>>,
+    /// An earlier call used the same key, and may have taken effect.
+    pub key_reused: bool,
     /// Its tool returns strangers' text.
     pub untrusted: bool,
     pub cut: bool,
@@ -49,6 +51,8 @@ pub(in crate::run) struct Node {
     pub retried: Vec<Attempt>,
     pub usage: Usage,
     pub started: Option<Micros>,
+    /// How many of the run's steps had begun once it had. The clock is too coarse to tell what came first.
+    pub start_order: u32,
     pub attempt_started: Micros,
     pub finished: Option<Micros>,
     /// How many of its frame's steps had ended once it had.
@@ -118,6 +122,7 @@ impl Node {
             approved: false,
             effect: None,
             key: None,
+            key_reused: false,
             untrusted: false,
             cut: false,
             child: None,
@@ -127,6 +132,7 @@ impl Node {
             retried: Vec::new(),
             usage: Usage::default(),
             started: None,
+            start_order: 0,
             attempt_started: 0,
             finished: None,
             order: 0,

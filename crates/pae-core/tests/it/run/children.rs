@@ -1,0 +1,223 @@
+//! Child runs: `subplan` and `agent` steps.
+
+use expect_test::expect;
+use pae_core::{Answer, Proposal, RunKind};
+use serde_json::json;
+
+use super::sim::{Script, check, extend, replace};
+
+#[test]
+fn a_child_run_shares_the_slots_and_approvals_of_its_parent() {
+    let script = Script::new()
+        .plans(["a read {'give': '${input.x}'}; p pay => '${a.result}'"])
+        .slots(1)
+        .answers([Answer::Approve]);
+    let sim = check(
+        "x read {'give': 7}; c subplan {'task': 't'} {'depends_on': ['x']}; y read {'give': '${c.result}'}",
+        script,
+        expect![[r#"
+            0 call x
+            10 plan for c
+            110 ask q1 approval of c/p: it changes something, and the tool is not allowed
+            110 call c/a
+            1110 answer q1 Approve
+            1110 call c/p
+            1120 call y
+            == completed
+            x completed 7
+            c completed "7"
+            c/a completed 7
+            c/p completed
+            y completed "7"
+        "#]],
+    );
+    let request = sim.world.plan_requests()[0];
+    assert_eq!((request.kind, request.goal.as_str()), (RunKind::Subplan, "t"));
+}
+
+#[test]
+fn a_child_run_mends_its_own_plan() {
+    let sim = check(
+        "c subplan {'task': 't'}",
+        Script::new().plans(["a read {'fail': 'E42'}", "a read => 'done'"]),
+        expect![[r#"
+            0 plan for c
+            100 call c/a
+            110 plan for c
+            210 call c/a
+            == completed
+            c completed "done"
+            c/a failed: E42 (replaced)
+            c/a completed
+        "#]],
+    );
+    assert_eq!(sim.world.plan_requests()[1].steps[0].id, "a");
+}
+
+#[test]
+fn a_partial_child_run_fails_its_step_and_its_writes_are_remembered() {
+    let child = "w write; f read {'fail': 'E42'} {'depends_on': ['w']}";
+    let sim = check(
+        "c subplan {'task': 't'}",
+        Script::new().plans([child, child, "d subplan {'task': 'u'}", "w write"]),
+        expect![[r#"
+            0 plan for c
+            100 call c/w
+            110 call c/f
+            120 plan for c
+            220 plan
+            320 plan for d
+            420 ask q1 approval of d/w: another plan of this run already made this very call
+            == waiting
+            c failed: step `c/f` failed: E42; the new plan offered nothing new (replaced)
+            c/w completed (replaced)
+            c/f failed: E42 (replaced)
+            d running
+            d/w waiting
+        "#]],
+    );
+    assert_eq!(sim.world.changes(), ["c/w"]);
+}
+
+#[test]
+fn an_agent_has_only_its_chosen_tools_and_so_have_its_children() {
+    let proposals = [
+        extend("w write"),
+        extend("s subplan {'task': 'u'}"),
+        replace("w write"),
+        replace("r read => 'x'"),
+        Proposal::done(Some("done".into())),
+    ];
+    check(
+        "c agent {'task': 't', 'tools': ['read', 'subplan']}",
+        Script::new().proposals(proposals),
+        expect![[r#"
+            0 plan for c
+            100 plan again for c
+            200 plan for c/s
+            300 plan again for c/s
+            400 call c/s/r
+            410 plan for c
+            == completed
+            c completed "done"
+            c/s completed "x"
+            c/s/r completed
+        "#]],
+    );
+}
+
+#[test]
+fn an_agent_has_a_limit_of_turns() {
+    let script = Script::new().planner(|request| Ok(extend(&format!("s{} read", request.steps.len()))));
+    check(
+        "c agent {'task': 't', 'max_turns': 2}",
+        script,
+        expect![[r#"
+        0 plan for c
+        100 call c/s0
+        110 plan for c
+        210 call c/s1
+        220 plan for c
+        320 plan
+        420 call s3
+        430 plan
+        530 call s4
+        540 plan
+        640 call s5
+        650 plan
+        750 call s6
+        760 plan
+        860 call s7
+        870 plan
+        970 call s8
+        980 plan
+        1080 call s9
+        1090 plan
+        1190 call s10
+        1200 plan
+        1300 call s11
+        1310 plan
+        1410 call s12
+        1420 plan
+        1520 call s13
+        1530 plan
+        1630 call s14
+        1640 plan
+        1740 call s15
+        1750 plan
+        1850 call s16
+        1860 plan
+        1960 call s17
+        1970 plan
+        2070 call s18
+        2080 plan
+        2180 call s19
+        2190 plan
+        2290 call s20
+        2300 plan
+        2400 call s21
+        2410 plan
+        == partial: the limit of 20 turns was reached
+        c failed: the limit of 2 turns was reached (replaced)
+        c/s0 completed (replaced)
+        c/s1 completed (replaced)
+        s3 completed
+        s4 completed
+        s5 completed
+        s6 completed
+        s7 completed
+        s8 completed
+        s9 completed
+        s10 completed
+        s11 completed
+        s12 completed
+        s13 completed
+        s14 completed
+        s15 completed
+        s16 completed
+        s17 completed
+        s18 completed
+        s19 completed
+        s20 completed
+        s21 completed
+    "#]],
+    );
+}
+
+#[test]
+fn depth_is_bounded() {
+    let script = Script::new()
+        .planner(|_| Ok(replace("c subplan {'task': 't'}")))
+        .limits(|limits| (limits.depth, limits.replans) = (2, 0));
+    check(
+        "c subplan {'task': 't'}",
+        script,
+        expect![[r#"
+        0 plan for c
+        100 plan for c/c
+        200 plan again for c/c
+        300 plan again for c/c
+        == failed: step `c` failed: step `c/c` failed: no valid plan after 2 repairs: step `c`, `tool`: there is no tool `subplan`; the tools are `read`, `put`, `write`, `pay`, `mail`, `force`, `note`, `search`, `fetch`, `calc`, `rated`, `llm`, `shell`, `count`, `ask_user`; the limit of 0 re-plans was reached (`limits.replans`); the limit of 0 re-plans was reached (`limits.replans`)
+        c failed: step `c/c` failed: no valid plan after 2 repairs: step `c`, `tool`: there is no tool `subplan`; the tools are `read`, `put`, `write`, `pay`, `mail`, `force`, `note`, `search`, `fetch`, `calc`, `rated`, `llm`, `shell`, `count`, `ask_user`; the limit of 0 re-plans was reached (`limits.replans`)
+        c/c failed: no valid plan after 2 repairs: step `c`, `tool`: there is no tool `subplan`; the tools are `read`, `put`, `write`, `pay`, `mail`, `force`, `note`, `search`, `fetch`, `calc`, `rated`, `llm`, `shell`, `count`, `ask_user`
+    "#]],
+    );
+}
+
+#[test]
+fn a_child_runs_answer_must_fit_its_schema() {
+    let answers = [json!({"n": 1}), json!("one")].map(|answer| Proposal::done(Some(answer)));
+    let script = Script::new().proposals(answers).settings(|settings| settings.replan = false);
+    check(
+        "c agent {'task': '${item}', 'schema': {'type': 'object'}} {'for_each': ['x', 'y']}",
+        script,
+        expect![[r#"
+            0 plan for c[0]
+            0 plan for c[1]
+            == partial: step `c` failed: 1 of 2 instances failed; `c[1]`: the answer could not be written: it does not fit the schema: `$`: "one" is not of type "object"
+            c failed: 1 of 2 instances failed; `c[1]`: the answer could not be written: it does not fit the schema: `$`: "one" is not of type "object"
+            c[0] completed {"n":1}
+            c[1] failed: the answer could not be written: it does not fit the schema: `$`: "one" is not of type "object"
+        "#]],
+    );
+}

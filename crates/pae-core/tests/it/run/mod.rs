@@ -1,0 +1,16 @@
+//! The run state machine, driven by a simulation: no tool, model, person or disk here is real.
+
+mod budgets;
+mod children;
+mod cuts;
+mod effects;
+mod generate;
+mod lookahead;
+mod monitor;
+mod properties;
+mod replanning;
+mod resume;
+mod scale;
+mod sim;
+mod steps;
+mod untrusted;

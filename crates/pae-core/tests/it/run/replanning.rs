@@ -1,0 +1,491 @@
+//! Repairs, new plans, rounds of calls, and the plan that a run ends with.
+
+use expect_test::expect;
+use pae_core::{Answer, Proposal, ReplanPolicy, RunStatus};
+use serde_json::{Value, json};
+
+use super::sim::{Script, Sim, check, check_goal, extend, plan, replace, summary};
+
+#[test]
+fn a_plan_with_an_invented_tool_sends_no_mail() {
+    let sim = check_goal(
+        Script::new().plans(["a write; b nonesuch", "b read"]),
+        expect![[r#"
+        0 plan
+        100 plan again
+        200 call b
+        == completed
+        b completed
+    "#]],
+    );
+    let rejection = sim.world.plan_requests()[1].rejected.clone().unwrap();
+    assert!(rejection.problems[0].message.contains("`read`"));
+}
+
+#[test]
+fn problems_go_back_twice_at_most() {
+    check_goal(
+        Script::new().plans(["a nonesuch"; 4]),
+        expect![[r#"
+        0 plan
+        100 plan again
+        200 plan again
+        == failed: no valid plan after 2 repairs: step `a`, `tool`: there is no tool `nonesuch`; the tools are `read`, `put`, `write`, `pay`, `mail`, `force`, `note`, `search`, `fetch`, `calc`, `rated`, `llm`, `shell`, `count`, `ask_user`, `subplan`, `agent`
+    "#]],
+    );
+}
+
+#[test]
+fn a_planner_may_fail_decline_or_answer_at_once() {
+    check_goal(
+        Script::new().plans([]),
+        expect![[r#"
+        0 plan
+        == failed: the planner failed: the script has no more plans
+    "#]],
+    );
+    check_goal(
+        Script::new().proposals([Proposal::decline("no such tool")]),
+        expect![[r#"
+        0 plan
+        == failed: the planner declined: no such tool
+    "#]],
+    );
+    check_goal(
+        Script::new().proposals([Proposal::done(Some("4".into()))]),
+        expect![[r#"
+        0 plan
+        == completed "4"
+    "#]],
+    );
+    check_goal(
+        Script::new().proposals([Proposal::done(Some(Value::Null))]),
+        expect![[r#"
+        0 plan
+        == failed: the planner proposed no steps
+    "#]],
+    );
+}
+
+#[test]
+fn what_the_journal_could_not_read_back_is_refused() {
+    let deep = (0..200).fold(Value::Null, |inner, _| json!([inner]));
+    check_goal(
+        Script::new().proposals([Proposal::done(Some(deep.clone()))]),
+        expect![[r#"
+        0 plan
+        == failed: the planner's answer nests more than 64 levels deep
+    "#]],
+    );
+    check_goal(
+        Script::new().proposals([replace("a read").with_state(deep)]),
+        expect![[r#"
+        0 plan
+        == failed: the planner's state nests more than 64 levels deep
+    "#]],
+    );
+}
+
+#[test]
+fn the_planner_sees_results_and_errors_and_a_restated_charge_is_not_repeated() {
+    let charge = "charge write {'give': 'ch_1'}";
+    let plans = [
+        format!("{charge}; ship read {{'fail': 'E42', 'x': '${{charge.result}}'}}"),
+        format!("{charge}; ship read {{'give': '${{charge.result}}'}}"),
+    ];
+    let sim = check_goal(
+        Script::new().plans([&plans[0], &plans[1]]).synthesizer(Ok("sent".into())),
+        expect![[r#"
+            0 plan
+            100 call charge
+            110 call ship
+            120 plan
+            220 call ship
+            230 synthesize
+            == completed "sent"
+            charge completed "ch_1"
+            ship failed: E42 (replaced)
+            ship completed "ch_1"
+        "#]],
+    );
+    let shown = json!(sim.world.plan_requests()[1].steps).to_string();
+    assert!(shown.contains("E42") && shown.contains("ch_1"));
+    assert!(sim.world.findings().steps.iter().any(|step| step.error.as_deref() == Some("E42")));
+    assert_eq!(sim.world.changes(), ["charge"]);
+}
+
+#[test]
+fn the_same_failing_step_ends_replanning_while_other_branches_carry_on() {
+    let plans = [
+        "a read {'fail': 'E42'}; slow read {'ms': 500}; w write {} {'depends_on': ['slow']}",
+        "renamed read {'fail': 'E42'}",
+    ];
+    check_goal(
+        Script::new().plans(plans),
+        expect![[r#"
+        0 plan
+        100 call slow, a
+        110 plan
+        600 call w
+        == partial: step `a` failed: E42; the new plan offered nothing new
+        a failed: E42
+        slow completed
+        w completed
+    "#]],
+    );
+}
+
+#[test]
+fn writes_are_held_and_reads_go_on_while_a_new_plan_is_written() {
+    let plans = [
+        "f read {'fail': 'E42'}; a read {'ms': 50}; r read {'ms': 500} {'depends_on': ['a']}; w write {} {'depends_on': ['a']}; p pay",
+        "b read {'give': '${r.result}!'}",
+    ];
+    let sim = check_goal(
+        Script::new().plans(plans),
+        expect![[r#"
+        0 plan
+        100 ask q1 approval of p: it changes something, and the tool is not allowed
+        100 call a, f
+        110 plan
+        150 call r
+        650 call b
+        == completed
+        f failed: E42 (replaced)
+        a completed
+        r completed
+        w skipped: replaced by a re-plan (replaced)
+        p skipped: replaced by a re-plan (replaced)
+        b completed "ok!"
+    "#]],
+    );
+    assert!(sim.world.effects.is_empty());
+}
+
+#[test]
+fn a_restated_request_stays_open_and_a_changed_one_is_asked_anew() {
+    let plans =
+        ["f read {'fail': 'E42'}; p pay {'n': 1}; q pay {'n': 2}", "g read; p pay {'n': 1}; q pay {'n': 3}"];
+    let sim = check_goal(
+        Script::new().plans(plans).diligent_person(),
+        expect![[r#"
+        0 plan
+        100 ask q1 approval of p: it changes something, and the tool is not allowed
+        100 ask q2 approval of q: it changes something, and the tool is not allowed
+        100 call f
+        110 plan
+        210 ask q3 approval of q: it changes something, and the tool is not allowed
+        210 call g
+        1100 answer q1 Approve
+        1100 call p
+        1100 answer q2 Approve
+        1210 answer q3 Approve
+        1210 call q
+        == completed
+        f failed: E42 (replaced)
+        p completed
+        g completed
+        q completed
+    "#]],
+    );
+    assert_eq!(*sim.world.effects[1].params, json!({"n": 3}));
+}
+
+#[test]
+fn the_id_of_a_finished_step_cannot_be_given_to_another() {
+    let plans = [
+        "a write; f read {'fail': 'E42'} {'depends_on': ['a']}",
+        "a write {'n': 2}",
+        "a write {'n': 2}; a write",
+        "g read",
+    ];
+    let sim = check_goal(
+        Script::new().plans(plans),
+        expect![[r#"
+        0 plan
+        100 call a
+        110 call f
+        120 plan
+        220 plan again
+        320 plan again
+        420 call g
+        == completed
+        a completed
+        f failed: E42 (replaced)
+        g completed
+    "#]],
+    );
+    assert_eq!(sim.world.changes(), ["a"]);
+}
+
+#[test]
+fn a_read_that_the_planner_saw_as_pending_may_be_changed() {
+    let plans = [
+        "f read {'fail': 'E42'}; a read {'ms': 50}; b read {'give': 1} {'depends_on': ['a']}",
+        "b read {'give': 2} => '${b.result}'",
+    ];
+    check_goal(
+        Script::new().plans(plans),
+        expect![[r#"
+        0 plan
+        100 call a, f
+        110 plan
+        150 call b
+        210 call b
+        == completed 2
+        f failed: E42 (replaced)
+        a completed
+        b completed 1 (replaced)
+        b completed 2
+    "#]],
+    );
+}
+
+#[test]
+fn a_failure_that_the_planner_has_not_seen_is_not_tried_again() {
+    let write = "w write {'fail': 'E43', 'ms': 50}";
+    let plans = [
+        &format!("f read {{'fail': 'E42'}}; {write}"),
+        &format!("g read; {write}; h read {{'x': '${{w.result}}'}}"),
+        "i read",
+    ];
+    check_goal(
+        Script::new().plans(plans),
+        expect![[r#"
+        0 plan
+        100 call f, w
+        110 plan
+        210 call g
+        210 plan
+        == partial: step `w` failed: E43; 1 step was skipped; the new plan offered nothing new
+        f failed: E42 (replaced)
+        w failed: E43
+        g completed
+        h skipped: it depends on `w`, which failed
+    "#]],
+    );
+}
+
+#[test]
+fn finished_instances_are_not_run_again() {
+    let pay = "p write {'n': '${item.n}', 'fail': '${item.fail}'}";
+    let list = |fail| format!("{{'for_each': [{{'n': 1, 'fail': null}}, {{'n': 2, 'fail': {fail}}}]}}");
+    let plans = [format!("{pay} {}", list("'E42'")), format!("{pay} {}", list("null"))];
+    let sim = check_goal(
+        Script::new().plans([&plans[0], &plans[1]]),
+        expect![[r#"
+        0 plan
+        100 call p[0], p[1]
+        110 plan
+        210 call p[1]
+        == completed
+        p failed: 1 of 2 instances failed; `p[1]`: E42 (replaced)
+        p[1] failed: E42 (replaced)
+        p completed ["ok","ok"]
+        p[0] completed
+        p[1] completed
+    "#]],
+    );
+    assert_eq!(sim.world.changes(), ["p[0]", "p[1]"]);
+    assert_eq!(sim.report().step("p[0]").unwrap().attempts, 1);
+}
+
+#[test]
+fn instances_are_taken_over_across_several_plans() {
+    let group = |list| format!("p write {{'fail': '${{item}}'}} {{'for_each': {list}}}");
+    let plans = [group("[null, 'E1']"), group("['E2']"), group("[null]")];
+    let sim = check_goal(
+        Script::new().plans([&plans[0], &plans[1], &plans[2]]),
+        expect![[r#"
+        0 plan
+        100 call p[0], p[1]
+        110 plan
+        210 call p[0]
+        220 plan
+        == completed
+        p failed: 1 of 2 instances failed; `p[1]`: E1 (replaced)
+        p[1] failed: E1 (replaced)
+        p failed: 1 of 1 instances failed; `p[0]`: E2 (replaced)
+        p[0] failed: E2 (replaced)
+        p completed ["ok"]
+        p[0] completed
+    "#]],
+    );
+    assert_eq!(sim.world.changes(), ["p[0]"]);
+}
+
+#[test]
+fn a_new_plan_may_use_what_a_failed_for_each_gave() {
+    let plans = ["a read {'fail': '${item}'} {'for_each': [null, 'E42']}", "b read {'give': '${a.result}'}"];
+    check_goal(
+        Script::new().plans(plans),
+        expect![[r#"
+        0 plan
+        100 call a[0], a[1]
+        110 plan
+        210 call b
+        == completed
+        a failed: 1 of 2 instances failed; `a[1]`: E42 (replaced)
+        a[0] completed (replaced)
+        a[1] failed: E42 (replaced)
+        b completed ["ok",null]
+    "#]],
+    );
+}
+
+#[test]
+fn a_pipeline_that_outlasts_the_new_plan_does_not_spoil_it() {
+    let first = "a read {'fail': '${item}'} {'for_each': [null, 'E42']}; b read {'x': '${a.each}', 'ms': 900} {'for_each': [null, 'E42']}";
+    check_goal(
+        Script::new().plans([first, "c read {'give': '${b.result}'}"]),
+        expect![[r#"
+        0 plan
+        100 call a[0], a[1]
+        110 call b[0]
+        110 plan
+        1010 call c
+        == completed
+        a failed: 1 of 2 instances failed; `a[1]`: E42 (replaced)
+        a[0] completed (replaced)
+        a[1] failed: E42 (replaced)
+        b skipped: it depends on `a[1]`, which failed (replaced)
+        b[0] completed (replaced)
+        b[1] skipped: it depends on `a[1]`, which failed (replaced)
+        c completed ["ok",null]
+    "#]],
+    );
+}
+
+#[test]
+fn a_saved_plan_is_mended_only_on_request() {
+    check(
+        "a read {'fail': 'E42'}",
+        Script::new().plans(["b read"]).settings(|settings| settings.replan = false),
+        expect![[r#"
+            0 call a
+            == failed: step `a` failed: E42
+            a failed: E42
+        "#]],
+    );
+    check(
+        "a read {'fail': 'E42'}",
+        Script::new().plans(["b read"]),
+        expect![[r#"
+        0 call a
+        10 plan
+        110 call b
+        == completed
+        a failed: E42 (replaced)
+        b completed
+    "#]],
+    );
+}
+
+#[test]
+fn the_policy_decides_which_failures_call_for_a_new_plan() {
+    let replans = |policy, steps| {
+        Sim::run(Script::new().saved(plan(steps)).plans(["z read"]).policy(policy)).report().replans
+    };
+    let failures = [
+        "a read {'fail': 'E42'}",
+        "a read {'fail': '${item}'} {'for_each': ['E42', null]}",
+        "a read {'fail': 'E42'}; b read {} {'depends_on': ['a']}",
+        "a read {'fail': 'E42'}; b read {'fail': 'E43', 'ms': 50}",
+        "a read {'fail': 'timeout'}",
+    ];
+    let row = |policy| failures.map(|steps| replans(policy, steps));
+    assert_eq!(row(ReplanPolicy::AnyFailure), [1, 1, 1, 2, 1]);
+    assert_eq!(row(ReplanPolicy::SeriousFailure), [0, 0, 1, 1, 1]);
+    assert_eq!(row(ReplanPolicy::Never), [0; 5]);
+}
+
+#[test]
+fn rounds_are_not_replans_and_a_later_round_works_around_a_failure() {
+    let first = extend("a read {'fail': 'E42'}; b read {} {'depends_on': ['a']}").with_state("notes".into());
+    let sim = check_goal(
+        Script::new().proposals([first, extend("c read"), Proposal::done(Some("done".into()))]),
+        expect![[r#"
+            0 plan
+            100 call a
+            110 plan
+            210 call c
+            220 plan
+            == completed "done"
+            a failed: E42 (replaced)
+            b skipped: it depends on `a`, which failed (replaced)
+            c completed
+        "#]],
+    );
+    assert_eq!((sim.report().replans, &sim.world.plan_requests()[2].state), (0, &json!("notes")));
+}
+
+#[test]
+fn a_failure_in_the_last_round_stands() {
+    check_goal(
+        Script::new()
+            .proposals([extend("a read; b read {'fail': 'E42'}"), Proposal::done(Some("done".into()))]),
+        expect![[r#"
+            0 plan
+            100 call a, b
+            110 plan
+            == partial "done": step `b` failed: E42; the planner wanted no more steps
+            a completed
+            b failed: E42
+        "#]],
+    );
+}
+
+#[test]
+fn a_round_with_nothing_new_ends_the_loop() {
+    check_goal(
+        Script::new().proposals([extend("a read"), extend("a read")]),
+        expect![[r#"
+        0 plan
+        100 call a
+        110 plan
+        == partial: the new plan offered nothing new
+        a completed
+    "#]],
+    );
+}
+
+#[test]
+fn the_final_plan_runs_again_with_no_planner() {
+    let plans = [
+        "a write {'give': 1}; f read {'fail': 'E42'} {'depends_on': ['a']}; z read {'x': '${f.result}'}",
+        "g write {'n': 2}; z read {'give': ['${a.result}', '${g.result}']} => '${z.result}'",
+    ];
+    let exported = Sim::run(Script::new().plans(plans)).report().plan().unwrap();
+    expect![[r#"
+        == completed [1,"ok"]
+        a completed 1
+        g completed
+        z completed [1,"ok"]
+    "#]]
+    .assert_eq(&summary(&Sim::run(Script::new().saved(exported.clone())).report()));
+    assert_eq!(exported.steps[1].depends_on, ["a"]);
+}
+
+#[test]
+fn the_final_plan_leaves_out_an_output_whose_step_was_replaced() {
+    let script = Script::new()
+        .plans(["f read {'fail': 'E42'} => '${f.result}'", "g read"])
+        .synthesizer(Ok("prose".into()));
+    let exported = Sim::run(script).report().plan().unwrap();
+    assert_eq!(Sim::run(Script::new().saved(exported)).report().status, RunStatus::Completed);
+}
+
+#[test]
+fn a_denied_call_planned_again_is_nothing_new() {
+    check_goal(
+        Script::new().plans(["p pay", "p pay"]).answers([Answer::Deny]),
+        expect![[r#"
+        0 plan
+        100 ask q1 approval of p: it changes something, and the tool is not allowed
+        1100 answer q1 Deny
+        1100 plan
+        == failed: step `p` failed: denied by the user; the new plan offered nothing new
+        p failed: denied by the user
+    "#]],
+    );
+}
