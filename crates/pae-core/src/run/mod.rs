@@ -19,6 +19,7 @@ mod gate;
 mod history;
 mod lookahead;
 mod marks;
+mod remote;
 mod schedule;
 mod setup;
 mod state;

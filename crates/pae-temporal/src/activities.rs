@@ -1,0 +1,158 @@
+//! What a worker does for a workflow: it accepts a job, and carries out one task at a time with its engine.
+
+// The SDK's macros generate public items.
+#![allow(unreachable_pub)]
+
+use std::{sync::Arc, time::Duration};
+
+use pae_core::{
+    Context, PlanDraft, ToolError, ToolErrorKind,
+    run::{Call, Input, Settings},
+};
+use pae_exec::{Engine, Job};
+use temporalio_macros::activities;
+use temporalio_sdk::activities::{ActivityContext, ActivityError};
+use tokio::task::JoinSet;
+
+use crate::{
+    Config, cut,
+    host::ActivityHost,
+    wire::{Application, Ending, Refusal, Reply, Task, Terms, Work, size, too_large},
+};
+
+/// The reply to a heartbeat is what brings a cancel, so this is also how long one may take to arrive.
+pub(crate) const HEARTBEAT: Duration = Duration::from_secs(2);
+/// No less than the state machine keeps of an error.
+const LONGEST_ERROR: usize = 16_000;
+
+pub struct Activities {
+    pub(crate) engine: Engine,
+    pub(crate) config: Config,
+}
+
+#[activities]
+impl Activities {
+    #[activity(name = "pae.accept")]
+    pub async fn accept(
+        self: Arc<Self>,
+        _ctx: ActivityContext,
+        application: Application,
+    ) -> Result<Result<Terms, Refusal>, ActivityError> {
+        Ok(self.terms(application).map_err(|error| Refusal::Unsupported(error.to_string())))
+    }
+
+    #[activity(name = "pae.perform")]
+    pub async fn perform(self: Arc<Self>, ctx: ActivityContext, task: Task) -> Result<Reply, ActivityError> {
+        if ctx.is_cancelled() {
+            return Ok(Ending::NotStarted("its worker was shutting down".into()).into());
+        }
+        // A task of its own, so that a tool that hogs its thread is not taken for lost.
+        let mut heart = JoinSet::new();
+        heart.spawn(beat(ctx.clone()));
+        let host = Arc::new(ActivityHost::new(self.engine.clone(), ctx.clone(), task.prepaid));
+        let context = self.engine.scoped(task.scope).context(&task.run).with_host(host.clone());
+        let ending = tokio::select! {
+            biased;
+            input = self.work(task.work, &context) => within(task.room, input),
+            () = ctx.cancelled() => Ending::Lost("its worker gave the call up".into()),
+        };
+        Ok(Reply { ending, spending: host.take_spending() })
+    }
+}
+
+impl Activities {
+    fn terms(&self, application: Application) -> Result<Terms, pae_exec::Error> {
+        let (services, asked) = (self.engine.services(), application.settings);
+        let job = if application.has_plan { Job::plan(PlanDraft::default()) } else { Job::default() };
+        let launch = services.launch(job.settings(|own| overlay(own, asked)))?;
+        services.supports(&launch)?;
+        let env = services.environment();
+        Ok(Terms {
+            settings: launch.settings,
+            tools: env.tools.clone(),
+            limits: env.limits,
+            plain_steps: env.plain_steps,
+            has_planner: env.has_planner,
+            has_synthesizer: env.has_synthesizer,
+            config: self.config.clone(),
+        })
+    }
+
+    async fn work(&self, work: Work, run: &Context) -> Input {
+        let services = self.engine.services();
+        match work {
+            Work::Call(call) => Input::Returned(call.ticket, self.call(call, run).await),
+            Work::Consult(consultation, settings) => {
+                services.consult(&consultation, &settings, &consultation.context(run)).await
+            }
+            Work::Permit(tool) => {
+                services.permit(&tool).await;
+                Input::Permitted(tool)
+            }
+        }
+    }
+
+    async fn call(&self, call: Call, run: &Context) -> Result<serde_json::Value, ToolError> {
+        // The run has judged approval and retries by the spec of the worker that accepted it.
+        let effect = self.engine.tools().get(&call.tool).map(|spec| spec.effect_of(&call.params));
+        if let Some(effect) = effect.filter(|effect| *effect > call.effect) {
+            return Err(ToolError::failed(format_args!(
+                "not started: its effect is `{effect}` on this worker and `{}` in the run; give all workers the \
+                 same tools",
+                call.effect
+            )));
+        }
+        let context = call.context(run);
+        self.engine.services().call(&call.tool, call.params, call.timeout, context).await.map_err(clipped)
+    }
+}
+
+/// A client does not know the worker's settings, so what it left at the default is the worker's to set.
+fn overlay(own: &mut Settings, asked: Settings) {
+    own.planner = asked.planner.or(own.planner.take());
+    own.concurrency = asked.concurrency.or(own.concurrency);
+    own.adaptive |= asked.adaptive;
+    own.review |= asked.review;
+    own.evaluate |= asked.evaluate;
+    own.replan |= asked.replan;
+    own.allow.retain(|tool| !asked.allow.contains(tool));
+    own.allow.extend(asked.allow);
+    own.notes.extend(asked.notes);
+}
+
+/// Temporal would fail an oversized result as if the worker had, and the tool would run again.
+fn within(room: usize, input: Input) -> Ending {
+    match size(&input) {
+        bytes if bytes > room => {
+            Ending::Unusable(format!("the call ended, but its result takes {}", too_large(bytes, room)))
+        }
+        _ => Ending::Done(input),
+    }
+}
+
+/// An endless message must not turn a plain failure into an oversized result.
+fn clipped(error: ToolError) -> ToolError {
+    let mut message = error.to_string();
+    if message.len() <= LONGEST_ERROR {
+        return error;
+    }
+    cut::clip(&mut message, LONGEST_ERROR);
+    let short = match error.kind() {
+        ToolErrorKind::NothingHappened => ToolError::nothing_happened(message),
+        ToolErrorKind::Transient => ToolError::transient(message),
+        ToolErrorKind::Failed => ToolError::failed(message),
+        ToolErrorKind::UnusableResult => ToolError::unusable_result(message),
+        _ => ToolError::unknown(message),
+    };
+    error.retry_after().into_iter().fold(short, ToolError::with_retry_after)
+}
+
+async fn beat(ctx: ActivityContext) {
+    let pause = ctx.info().heartbeat_timeout.map_or(HEARTBEAT, |silence| HEARTBEAT.min(silence / 4));
+    loop {
+        // Sleeping first spares a quick call any heartbeat.
+        tokio::time::sleep(pause).await;
+        // It fails only to encode its details, and there are none.
+        let _ = ctx.record_heartbeat(()).await;
+    }
+}

@@ -1,0 +1,170 @@
+//! What passes through Temporal. All of it is kept in histories, so it is a stored format: add fields only with a
+//! default.
+
+// The SDK's macros want public types, though this module is private.
+#![allow(unreachable_pub)]
+
+use std::{io, sync::Arc};
+
+use pae_core::{
+    Answer, Catalog, JournalError, PlainSteps, Problems, RequestId, RunId, Scope, Tokens,
+    run::{Call, Consultation, Input, Limits, Settings, Ticket},
+};
+use serde::{Deserialize, Serialize};
+
+/// The most that pae puts into one activity's input or result. Temporal takes 2 MiB, and 4 MiB in one message.
+pub(crate) const LARGEST_PAYLOAD: usize = 1 << 20;
+/// The most that a report may take.
+pub(crate) const LARGEST_REPORT: usize = 1900 << 10;
+/// The key of a workflow's memo that is `true` while its run is waiting or cancelled.
+pub(crate) const AT_REST: &str = "pae.at_rest";
+
+/// What a worker needs to know of a job to accept it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Application {
+    pub(crate) settings: Settings,
+    pub(crate) has_plan: bool,
+}
+
+/// A worker's engine and configuration. They reach the workflow through its history, so that it decides alike on
+/// every worker.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Terms {
+    pub(crate) settings: Settings,
+    pub(crate) tools: Catalog,
+    pub(crate) limits: Limits,
+    pub(crate) plain_steps: PlainSteps,
+    pub(crate) has_planner: bool,
+    pub(crate) has_synthesizer: bool,
+    pub(crate) config: crate::Config,
+}
+
+/// The input of an activity.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    pub(crate) run: RunId,
+    pub(crate) scope: Scope,
+    pub(crate) work: Work,
+    /// How many bytes of the history are set aside for the result.
+    pub(crate) room: usize,
+    /// One model call has been counted already.
+    pub(crate) prepaid: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Work {
+    Call(Call),
+    Consult(Box<Consultation>, Settings),
+    Permit(Arc<str>),
+}
+
+/// The result of an activity. A tool's error is a result too, so that Temporal has nothing to retry.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reply {
+    pub(crate) ending: Ending,
+    #[serde(default, skip_serializing_if = "Spending::is_empty")]
+    pub(crate) spending: Spending,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Ending {
+    Done(Input),
+    /// It certainly never began, for this reason.
+    NotStarted(String),
+    /// It may have begun, and its outcome is unknown.
+    Lost(String),
+    /// It ended, but its result cannot be kept.
+    Unusable(String),
+}
+
+impl From<Ending> for Reply {
+    fn from(ending: Ending) -> Self {
+        Self { ending, spending: Spending::default() }
+    }
+}
+
+/// What an activity has to tell the run besides its result.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Spending {
+    pub(crate) tokens: Tokens,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Spending {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.tokens == Tokens::default() && self.warnings.is_empty()
+    }
+}
+
+/// An activity asks whether it may call a model.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ModelCall {
+    pub(crate) ticket: Ticket,
+    /// Since it last asked.
+    pub(crate) spending: Spending,
+}
+
+/// What a person asks of a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wish {
+    Answer { request: RequestId, answer: Answer },
+    Cancel,
+    Resume { settings: Settings },
+}
+
+/// Why a workflow will not start, or will not grant a wish. As an error it prints as JSON, since Temporal passes on
+/// only the message of a rejected update.
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+#[error("{}", serde_json::json!(self))]
+pub enum Refusal {
+    Invalid(Problems),
+    Unsupported(String),
+    UnknownRequest(RequestId),
+    Answered(RequestId),
+    WrongAnswer(String),
+}
+
+impl Refusal {
+    pub(crate) fn into_error(self, run: &RunId) -> crate::Error {
+        use pae_exec::Error;
+
+        crate::Error::Refused(match self {
+            Self::Invalid(problems) => Error::Invalid(problems),
+            Self::Unsupported(why) => Error::Unsupported(why),
+            Self::UnknownRequest(request) => Error::UnknownRequest { run: run.clone(), request },
+            Self::Answered(request) => JournalError::Answered(request).into(),
+            Self::WrongAnswer(why) => Error::WrongAnswer(why),
+        })
+    }
+}
+
+/// How many bytes `value` takes as a payload.
+pub(crate) fn size(value: &impl Serialize) -> usize {
+    struct Count(usize);
+
+    impl io::Write for Count {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let mut count = Count(0);
+    // What cannot be written is refused by the SDK, with its own error.
+    let _ = serde_json::to_writer(&mut count, value);
+    count.0
+}
+
+/// Ends a sentence about something that is too large.
+pub(crate) fn too_large(size: usize, limit: usize) -> String {
+    format!("{} KiB, and the limit on Temporal is {} KiB", size.div_ceil(1024), limit >> 10)
+}

@@ -1,0 +1,237 @@
+//! One behavioural suite. Each case is written once, and runs on one machine and on Temporal.
+
+use pae_core::{
+    Answer, FailureKind, JournalError, Report, RequestKind,
+    RunStatus::{Completed, Failed, Partial, Waiting},
+    StepStatus,
+};
+use pae_exec::{Engine, Error, Job};
+use pae_temporal::Client;
+use serde_json::json;
+
+use crate::kit::{self, Log, MODEL_CALLS, assert_mentions, assert_status, plan};
+
+pub(crate) enum Driver {
+    Tokio(Engine),
+    Temporal(Client),
+}
+
+macro_rules! on_either {
+    ($driver:expr, $($call:tt)+) => {
+        match $driver {
+            Driver::Tokio(engine) => engine.$($call)+.await,
+            Driver::Temporal(client) => client.$($call)+.await.map_err(|error| match error {
+                pae_temporal::Error::Refused(refusal) => refusal,
+                error => panic!("{error}"),
+            }),
+        }
+    };
+}
+
+impl Driver {
+    async fn try_run(&self, job: impl Into<Job>) -> Result<Report, Error> {
+        on_either!(self, run(job))
+    }
+
+    async fn run(&self, job: impl Into<Job>) -> Report {
+        self.try_run(job).await.unwrap()
+    }
+
+    async fn report(&self, run: &str) -> Result<Report, Error> {
+        on_either!(self, report(run))
+    }
+
+    async fn answer(&self, report: &Report, request: usize, answer: Answer) -> Result<(), Error> {
+        on_either!(self, answer(&report.run_id, &report.requests[request].id, answer))
+    }
+
+    async fn resume(&self, report: &Report) -> Report {
+        on_either!(self, resume(&report.run_id)).unwrap()
+    }
+}
+
+/// Hands the name of each case to a macro that makes a test of it.
+macro_rules! each_case {
+    ($test:ident) => {
+        $test!(references_carry_values_and_types);
+        $test!(fan_out_keeps_order_and_obeys_conditions);
+        $test!(errors_are_retried_by_one_layer);
+        $test!(a_replan_keeps_finished_work);
+        $test!(an_approval_takes_one_answer);
+        $test!(questions_and_reviews_wait_for_a_person);
+        $test!(a_write_of_unknown_outcome_is_settled_by_a_person);
+        $test!(child_runs_share_approvals_and_budget);
+        $test!(model_calls_stop_at_the_budget);
+        $test!(bad_jobs_are_refused_before_anything_runs);
+    };
+}
+pub(crate) use each_case;
+
+mod on_tokio {
+    macro_rules! test {
+        ($case:ident) => {
+            #[tokio::test]
+            async fn $case() {
+                let folder = tempfile::tempdir().unwrap();
+                let engine = super::kit::engine(folder.path(), "here").build().unwrap();
+                super::$case(super::Driver::Tokio(engine), super::Log(folder.path().into())).await;
+            }
+        };
+    }
+
+    each_case!(test);
+}
+
+pub(crate) async fn references_carry_values_and_types(driver: Driver, _: Log) {
+    let plan = plan(json!({
+        "inputs": {"name": "nobody"},
+        "steps": [
+            {"id": "b", "tool": "read", "params": {"value": {"big": "${a.result[?@.n > 1].n}", "text": "${input.name}: ${a.result[0].n}"}}},
+            {"id": "a", "tool": "read", "params": {"value": [{"n": 0.1}, {"n": 2}, {"n": 9007199254740993_u64}]}},
+        ],
+        "output": "${b.result}",
+    }));
+    let report = driver.run(Job::plan(plan).input("name", "Zoë ${x}").id("a/b")).await;
+    assert_status(&report, Completed);
+    assert_eq!(*report.answer, json!({"big": [2, 9007199254740993_u64], "text": "Zoë ${x}: 0.1"}));
+    assert_eq!(driver.report("a/b").await.unwrap().steps, report.steps);
+}
+
+pub(crate) async fn fan_out_keeps_order_and_obeys_conditions(driver: Driver, log: Log) {
+    let plan = plan(json!({
+        "steps": [
+            {"id": "list", "tool": "read", "params": {"value": [3, 0, 1, 2]}},
+            {"id": "a", "tool": "limited", "for_each": "${list.result}", "params": {"value": "${item}"}},
+            {"id": "b", "tool": "read", "for_each": "${list.result}", "when": "${item}", "params": {"value": "#${a.each}"}},
+        ],
+        "output": "${b.result}",
+    }));
+    assert_eq!(*driver.run(plan).await.answer, json!(["#3", null, "#1", "#2"]));
+    assert_eq!((log.read("limited").len(), log.read("read").len()), (4, 4));
+}
+
+pub(crate) async fn errors_are_retried_by_one_layer(driver: Driver, log: Log) {
+    let plan = plan(json!([
+        {"id": "flaky", "tool": "idempotent", "params": {"fail": "once"}},
+        {"id": "once", "tool": "write", "params": {"fail": "once"}},
+        {"id": "after", "tool": "read", "depends_on": ["once"]},
+        {"id": "late", "tool": "slow", "params": {"hold": true}},
+    ]));
+    let report = driver.run(Job::plan(plan).allow("idempotent").allow("write")).await;
+    assert_status(&report, Partial);
+    let outcomes: Vec<_> =
+        report.steps.iter().map(|step| format!("{} {}", step.status, step.attempts)).collect();
+    assert_eq!(outcomes, ["completed 2", "failed 1", "skipped 0", "failed 3"]);
+    assert_eq!(report.steps[3].failure, Some(FailureKind::TimedOut));
+    assert_eq!(["idempotent", "write", "slow"].map(|tool| log.read(tool).len()), [2, 1, 3]);
+    let keyed = log.read("idempotent");
+    assert!(keyed[0]["key"].is_string() && keyed[0]["key"] == keyed[1]["key"]);
+}
+
+pub(crate) async fn a_replan_keeps_finished_work(driver: Driver, log: Log) {
+    let report = driver.run(Job::goal("mend").allow("write")).await;
+    assert_status(&report, Completed);
+    assert_eq!((&*report.answer, report.replans, log.read("write").len()), (&json!(7), 1, 1));
+    assert_eq!(report.step("bad").unwrap().status, StepStatus::Failed);
+    let usage = report.usage;
+    assert_eq!((usage.model_calls, usage.input_tokens, usage.output_tokens), (2, 20, 2));
+}
+
+pub(crate) async fn an_approval_takes_one_answer(driver: Driver, log: Log) {
+    let plan = plan(json!([
+        {"id": "pay", "tool": "write", "for_each": [1, 2], "params": {"value": "${item}"}},
+        {"id": "other", "tool": "read"},
+    ]));
+    let waiting = driver.run(plan).await;
+    assert_status(&waiting, Waiting);
+    assert_eq!(waiting.step("other").unwrap().status, StepStatus::Completed);
+    assert_eq!((&*waiting.requests[0].params, log.read("write").len()), (&json!({"value": 1}), 0));
+
+    assert!(matches!(driver.answer(&waiting, 0, Answer::Retry).await, Err(Error::WrongAnswer(_))));
+    let (first, second) = tokio::join!(
+        driver.answer(&waiting, 0, Answer::Approve),
+        driver.answer(&waiting, 0, Answer::Approve)
+    );
+    assert!(first.is_ok() != second.is_ok(), "{first:?} {second:?}");
+    let again = driver.answer(&waiting, 0, Answer::Deny).await;
+    assert!(matches!(again, Err(Error::Journal(JournalError::Answered(_)))), "{again:?}");
+    assert_eq!(driver.resume(&waiting).await.requests, waiting.requests[1..]);
+
+    driver.answer(&waiting, 1, Answer::Deny).await.unwrap();
+    let report = driver.resume(&waiting).await;
+    assert_status(&report, Partial);
+    assert_eq!(report.step("pay[1]").unwrap().failure, Some(FailureKind::Denied));
+    assert_eq!(log.read("write").len(), 1);
+    assert!(driver.answer(&waiting, 1, Answer::Approve).await.is_err());
+}
+
+pub(crate) async fn questions_and_reviews_wait_for_a_person(driver: Driver, _: Log) {
+    let plan = plan(json!({
+        "steps": [{"id": "q", "tool": "ask_user", "params": {"question": "Who?"}}],
+        "output": "Hello, ${q.result}",
+    }));
+    let mut report = driver.run(Job::plan(plan).settings(|settings| settings.review = true)).await;
+    for (kind, answer) in
+        [(RequestKind::Review, Answer::Approve), (RequestKind::Question, Answer::Text("Ada".into()))]
+    {
+        assert_eq!(report.requests[0].kind, kind);
+        driver.answer(&report, 0, answer).await.unwrap();
+        report = driver.resume(&report).await;
+    }
+    assert_eq!(report.answer(), "Hello, Ada");
+}
+
+pub(crate) async fn a_write_of_unknown_outcome_is_settled_by_a_person(driver: Driver, log: Log) {
+    let plan = plan(json!({
+        "steps": [{"id": "w", "tool": "write", "params": {"fail": "unknown"}}],
+        "output": "${w.result}",
+    }));
+    let waiting = driver.run(Job::plan(plan).allow("write")).await;
+    assert_eq!(waiting.steps[0].status, StepStatus::InDoubt);
+    driver.answer(&waiting, 0, Answer::Done(json!("receipt"))).await.unwrap();
+    assert_eq!(driver.resume(&waiting).await.answer(), "receipt");
+    assert_eq!(log.read("write").len(), 1);
+}
+
+pub(crate) async fn child_runs_share_approvals_and_budget(driver: Driver, log: Log) {
+    let plan = plan(json!({
+        "steps": [
+            {"id": "sub", "tool": "subplan", "params": {"task": "pay"}},
+            {"id": "loop", "tool": "agent", "params": {"task": "look"}},
+        ],
+        "output": ["${sub.result}", "${loop.result}"],
+    }));
+    let waiting = driver.run(plan).await;
+    assert_eq!(waiting.requests[0].step, Some("sub/p".into()));
+    driver.answer(&waiting, 0, Answer::Approve).await.unwrap();
+    let report = driver.resume(&waiting).await;
+    assert_status(&report, Completed);
+    assert_eq!(*report.answer, json!(["saw p", "seen"]));
+    assert_eq!((report.usage.model_calls, log.read("model").len(), log.read("write").len()), (4, 4, 1));
+}
+
+pub(crate) async fn model_calls_stop_at_the_budget(driver: Driver, log: Log) {
+    let wide = json!([{"id": "t", "tool": "think", "for_each": Vec::from_iter(0..20), "params": {"model_calls": 1}}]);
+    let long = json!([{"id": "t", "tool": "think", "params": {"model_calls": 20}}]);
+    for (runs, (steps, status)) in (1..).zip([(wide, Partial), (long, Failed)]) {
+        let report = driver.run(plan(steps)).await;
+        assert_status(&report, status);
+        assert_mentions(report.reason.as_ref(), "limits.model_calls");
+        assert_eq!((report.usage.model_calls, report.usage.input_tokens), (MODEL_CALLS, MODEL_CALLS * 10));
+        assert_eq!(log.read("model").len() as u64, runs * MODEL_CALLS);
+    }
+}
+
+pub(crate) async fn bad_jobs_are_refused_before_anything_runs(driver: Driver, log: Log) {
+    let job = |steps| Job::plan(plan(steps)).id("r1");
+    let sound = || job(json!([{"id": "a", "tool": "read"}]));
+    let unsound = job(json!([{"id": "a", "tool": "reed"}, {"id": "b", "tool": "read", "depend_on": ["a"]}]));
+    let refusal = driver.try_run(unsound).await.unwrap_err();
+    assert!(matches!(&refusal, Error::Invalid(problems) if problems.len() == 2), "{refusal:?}");
+    assert!(matches!(driver.try_run(sound().allow("wrte")).await, Err(Error::Unsupported(_))));
+    assert!(matches!(driver.report("r2").await, Err(Error::Journal(JournalError::Unknown(_)))));
+
+    assert_status(&driver.run(sound()).await, Completed);
+    assert!(matches!(driver.try_run(sound()).await, Err(Error::Journal(JournalError::Exists(_)))));
+    assert_eq!(log.read("read").len(), 1);
+}
