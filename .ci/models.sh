@@ -12,12 +12,16 @@ cache=$(cd "$1" && pwd)
 shift
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-programs=$cache/model-servers
-if [[ ! -x $programs/bin/ollama || ! -x $programs/bin/llama-server ]]; then
-    rm -rf "$programs"
-    micromamba create --yes --quiet --prefix "$programs" --override-channels --channel conda-forge \
-        'ollama=*=cpu*' 'llama.cpp=*=cpu*'
-fi
+# A prefix each: ollama crashes when it finds llama.cpp's ggml libraries beside it.
+install() {
+    [[ -f $cache/$1/installed ]] && return
+    rm -rf "${cache:?}/$1"
+    micromamba create --yes --quiet --prefix "$cache/$1" --override-channels --channel conda-forge "$1=*=cpu*"
+    touch "$cache/$1/installed"
+}
+install ollama
+install llama.cpp
+ollama=$cache/ollama/bin/ollama
 
 weights=$cache/smol135
 mkdir -p "$weights"
@@ -49,7 +53,7 @@ await() {
 
 OLLAMA_HOST=127.0.0.1:$(free_port)
 export OLLAMA_HOST OLLAMA_MODELS=$scratch/ollama OLLAMA_NO_CLOUD=1
-HOME=$scratch "$programs/bin/ollama" serve >"$scratch/ollama.log" 2>&1 &
+HOME=$scratch "$ollama" serve >"$scratch/ollama.log" 2>&1 &
 servers+=($!)
 await "http://$OLLAMA_HOST"
 cat >"$scratch/Modelfile" <<END
@@ -59,17 +63,18 @@ TEMPLATE """{{- range .Messages }}<|im_start|>{{ .Role }}
 {{ end }}<|im_start|>assistant
 """
 PARAMETER stop <|im_end|>
+PARAMETER num_thread 1
 END
-"$programs/bin/ollama" create smol135 --quantize q8_0 --file "$scratch/Modelfile" >"$scratch/create.log" 2>&1
-gguf=$("$programs/bin/ollama" show smol135 --modelfile | sed -n 's/^FROM //p')
+"$ollama" create smol135 --quantize q8_0 --file "$scratch/Modelfile" >"$scratch/create.log" 2>&1
+gguf=$("$ollama" show smol135 --modelfile | sed -n 's/^FROM //p')
 
 port=$(free_port)
-"$programs/bin/llama-server" --model "$gguf" --host 127.0.0.1 --port "$port" --ctx-size 2048 --parallel 1 \
+"$cache/llama.cpp/bin/llama-server" --model "$gguf" --host 127.0.0.1 --port "$port" --ctx-size 2048 --parallel 1 \
     --threads 1 --jinja >"$scratch/llama-server.log" 2>&1 &
 servers+=($!)
 await "http://127.0.0.1:$port/health"
 
-# With no package named, cargo reuses what a plain `cargo test` has built. One test at a time: they spin on all cores.
+# With no package named, cargo reuses what a plain `cargo test` has built.
 PAE_TEST_OLLAMA=http://$OLLAMA_HOST PAE_TEST_LLAMA_SERVER=http://127.0.0.1:$port PAE_TEST_GGUF=$gguf \
     cargo test "$@" --test it -- --ignored --test-threads 1 real::model_ | tee "$scratch/tests.txt"
 grep -q 'result: ok\. 3 passed' "$scratch/tests.txt" || { echo "the three model tests did not all run" >&2; exit 1; }

@@ -53,7 +53,17 @@ impl Hub {
     }
 }
 
+fn on_hub(spec: &str, folder: &TempDir, url: &str) -> ModelConfig {
+    ModelConfig::new(spec).hub_url(url).cache_dir(folder.path().join("cache"))
+}
+
 async fn start(hub: &Arc<Hub>) -> (TempDir, ModelConfig) {
+    let (folder, url) = serve_hub(hub).await;
+    let config = on_hub("local:acme/tiny", &folder, &url);
+    (folder, config)
+}
+
+async fn serve_hub(hub: &Arc<Hub>) -> (TempDir, String) {
     let folder = TempDir::new().unwrap();
     tiny::write(folder.path(), "llama");
     let (hub, root) = (Arc::clone(hub), folder.path().to_owned());
@@ -65,8 +75,7 @@ async fn start(hub: &Arc<Hub>) -> (TempDir, ModelConfig) {
         Err(_) => Response::builder().status(404).body(Body::empty()).unwrap(),
     };
     let url = serve(Router::new().route("/acme/tiny/resolve/main/{name}", get(respond))).await;
-    let config = ModelConfig::new("local:acme/tiny").hub_url(url).cache_dir(folder.path().join("cache"));
-    (folder, config)
+    (folder, url)
 }
 
 #[tokio::test]
@@ -117,4 +126,20 @@ async fn a_model_that_cannot_run_is_refused_before_its_download() {
     tiny::write(folder.path(), "gemma");
     assert!(config.prepare().await.unwrap_err().to_string().contains("`gemma`"));
     assert!(hub.starts.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn sharded_weights_and_gguf_files_download_too() {
+    let (folder, url) = serve_hub(&Arc::default()).await;
+    let at = |name: &str| folder.path().join(name);
+    fs::rename(at("model.safetensors"), at("shard-1.safetensors")).unwrap();
+    let index = json!({"weight_map": {"model.norm.weight": "shard-1.safetensors"}});
+    fs::write(at("model.safetensors.index.json"), index.to_string()).unwrap();
+    on_hub("local:acme/tiny", &folder, &url).prepare().await.unwrap();
+
+    let mut cached = fs::read_dir(at("cache/models")).unwrap().map(|entry| entry.unwrap().path());
+    let gguf = cached.find(|path| path.extension().is_some_and(|kind| kind == "gguf")).unwrap();
+    fs::rename(gguf, at("tiny.gguf")).unwrap();
+    let model = on_hub("local:acme/tiny/tiny.gguf", &folder, &url).connect().unwrap();
+    assert_eq!(call(&model, &ask_for("Go", json!({"const": 1}))).await.unwrap().text, "1");
 }
