@@ -151,8 +151,13 @@ impl HostedModel {
             http::client(url, |builder| {
                 // A redirect would carry the key to a host that nobody named.
                 let builder = builder.redirect(redirect::Policy::none());
-                // Plain HTTP needs no root certificates, and a slim container may have none.
-                if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder }
+                // Plain HTTP needs no root certificates, and a slim container may have none. Its connections
+                // are cheap, and llama-server closes a kept one just as the next request sets out on it.
+                if url.scheme() == "http" {
+                    builder.tls_certs_only([]).pool_max_idle_per_host(0)
+                } else {
+                    builder
+                }
             })
         });
         let mut body = self.provider.protocol.body(call);
