@@ -21,7 +21,7 @@ pub(crate) fn text(result: &str) -> Result<(), Failure> {
 /// Prints a result as JSON.
 pub(crate) fn json(result: &impl Serialize) -> Result<(), Failure> {
     let json = serde_json::to_string_pretty(result).map_err(|error| Failure::new(Exit::Failed, error))?;
-    write(&[&text::escape_json(&json), "\n"])
+    write(&[&text::for_terminal(&json), "\n"])
 }
 
 /// Prints `json` or `text`, as `--json` says.
@@ -31,7 +31,7 @@ pub(crate) fn either(as_json: bool, result: &impl Serialize, message: &str) -> R
 
 /// One line of JSON Lines.
 pub(crate) fn json_line(value: &impl Serialize) -> String {
-    format!("{}\n", text::escape_json(&serde_json::to_string(value).unwrap_or_default()))
+    format!("{}\n", text::for_terminal(&serde_json::to_string(value).unwrap_or_default()))
 }
 
 /// Prints text that is known to be safe.

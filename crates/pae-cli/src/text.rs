@@ -33,6 +33,7 @@ fn escape(text: &str, is_unsafe: impl Fn(char) -> bool) -> Cow<'_, str> {
     safe.into()
 }
 
+/// JSON stays the same value, and needs this too: `serde_json` leaves C1 controls and direction marks as they are.
 pub(crate) fn for_terminal(text: &str) -> Cow<'_, str> {
     escape(text, |c| is_control(c) || is_bidi(c))
 }
@@ -40,11 +41,6 @@ pub(crate) fn for_terminal(text: &str) -> Cow<'_, str> {
 /// Keeps the direction marks, which Arabic and Hebrew text needs.
 pub(crate) fn for_file(text: &str) -> Cow<'_, str> {
     escape(text, is_control)
-}
-
-/// The same JSON value, safe for a terminal: `serde_json` leaves C1 controls and direction marks as they are.
-pub(crate) fn escape_json(json: &str) -> Cow<'_, str> {
-    for_terminal(json)
 }
 
 /// `text` as one harmless line of at most `width` columns.

@@ -1,0 +1,89 @@
+//! The lines that stay on the screen or go into a log: re-plans as a difference, verdicts and warnings.
+
+use std::collections::HashSet;
+
+use pae::{EventKind, Revision, RevisionKind, StepId, StepReport, Verdict};
+
+use super::{
+    PLAIN_WIDTH,
+    board::full_name,
+    rows::{Look, Paint, preview},
+};
+use crate::text;
+
+const CHANGES_SHOWN: usize = 20;
+
+pub(super) fn of(event: &EventKind, look: &Look) -> Vec<String> {
+    let notice = |message: String| vec![look.paint(Paint::Notice, &text::line(&message, PLAIN_WIDTH))];
+    match event {
+        EventKind::Plan { revision: adopted } => revision(adopted, look),
+        EventKind::Replanning { parent, reason } => {
+            notice(format!("re-planning{}: {reason}", within(parent)))
+        }
+        EventKind::Rejected { parent, problems } => {
+            notice(format!("the plan{} went back for repair: {problems}", within(parent)))
+        }
+        EventKind::Verdict { verdict: given } => vec![verdict(given, look)],
+        EventKind::Warning { message } => vec![warning(message, look)],
+        _ => Vec::new(),
+    }
+}
+
+/// What a new plan removes (`-`), adds (`+`) and rewrites (`~`). A first plan or a further round is no change.
+pub(super) fn revision(revision: &Revision, look: &Look) -> Vec<String> {
+    if revision.number == 1 || (revision.kind == RevisionKind::Extend && revision.removed.is_empty()) {
+        return Vec::new();
+    }
+    let names: Vec<StepId> = revision.plan.steps.iter().map(|step| full_name(revision, &step.id)).collect();
+    let (added, removed): (HashSet<_>, HashSet<_>) =
+        (names.iter().collect(), revision.removed.iter().collect());
+    let gone = revision.removed.iter().filter(|id| !added.contains(id));
+    let count = gone.clone().count() + names.len();
+    let gone = gone.map(|id| (Paint::Bad, format!("- {id}")));
+    let new = names.iter().zip(&revision.plan.steps).map(|(id, step)| {
+        let (paint, sign) = if removed.contains(id) { (Paint::Notice, '~') } else { (Paint::Good, '+') };
+        let params = step.params.as_ref().map(preview).unwrap_or_default();
+        (paint, format!("{sign} {id}  {} {params}", step.tool.as_deref().unwrap_or_default()))
+    });
+    let why = revision.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    let title = format!("plan {}{}{why}", revision.number, within(&revision.parent));
+    let changes = gone.chain(new).take(CHANGES_SHOWN);
+    let changes = changes.map(|(paint, line)| {
+        format!("  {}", look.paint(paint, &text::line(&line, look.width.saturating_sub(2))))
+    });
+    let more = (count > CHANGES_SHOWN).then(|| format!("  … and {} more", count - CHANGES_SHOWN));
+    std::iter::once(look.paint(Paint::Strong, &text::line(&title, PLAIN_WIDTH)))
+        .chain(changes)
+        .chain(more)
+        .collect()
+}
+
+pub(super) fn verdict(verdict: &Verdict, look: &Look) -> String {
+    let suggestion = verdict.suggestion.as_ref().map(|suggestion| format!(" Suggestion: {suggestion}"));
+    let line =
+        format!("monitor: {}: {}{}", verdict.judgement, verdict.reason, suggestion.unwrap_or_default());
+    look.paint(Paint::Faint, &text::line(&line, PLAIN_WIDTH))
+}
+
+pub(super) fn warning(message: &str, look: &Look) -> String {
+    look.paint(Paint::Notice, &text::line(&format!("warning: {message}"), PLAIN_WIDTH))
+}
+
+/// One change of a step, for a log.
+pub(super) fn step(step: &StepReport, look: &Look) -> String {
+    let tokens = step.usage.input_tokens + step.usage.output_tokens;
+    let facts = [
+        Some(step.tool.to_string()),
+        (step.attempts > 1).then(|| format!("attempt {}", step.attempts)),
+        step.started_ms.zip(step.finished_ms).map(|(start, end)| text::duration(end - start)),
+        (tokens > 0).then(|| text::count(tokens, "token")),
+    ];
+    let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let why =
+        step.error.as_ref().map(|error| format!(": {}", text::line(error, look.width))).unwrap_or_default();
+    text::line(&format!("{:<9} {} ({facts}){why}", step.status.to_string(), step.id), look.width)
+}
+
+fn within(parent: &Option<StepId>) -> String {
+    parent.as_ref().map(|parent| format!(" of `{parent}`")).unwrap_or_default()
+}

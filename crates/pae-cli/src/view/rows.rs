@@ -1,0 +1,148 @@
+//! The board as lines. A bracket joins the steps of a stage, which may run in parallel, and `←` names what a step needs.
+//!
+//! ```text
+//! 1 ┌ ✓ who     crm_find_customer   12 ms
+//!   └ ✓ news    search             3.0 ms
+//! 2 ─ ✓ brief   llm                 1.2 s  340 tokens  ← who, news
+//! ```
+
+use console::{
+    Alignment::{Left, Right},
+    Style,
+};
+use pae::StepStatus;
+use serde::Serialize;
+
+use super::board::{Board, Row};
+use crate::text;
+
+const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
+/// In a narrower window, tools' names give way to status and time.
+const NARROW: usize = 60;
+const NEEDS_NAMED: usize = 6;
+
+/// How lines are drawn just now.
+pub(super) struct Look {
+    pub(super) width: usize,
+    pub(super) colour: bool,
+    /// On the run's clock.
+    pub(super) now_ms: f64,
+    /// Show the start of each result.
+    pub(super) results: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Paint {
+    Good,
+    Bad,
+    Notice,
+    Busy,
+    Faint,
+    Strong,
+}
+
+impl Look {
+    pub(super) fn paint(&self, paint: Paint, text: &str) -> String {
+        let style = Style::new().force_styling(self.colour && !text.is_empty());
+        let style = match paint {
+            Paint::Good => style.green(),
+            Paint::Bad => style.red(),
+            Paint::Notice => style.yellow(),
+            Paint::Busy => style.cyan(),
+            Paint::Faint => style.dim(),
+            Paint::Strong => style.bold(),
+        };
+        style.apply_to(text).to_string()
+    }
+
+    pub(super) fn spinner(&self) -> String {
+        self.paint(Paint::Busy, SPINNER[(self.now_ms / 80.0) as usize % SPINNER.len()])
+    }
+}
+
+/// At most `room` lines, the last of which counts the steps that were left out.
+pub(super) fn lines(board: &Board, room: usize, look: &Look) -> Vec<String> {
+    let total = board.counts().total;
+    let shown = board.select(if total <= room { total } else { room.saturating_sub(1) });
+    let stage_of = |lineage: &Vec<&Row>| lineage[0].stage;
+    let mut cells = Vec::new();
+    for stage in shown.chunk_by(|a, b| stage_of(a) == stage_of(b)) {
+        let last_root = stage.iter().rposition(|lineage| lineage.len() == 1).unwrap_or(0);
+        for (at, lineage) in stage.iter().enumerate() {
+            let bracket = match (at == 0, at.cmp(&last_root), lineage.len() == 1) {
+                (true, std::cmp::Ordering::Equal, _) => "─",
+                (true, ..) => "┌",
+                (_, std::cmp::Ordering::Less, true) => "├",
+                (_, std::cmp::Ordering::Less, false) => "│",
+                (_, std::cmp::Ordering::Equal, _) => "└",
+                _ => " ",
+            };
+            let number = if at == 0 { stage_of(lineage).to_string() } else { String::new() };
+            let (row, indent) = (lineage[lineage.len() - 1], "  ".repeat(lineage.len() - 1));
+            let id = text::line(row.id.as_str(), (look.width / 3).max(8));
+            cells.push([
+                look.paint(Paint::Faint, &format!("{number} {bracket}")),
+                format!("{indent}{} {id}", mark(row.status, look)),
+                if look.width < NARROW { String::new() } else { text::line(&row.tool, look.width / 4) },
+                time(row, look),
+                if row.tokens > 0 { text::count(row.tokens, "token") } else { String::new() },
+                remarks(row, look),
+            ]);
+        }
+    }
+    let mut lines = text::table(&cells, [Right, Left, Left, Right, Right, Left]);
+    if shown.len() < total && room > 0 {
+        lines.push(
+            look.paint(Paint::Faint, &format!("… and {}", text::count(total - shown.len(), "other step"))),
+        );
+    }
+    lines.iter().map(|line| text::fit(line, look.width)).collect()
+}
+
+fn mark(status: StepStatus, look: &Look) -> String {
+    match status {
+        StepStatus::Running => look.spinner(),
+        StepStatus::Completed => look.paint(Paint::Good, "✓"),
+        StepStatus::Failed => look.paint(Paint::Bad, "✗"),
+        StepStatus::Waiting => look.paint(Paint::Notice, "?"),
+        StepStatus::InDoubt => look.paint(Paint::Notice, "!"),
+        StepStatus::Skipped => look.paint(Paint::Faint, "-"),
+        _ => look.paint(Paint::Faint, "·"),
+    }
+}
+
+fn time(row: &Row, look: &Look) -> String {
+    let end = row.finished_ms.or((row.status == StepStatus::Running).then_some(look.now_ms));
+    row.started_ms.zip(end).map(|(start, end)| text::duration(end - start)).unwrap_or_default()
+}
+
+fn remarks(row: &Row, look: &Look) -> String {
+    let paint = match row.status {
+        StepStatus::Failed => Some(Paint::Bad),
+        StepStatus::Waiting | StepStatus::InDoubt => Some(Paint::Notice),
+        StepStatus::Skipped => Some(Paint::Faint),
+        _ => None,
+    };
+    let trouble = paint.map(|paint| {
+        let why = row.error.as_ref().map(|error| format!(": {}", text::line(error, look.width)));
+        let replaced = if row.replaced { ", replaced" } else { "" };
+        look.paint(paint, &format!("{}{replaced}{}", row.status, why.unwrap_or_default()))
+    });
+    let needs = (!row.needs.is_empty()).then(|| {
+        let named: Vec<&str> = row.needs.iter().take(NEEDS_NAMED).map(|need| need.as_str()).collect();
+        let more = if row.needs.len() > NEEDS_NAMED { ", …" } else { "" };
+        look.paint(Paint::Faint, &text::line(&format!("← {}{more}", named.join(", ")), look.width))
+    });
+    let attempts = (row.attempts > 1).then(|| format!("attempt {}", row.attempts));
+    let result = row.result.as_ref().filter(|_| look.results).map(|result| format!("= {}", preview(result)));
+    [needs, attempts, trouble, result].into_iter().flatten().collect::<Vec<_>>().join("  ")
+}
+
+/// The start of a value as JSON. The rest, which may be megabytes, is never written.
+pub(super) fn preview(value: &impl Serialize) -> String {
+    let mut start = std::io::Cursor::new([0; 160]);
+    let is_whole = serde_json::to_writer(&mut start, value).is_ok();
+    let bytes = &start.get_ref()[..start.position() as usize];
+    let json = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    text::line(json, usize::MAX) + if is_whole { "" } else { "…" }
+}
