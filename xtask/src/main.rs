@@ -1,6 +1,7 @@
 //! Project tasks, run as `cargo xtask TASK`. They drive cargo and the `pae` binary, and so build in a moment.
 
 mod bench;
+mod demo;
 
 use std::{
     env,
@@ -20,6 +21,7 @@ usage: cargo xtask TASK
 fn main() -> Result<()> {
     let args: Vec<String> = env::args().skip(1).collect();
     match args.split_first().map(|(task, rest)| (task.as_str(), rest)) {
+        Some(("demo", args)) => demo::run(args),
         Some(("bench", args)) => bench::run(args),
         Some(("conformance", [folder])) => conformance(Path::new(folder)),
         None | Some(("help" | "--help" | "-h", _)) => {

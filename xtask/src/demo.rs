@@ -1,0 +1,209 @@
+//! `cargo xtask demo`: a sales team's customer report over `examples/demo`, through the `pae` binary.
+
+use std::{
+    env, fs,
+    io::{self, IsTerminal},
+    path::{Path, PathBuf},
+    process::{Command, ExitStatus, Stdio},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+const USAGE: &str = "usage: cargo xtask demo [\"GOAL\"] [--offline] [--yes]";
+const DEFAULT_GOAL: &str = "Write a customer report on Ada Lindqvist: her total spent, her open tickets, and news about her company.";
+const EMBEDDED_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
+const EMBEDDED_COST: &str = "a download of 3.4 GB, once, of which 1 GB stays in your cache folder";
+/// The exit codes of `pae` for a run that failed, and for a command that was refused before anything ran.
+const FAILED: i32 = 1;
+const REFUSED: i32 = 2;
+
+pub(crate) fn run(args: &[String]) -> Result<()> {
+    if args.iter().any(|arg| arg == "--help" || arg == "-h") {
+        println!("{USAGE}");
+        return Ok(());
+    }
+    let options = Options::parse(args)?;
+    let model = match env::var("PAE_MODEL").ok().filter(|spec| !spec.trim().is_empty()) {
+        _ if options.offline => None,
+        Some(spec) => Some(spec.trim().to_owned()),
+        None => may_use_embedded_model(&options)?.then(|| format!("local:{EMBEDDED_MODEL}")),
+    };
+    let pae = Pae::build(model.as_deref())?;
+    if let Some(model) = &model {
+        match pae.run_goal(model, options.goal.as_deref().unwrap_or(DEFAULT_GOAL))? {
+            Some(status) => return pae.finish(status),
+            None => eprintln!("\nThe model {model} cannot be had, for the reason above."),
+        }
+    }
+    if options.goal.is_some() {
+        eprintln!("Your goal needs a model, so it is left aside.");
+    }
+    pae.finish(pae.run_saved_plan()?)
+}
+
+#[derive(Debug, Default, PartialEq)]
+struct Options {
+    goal: Option<String>,
+    offline: bool,
+    yes: bool,
+}
+
+impl Options {
+    fn parse(args: &[String]) -> Result<Self> {
+        let mut options = Self::default();
+        for arg in args {
+            match arg.as_str() {
+                "--offline" => options.offline = true,
+                "--yes" | "-y" => options.yes = true,
+                flag if flag.starts_with('-') => bail!("there is no option `{flag}`\n{USAGE}"),
+                _ if options.goal.is_some() => bail!("give one goal, in quotes\n{USAGE}"),
+                goal if goal.trim().is_empty() => bail!("the goal is empty\n{USAGE}"),
+                goal => options.goal = Some(goal.to_owned()),
+            }
+        }
+        Ok(options)
+    }
+}
+
+/// Asked before the build, so that whoever declines is spared the long one.
+fn may_use_embedded_model(options: &Options) -> Result<bool> {
+    if is_downloaded() {
+        return Ok(true);
+    }
+    eprintln!("PAE_MODEL names no model. The embedded one, {EMBEDDED_MODEL}, needs {EMBEDDED_COST}.");
+    if options.yes || !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+        eprintln!("Going ahead with it. To do without a model: cargo xtask demo --offline");
+        return Ok(true);
+    }
+    eprint!("Download it? Otherwise a saved plan runs, with no model. [y/N] ");
+    let mut reply = String::new();
+    io::stdin().read_line(&mut reply)?;
+    Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+/// Looks where `pae-llm` keeps its models.
+fn is_downloaded() -> bool {
+    let given = env::var_os("PAE_CACHE_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let cache = given.or_else(|| Some(dirs::cache_dir()?.join("pae")));
+    let files = cache.and_then(|cache| fs::read_dir(cache.join("models")).ok()).into_iter().flatten();
+    let stem = format!("{}.", EMBEDDED_MODEL.replace('/', "--"));
+    let mut names = files.filter_map(|file| file.ok()?.file_name().into_string().ok());
+    names.any(|name| name.starts_with(&stem) && name.ends_with(".gguf"))
+}
+
+/// The binary, and the folder that takes all that it writes.
+struct Pae {
+    binary: PathBuf,
+    folder: PathBuf,
+}
+
+impl Pae {
+    /// Only a model that runs in process is worth the time of a release build.
+    fn build(model: Option<&str>) -> Result<Self> {
+        let embedded = model.is_some_and(|spec| spec.starts_with("local:"));
+        eprintln!("Building pae{}.", if embedded { " with the embedded model, for release" } else { "" });
+        let output = crate::cargo()
+            .args(["build", "--package", "pae-cli", "--message-format=json-render-diagnostics"])
+            .arg(if embedded { "--release" } else { "--no-default-features" })
+            .stderr(Stdio::inherit())
+            .output()
+            .context("cannot run cargo")?;
+        ensure!(output.status.success(), "pae did not build");
+        let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
+        let binary = messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).last();
+        let binary = binary.context("cargo named no binary")?;
+        let folder = crate::target_dir()?.join("demo");
+        fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        let pae = Self { binary, folder };
+        // An earlier run's page must not pass for this one's.
+        let _ = fs::remove_file(pae.page());
+        Ok(pae)
+    }
+
+    /// `None` if the model never replied, as with a missing or wrong key, or a failed download.
+    fn run_goal(&self, model: &str, goal: &str) -> Result<Option<ExitStatus>> {
+        eprintln!("\nModel: {model}\nGoal:  {goal}\n");
+        let mut run = self.run();
+        run.args(["--json", "--model", model, goal]).stdin(Stdio::inherit()).stderr(Stdio::inherit());
+        let output = run.output()?;
+        let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+        if never_replied(output.status.code(), &report) {
+            return Ok(None);
+        }
+        if let Some(run) = report["run_id"].as_str() {
+            eprintln!();
+            let shown = self.command("show").args(["--markdown", run]).status()?;
+            ensure!(shown.success(), "the report could not be shown");
+        }
+        Ok(Some(output.status))
+    }
+
+    fn run_saved_plan(&self) -> Result<ExitStatus> {
+        eprintln!(
+            "\nNo model is used: this is the saved plan examples/demo/plan.json, run with the real tools.\n"
+        );
+        Ok(self.run().arg("--plan").arg(sample("plan.json")).env_remove("PAE_MODEL").status()?)
+    }
+
+    fn finish(&self, status: ExitStatus) -> Result<()> {
+        if self.page().exists() {
+            eprintln!("\nThe plan, its timeline and every result, as a web page: {}", self.page().display());
+        }
+        ensure!(status.success(), "the run did not complete ({status})");
+        Ok(())
+    }
+
+    fn run(&self) -> Command {
+        let mut command = self.command("run");
+        command.arg("--html").arg(self.page());
+        command
+    }
+
+    fn command(&self, name: &str) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.env("PAE_DATA_DIR", &self.folder).arg(name).arg("--config").arg(sample("pae.toml"));
+        command
+    }
+
+    fn page(&self) -> PathBuf {
+        self.folder.join("report.html")
+    }
+}
+
+fn never_replied(exit_code: Option<i32>, report: &Value) -> bool {
+    exit_code == Some(REFUSED) || (exit_code == Some(FAILED) && report["usage"]["output_tokens"] == 0)
+}
+
+fn sample(file: impl AsRef<Path>) -> PathBuf {
+    crate::root().join("examples/demo").join(file)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn parse(args: &[&str]) -> Result<Options> {
+        Options::parse(&Vec::from_iter(args.iter().map(|arg| arg.to_string())))
+    }
+
+    #[test]
+    fn a_goal_is_one_argument_among_the_flags() {
+        let expected = Options { goal: Some("Who buys most?".into()), offline: true, yes: true };
+        assert_eq!(parse(&["--yes", "Who buys most?", "--offline"]).unwrap(), expected);
+        for bad in [&["--ofline"][..], &["Who", "buys"], &[" "]] {
+            assert!(parse(bad).unwrap_err().to_string().contains(USAGE), "{bad:?}");
+        }
+    }
+
+    #[test]
+    fn a_models_own_failure_is_not_covered_by_the_saved_plan() {
+        let after = |tokens: u32| json!({"usage": {"model_calls": 1, "output_tokens": tokens}});
+        assert!(never_replied(Some(REFUSED), &Value::Null));
+        assert!(never_replied(Some(FAILED), &after(0)));
+        assert!(!never_replied(Some(FAILED), &after(3)));
+        assert!(!never_replied(Some(130), &after(0)));
+    }
+}
