@@ -11,6 +11,7 @@ mod draft;
 mod event;
 mod export;
 mod expr;
+mod figures;
 mod id;
 mod journal;
 mod model;

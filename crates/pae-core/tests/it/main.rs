@@ -5,4 +5,5 @@ mod check_references;
 mod check_scale;
 mod conformance;
 mod run;
+mod figures;
 mod spelling;
