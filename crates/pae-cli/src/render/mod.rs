@@ -1,15 +1,14 @@
-//! A report as a document.
+//! A report as a document: a web page, Markdown or a Mermaid graph.
+//!
+//! Every document has a bounded size, whatever the run, and says what it leaves out.
 
-use pae::Report;
+mod changes;
+mod excerpt;
+mod figures;
+mod html;
+mod markdown;
+mod mermaid;
+mod outline;
+mod sketch;
 
-pub(crate) fn html(_: &Report) -> String {
-    "not rendered yet".into()
-}
-
-pub(crate) fn markdown(_: &Report) -> String {
-    "not rendered yet".into()
-}
-
-pub(crate) fn mermaid(_: &Report) -> String {
-    "not rendered yet".into()
-}
+pub(crate) use self::{html::html, markdown::markdown, mermaid::mermaid};

@@ -1,0 +1,58 @@
+//! Each later plan as a difference from the one before.
+
+use std::collections::HashMap;
+
+use pae::{Report, Revision, RevisionKind, StepDraft, StepId};
+use serde::Serialize;
+
+use super::excerpt::{self, Listing};
+use crate::text;
+
+const CALL_WIDTH: usize = 300;
+
+#[derive(Serialize)]
+pub(super) struct Change {
+    pub(super) title: String,
+    pub(super) at: String,
+    pub(super) reason: Option<String>,
+    /// One line for each step.
+    pub(super) removed: Listing<String>,
+    pub(super) added: Listing<String>,
+}
+
+pub(super) fn changes(report: &Report) -> Listing<Change> {
+    // By the step that holds the child run, and the id within it.
+    let mut planned: HashMap<(Option<&StepId>, &str), &StepDraft> = HashMap::new();
+    let all = report.revisions.iter().filter_map(|revision| {
+        let parent = revision.parent.as_ref();
+        let old = |id: &StepId| {
+            let own = id.as_str().rsplit('/').next().unwrap_or_default();
+            planned.get(&(parent, own)).map_or_else(|| id.to_string(), |step| call(step))
+        };
+        let change = (revision.number > 1).then(|| Change {
+            title: title(revision),
+            at: text::duration(revision.adopted_ms),
+            reason: revision.reason.as_deref().map(excerpt::note),
+            removed: Listing::new(&revision.removed, old),
+            added: Listing::new(&revision.plan.steps, call),
+        });
+        planned.extend(revision.plan.steps.iter().map(|step| ((parent, step.id.as_str()), step)));
+        change
+    });
+    Listing::new(all, |change| change)
+}
+
+fn title(revision: &Revision) -> String {
+    let noun = if revision.kind == RevisionKind::Extend { "Round" } else { "Plan" };
+    let owner = revision.parent.as_ref().map(|parent| format!(" of {parent}")).unwrap_or_default();
+    format!("{noun} {}{owner}", revision.number)
+}
+
+fn call(step: &StepDraft) -> String {
+    let params = step.params.as_ref().map(|params| pae::abridge(params, CALL_WIDTH).to_string());
+    let words = [step.tool.as_deref(), params.as_deref().or(step.description.as_deref())];
+    text::line(
+        &format!("{}: {}", step.id, words.into_iter().flatten().collect::<Vec<_>>().join(" ")),
+        CALL_WIDTH,
+    )
+}

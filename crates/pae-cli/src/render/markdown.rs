@@ -1,0 +1,206 @@
+//! The execution report in Markdown.
+
+use pae::{Report, StepStatus};
+
+use super::{
+    changes::changes,
+    excerpt::{self, Excerpt, Listing, label},
+    figures::Figures,
+    outline::Outline,
+};
+use crate::text;
+
+pub(crate) fn markdown(report: &Report) -> String {
+    let mut page = Page::default();
+    page.summary(report);
+    page.requests(report);
+    page.answer(report);
+    page.steps(&Outline::new(report));
+    page.replans(report);
+    if !report.warnings.is_empty() {
+        page.add("## Warnings");
+        page.list(&Listing::new(&report.warnings, |warning| format!("Warning: {}", inline(warning))));
+    }
+    text::for_file(&(page.blocks.join("\n\n") + "\n")).into_owned()
+}
+
+#[derive(Default)]
+struct Page {
+    blocks: Vec<String>,
+}
+
+impl Page {
+    fn summary(&mut self, report: &Report) {
+        let (progress, verdict) = (report.progress, report.evaluation.as_ref());
+        let progress = format!(
+            "{} of {} completed, {} failed, {}% ended",
+            progress.completed,
+            text::count(progress.total, "step"),
+            progress.failed,
+            progress.percent
+        );
+        self.add(format!("# Run {}", inline(report.run_id.as_str())));
+        self.fields([
+            ("Goal", report.goal.clone()),
+            ("Inputs", (!report.inputs.is_empty()).then(|| serde_json::json!(report.inputs).to_string())),
+            ("Status", Some(report.status.to_string())),
+            ("Reason", report.reason.clone()),
+            ("Progress", Some(progress)),
+            ("Evaluation", verdict.map(|verdict| format!("{}: {}", verdict.judgement, verdict.reason))),
+            ("Suggestion", verdict.and_then(|verdict| verdict.suggestion.clone())),
+            ("Re-plans", Some(report.replans.to_string())),
+            ("Time", Some(text::duration(report.elapsed_ms))),
+            ("Usage", Some(excerpt::usage(report.usage))),
+        ]);
+    }
+
+    fn requests(&mut self, report: &Report) {
+        if report.requests.is_empty() {
+            return;
+        }
+        self.add("## Open requests");
+        let requests = Listing::new(&report.requests, |request| request);
+        for request in requests.items {
+            self.add(format!("### {}: {}", inline(request.id.as_str()), label(request.kind)));
+            self.fields([
+                ("Step", request.step.as_ref().map(ToString::to_string)),
+                ("Message", Some(request.message.clone())),
+            ]);
+            if let Some(subject) = excerpt::subject(request) {
+                self.excerpt(&subject);
+            }
+        }
+        self.rest(requests.more);
+    }
+
+    fn answer(&mut self, report: &Report) {
+        let Some(answer) = Excerpt::answer(report) else { return };
+        self.add("## Answer");
+        // Without these there is no HTML, image, link or diagram, and a quote contains all other formatting.
+        let is_tame = ["<", "[", "```", "~~~"].iter().all(|mark| !answer.text.contains(mark));
+        if is_tame && !answer.is_json {
+            self.add(answer.text.lines().map(|line| format!("> {line}")).collect::<Vec<_>>().join("\n"));
+        } else {
+            self.excerpt(&answer);
+        }
+        let Some(Figures { unsupported, sources }) = Figures::of(report) else { return };
+        if !unsupported.items.is_empty() {
+            self.add(format!("**No tool's result holds these numbers:** {}", unsupported.items.join("; ")));
+            self.rest(unsupported.more);
+        }
+        if !sources.is_empty() {
+            self.add("### The tools' own figures");
+            let rows = sources.iter().flat_map(|source| {
+                source
+                    .figures
+                    .iter()
+                    .map(|figure| [&source.step, &figure.path, &figure.value].map(Clone::clone))
+            });
+            self.table(["Step", "Field", "Value"], rows);
+        }
+    }
+
+    fn steps(&mut self, outline: &Outline) {
+        let listed = outline.listed();
+        if listed.is_empty() {
+            return;
+        }
+        self.add("## Steps");
+        let row = |at: &usize| {
+            let (node, step) = (&outline[*at], outline[*at].step);
+            let time = node.duration().unwrap_or_default();
+            [step.id.to_string(), outline.call(*at), label(step.status), time, node.tags().join(", ")]
+        };
+        self.table(["Step", "Tool", "Status", "Time", "Notes"], listed.iter().map(row));
+        self.rest(outline.nodes.len() - listed.len());
+        for step in listed.iter().map(|at| outline[*at].step) {
+            self.add(format!("### {}: {}", inline(step.id.as_str()), label(step.status)));
+            let retried = step.retried.iter().map(|attempt| ("Failed attempt", Some(attempt.error.clone())));
+            let error = if step.status == StepStatus::Skipped { "Cause" } else { "Error" };
+            let fields = [("Description", step.description.clone())].into_iter().chain(retried);
+            self.fields(fields.chain([(error, step.error.clone())]));
+            if step.status == StepStatus::Completed {
+                self.excerpt(&Excerpt::new(&step.result, excerpt::share(listed.len())));
+            }
+        }
+    }
+
+    fn replans(&mut self, report: &Report) {
+        let changes = changes(report);
+        if changes.items.is_empty() {
+            return;
+        }
+        self.add("## Changes of plan");
+        for change in changes.items {
+            self.add(format!("### {}, at {}", inline(&change.title), change.at));
+            self.fields([("Reason", change.reason)]);
+            let mut lines = Vec::new();
+            for (sign, steps) in [('-', change.removed), ('+', change.added)] {
+                lines.extend(steps.items.iter().map(|step| format!("{sign} {step}")));
+                lines.extend((steps.more > 0).then(|| format!("{sign} … {} more", steps.more)));
+            }
+            self.fence("diff", &lines.join("\n"));
+        }
+        self.rest(changes.more);
+    }
+
+    fn add(&mut self, block: impl Into<String>) {
+        self.blocks.extend(Some(block.into()).filter(|block| !block.is_empty()));
+    }
+
+    fn rest(&mut self, count: usize) {
+        if count > 0 {
+            self.add(format!("{count} more are not shown; `--json` has them all."));
+        }
+    }
+
+    fn list(&mut self, list: &Listing<String>) {
+        self.add(list.items.iter().map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n"));
+        self.rest(list.more);
+    }
+
+    fn fields(&mut self, fields: impl IntoIterator<Item = (&'static str, Option<String>)>) {
+        let given = fields.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        self.list(&Listing::new(given, |(name, value)| format!("**{name}:** {}", inline(&value))));
+    }
+
+    fn table<const N: usize>(&mut self, head: [&str; N], rows: impl Iterator<Item = [String; N]>) {
+        let rows = rows.map(|row| row.map(|cell| inline(&cell)).join(" | "));
+        let lines = [head.join(" | "), ["---"; N].join(" | ")].into_iter().chain(rows);
+        self.add(lines.map(|line| format!("| {line} |")).collect::<Vec<_>>().join("\n"));
+    }
+
+    fn excerpt(&mut self, excerpt: &Excerpt) {
+        self.fence(if excerpt.is_json { "json" } else { "text" }, &excerpt.text);
+        if let Some(size) = &excerpt.cut_to {
+            self.add(format!("Abridged to about {size}; `--json` has all of it."));
+        }
+    }
+
+    /// The fence is longer than any run of backticks inside it.
+    fn fence(&mut self, language: &str, text: &str) {
+        let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+        let fence = "`".repeat(longest.max(2) + 1);
+        self.add(format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n')));
+    }
+}
+
+/// `text` on one line, with no effect as Markdown. It must not start the line, where more characters have one.
+fn inline(text: &str) -> String {
+    let text = excerpt::note(text);
+    let mut plain = String::with_capacity(text.len());
+    for (at, c) in text.char_indices() {
+        let is_in_word = || {
+            text[..at].ends_with(char::is_alphanumeric) && text[at + 1..].starts_with(char::is_alphanumeric)
+        };
+        match c {
+            '\n' | '\r' => plain.push(' '),
+            '_' if is_in_word() => plain.push(c),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '#' | '&' | '~' | '$' => {
+                plain.extend(['\\', c])
+            }
+            _ => plain.push(c),
+        }
+    }
+    plain
+}

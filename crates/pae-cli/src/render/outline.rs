@@ -1,0 +1,170 @@
+//! The steps of a report as a tree and a graph, with the critical path. Steps go by their place in the report,
+//! since a re-plan may use an id anew.
+
+use std::{collections::HashMap, ops::Index};
+
+use pae::{Report, StepId, StepReport, StepStatus};
+
+use crate::text;
+
+/// The most steps that a document lists.
+const LISTED_STEPS: usize = 2500;
+
+pub(super) struct Outline<'a> {
+    pub(super) nodes: Vec<Node<'a>>,
+    /// The steps that have no parent.
+    pub(super) top: Vec<usize>,
+}
+
+pub(super) struct Node<'a> {
+    pub(super) step: &'a StepReport,
+    pub(super) parent: Option<usize>,
+    pub(super) depth: usize,
+    /// Its instances, or the steps of its child run.
+    pub(super) children: Vec<usize>,
+    pub(super) needs: Vec<usize>,
+    pub(super) is_critical: bool,
+    /// When it ended, or the run's last moment if it has started and not ended.
+    pub(super) end: Option<f64>,
+    /// The revision of the run's own plan that it belongs to, then its own.
+    generation: (u32, u32),
+}
+
+impl<'a> Outline<'a> {
+    pub(super) fn new(report: &'a Report) -> Self {
+        let mut outline = Self { nodes: Vec::with_capacity(report.steps.len()), top: Vec::new() };
+        let mut named: HashMap<&StepId, Vec<usize>> = HashMap::new();
+        for (at, step) in report.steps.iter().enumerate() {
+            let parent = step.parent.as_ref().and_then(|id| named.get(id)?.last().copied());
+            parent.map_or(&mut outline.top, |parent| &mut outline.nodes[parent].children).push(at);
+            outline.nodes.push(Node {
+                step,
+                parent,
+                depth: parent.map_or(0, |parent| outline[parent].depth + 1),
+                children: Vec::new(),
+                needs: Vec::new(),
+                is_critical: false,
+                end: step.finished_ms.or(step.started_ms.and(Some(report.elapsed_ms))),
+                generation: (
+                    parent.map_or(step.revision, |parent| outline[parent].generation.0),
+                    step.revision,
+                ),
+            });
+            named.entry(&step.id).or_default().push(at);
+        }
+        for (at, step) in report.steps.iter().enumerate() {
+            let was_planned = |source: &usize| outline[*source].generation <= outline[at].generation;
+            let meant = |id| named.get(id)?.iter().copied().rfind(was_planned);
+            outline.nodes[at].needs = step.depends_on.iter().filter_map(meant).collect();
+        }
+        outline.mark_critical_path();
+        outline
+    }
+
+    /// Walks back from the step that ended last, always to what it waited for longest.
+    fn mark_critical_path(&mut self) {
+        let mut next = self.latest(self.top.iter().copied().filter(|at| self[*at].step.started_ms.is_some()));
+        while let Some(mut at) = next {
+            while let Some(child) = self.latest(self[at].children.iter().copied()) {
+                at = child;
+            }
+            let lineage: Vec<usize> = self.lineage(at).collect();
+            lineage.iter().for_each(|at| self.nodes[*at].is_critical = true);
+            let start = self[at].step.started_ms.or(self[at].end);
+            let awaited = lineage.iter().flat_map(|at| self.awaited(*at));
+            next = self.latest(awaited.filter(|source| self[*source].end <= start));
+        }
+    }
+
+    /// The first steps of a later plan also waited for whatever led to that plan.
+    fn awaited(&self, at: usize) -> impl Iterator<Item = usize> {
+        let node = &self[at];
+        let is_older = move |other: &usize| self[*other].step.revision < node.step.revision;
+        let opens_plan = node.step.revision > 1 && node.needs.iter().all(is_older);
+        let siblings = node.parent.map_or(&self.top, |parent| &self[parent].children);
+        let ran = move |other: &usize| is_older(other) && self[*other].step.started_ms.is_some();
+        let older = siblings.iter().copied().take(if opens_plan { usize::MAX } else { 0 }).filter(ran);
+        node.needs.iter().copied().chain(older)
+    }
+
+    /// Of the steps not yet on the critical path, the one that ended last.
+    fn latest(&self, steps: impl Iterator<Item = usize>) -> Option<usize> {
+        let ends = steps.filter(|at| !self[*at].is_critical).filter_map(|at| Some((at, self[at].end?)));
+        ends.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(at, _)| at)
+    }
+
+    fn lineage(&self, at: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(at), |at| self[*at].parent)
+    }
+
+    /// The steps that a document lists, in order: all, or the most telling ones with their parents.
+    pub(super) fn listed(&self) -> Vec<usize> {
+        let mut ranked: Vec<usize> = (0..self.nodes.len()).collect();
+        ranked.sort_by_key(|at| (self[*at].rank(), self[*at].depth));
+        let (mut is_listed, mut count) = (vec![false; self.nodes.len()], 0);
+        for at in ranked {
+            if count >= LISTED_STEPS {
+                break;
+            }
+            for at in self.lineage(at) {
+                count += usize::from(!std::mem::replace(&mut is_listed[at], true));
+            }
+        }
+        (0..self.nodes.len()).filter(|at| is_listed[*at]).collect()
+    }
+
+    pub(super) fn has_child_run(&self, at: usize) -> bool {
+        self[at].children.first().is_some_and(|child| !self[*child].step.id.as_str().ends_with(']'))
+    }
+
+    /// The tool, and how many instances or inner steps it came to.
+    pub(super) fn call(&self, at: usize) -> String {
+        let (tool, children) = (&self[at].step.tool, self[at].children.len());
+        match children {
+            0 => tool.to_string(),
+            _ if self.has_child_run(at) => format!("{tool}, {}", text::count(children, "step")),
+            _ => format!("{tool} × {children}"),
+        }
+    }
+}
+
+impl<'a> Index<usize> for Outline<'a> {
+    type Output = Node<'a>;
+
+    fn index(&self, at: usize) -> &Node<'a> {
+        &self.nodes[at]
+    }
+}
+
+impl Node<'_> {
+    /// Where not all steps fit, the lowest ranks are shown.
+    pub(super) fn rank(&self) -> u8 {
+        match self.step.status {
+            StepStatus::InDoubt => 0,
+            StepStatus::Failed => 1,
+            StepStatus::Waiting | StepStatus::Running => 2,
+            _ if !self.step.retried.is_empty() => 3,
+            _ if self.is_critical => 4,
+            _ => 5,
+        }
+    }
+
+    pub(super) fn duration(&self) -> Option<String> {
+        Some(text::duration(self.step.finished_ms? - self.step.started_ms?))
+    }
+
+    /// What sets this step apart, in a word or two each.
+    pub(super) fn tags(&self) -> Vec<String> {
+        let step = self.step;
+        let tags = [
+            (step.attempts > 1).then(|| text::count(step.attempts, "attempt")),
+            step.effect.filter(|effect| *effect != pae::Effect::Read).map(|effect| effect.to_string()),
+            step.optional.then(|| "optional".into()),
+            step.replaced.then(|| "replaced".into()),
+            (step.revision > 1).then(|| format!("plan {}", step.revision)),
+            step.untrusted.then(|| "untrusted text".into()),
+            step.cut.then(|| "prompt was cut".into()),
+        ];
+        tags.into_iter().flatten().collect()
+    }
+}

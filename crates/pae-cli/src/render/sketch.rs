@@ -1,0 +1,111 @@
+//! A plan's graph in stages, folded to a size that a person can take in.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::outline::Outline;
+use crate::text;
+
+pub(super) struct Sketch {
+    /// In the order of their stages.
+    pub(super) boxes: Vec<Block>,
+    /// Pairs of places in `boxes`, and whether the critical path takes them.
+    pub(super) edges: BTreeMap<(usize, usize), bool>,
+    pub(super) is_folded: bool,
+}
+
+/// One step, or several that are folded together.
+pub(super) struct Block {
+    pub(super) stage: usize,
+    /// The most telling comes first.
+    pub(super) steps: Vec<usize>,
+}
+
+/// The most that a sketch may have. Each is at least 2.
+#[derive(Clone, Copy)]
+pub(super) struct Bounds {
+    pub(super) stages: usize,
+    pub(super) per_stage: usize,
+}
+
+impl Sketch {
+    /// `steps` are siblings: the run's own, or those of one child run.
+    pub(super) fn new(outline: &Outline, steps: &[usize], bounds: Bounds) -> Self {
+        let mut stages = stages(outline, steps);
+        let middle = (stages.len() > bounds.stages).then_some(bounds.stages / 2);
+        if let Some(middle) = middle {
+            let folded = stages.drain(middle..=middle + stages.len() - bounds.stages).flatten().collect();
+            stages.insert(middle, folded);
+        }
+        let mut boxes = Vec::new();
+        for (stage, mut steps) in stages.into_iter().enumerate() {
+            steps.sort_by_key(|at| (outline[*at].rank(), *at));
+            let apart = match steps.len() {
+                _ if middle == Some(stage) => 0,
+                count if count > bounds.per_stage => bounds.per_stage - 1,
+                count => count,
+            };
+            let rest = steps.split_off(apart);
+            steps.sort_unstable();
+            boxes.extend(steps.into_iter().map(|at| Block { stage, steps: vec![at] }));
+            boxes.extend((!rest.is_empty()).then_some(Block { stage, steps: rest }));
+        }
+        Self { edges: edges(outline, &boxes), is_folded: boxes.len() < steps.len(), boxes }
+    }
+}
+
+impl Block {
+    /// A name, and a line to go under it.
+    pub(super) fn label(&self, outline: &Outline) -> (String, String) {
+        let first = outline[self.steps[0]].step;
+        if let [at] = self.steps[..] {
+            let own = first.id.as_str().rsplit('/').next().unwrap_or_default();
+            return (own.into(), outline.call(at));
+        }
+        let alike = self.steps.iter().filter(|at| outline[**at].step.status == first.status).count();
+        (
+            text::count(self.steps.len(), "more step"),
+            format!("{alike} {}", super::excerpt::label(first.status)),
+        )
+    }
+}
+
+/// Puts each step in the stage after the last one that it needs.
+fn stages(outline: &Outline, steps: &[usize]) -> Vec<Vec<usize>> {
+    let mut dependents: HashMap<usize, Vec<usize>> = steps.iter().map(|at| (*at, Vec::new())).collect();
+    let mut unmet: HashMap<usize, usize> = HashMap::new();
+    for at in steps {
+        for need in &outline[*at].needs {
+            if let Some(dependents) = dependents.get_mut(need) {
+                dependents.push(*at);
+                *unmet.entry(*at).or_default() += 1;
+            }
+        }
+    }
+    let mut stages = Vec::new();
+    let mut stage: Vec<usize> = steps.iter().copied().filter(|at| !unmet.contains_key(at)).collect();
+    while !stage.is_empty() {
+        let is_freed = |at: &usize| *unmet.entry(*at).and_modify(|count| *count -= 1).or_default() == 0;
+        let next = stage.iter().flat_map(|at| &dependents[at]).copied().filter(is_freed).collect();
+        stages.push(std::mem::replace(&mut stage, next));
+    }
+    stages
+}
+
+fn edges(outline: &Outline, boxes: &[Block]) -> BTreeMap<(usize, usize), bool> {
+    let places =
+        || boxes.iter().enumerate().flat_map(|(place, block)| block.steps.iter().map(move |at| (*at, place)));
+    let place_of: HashMap<usize, usize> = places().collect();
+    let mut edges = BTreeMap::new();
+    for (at, to) in places() {
+        let node = &outline[at];
+        let end = |need: &usize| outline[*need].end.unwrap_or_default();
+        let critical = node.needs.iter().filter(|need| node.is_critical && outline[**need].is_critical);
+        let taken = critical.max_by(|a, b| end(a).total_cmp(&end(b)));
+        for need in &node.needs {
+            if let Some(from) = place_of.get(need).filter(|from| **from != to) {
+                *edges.entry((*from, to)).or_default() |= taken == Some(need);
+            }
+        }
+    }
+    edges
+}
