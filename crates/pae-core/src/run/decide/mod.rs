@@ -46,6 +46,8 @@ impl Run {
         // Steps are started last, so that a failure holds back the writes that it might change.
         loop {
             if let Some(frame) = self.state.touched.phases.pop() {
+                // A held step that still waits for the monitor will say so again; a replaced one must not.
+                self.desk(frame).wants_look = false;
                 let held = std::mem::take(&mut self.desk(frame).held);
                 self.state.touched.nodes.extend(held);
             } else if let Some(step) = self.state.touched.nodes.pop_front() {

@@ -40,7 +40,6 @@ fn the_rest_of_the_plan_can_be_refined() {
         0 call a, slow
         10 judge checkpoint
         110 plan
-        210 judge checkpoint
         210 call c
         500 judge checkpoint
         == completed
@@ -120,9 +119,8 @@ fn the_answer_to_a_monitors_question_reaches_the_planner() {
         110 ask q1 question of the run: Which Ada?
         1110 answer q1 Text("Lindqvist")
         1110 plan
-        1210 judge checkpoint
         1210 call c
-        1310 judge checkpoint
+        1220 judge checkpoint
         == completed
         a completed
         b skipped: replaced by a re-plan (replaced)
