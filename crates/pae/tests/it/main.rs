@@ -1,0 +1,9 @@
+//! The whole stack through the facade: the stock planners, monitor and synthesizer, with a scripted model.
+#![cfg(all(feature = "planner", feature = "sqlite"))]
+
+mod children;
+mod prompt_size;
+mod replanning;
+mod replies;
+mod strategies;
+mod support;
