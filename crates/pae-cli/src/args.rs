@@ -101,7 +101,16 @@ pub(crate) enum Command {
         shell: clap_complete::Shell,
     },
     /// Serve runs from a Temporal cluster
-    Worker(ModelArgs),
+    Worker(WorkerArgs),
+}
+
+#[derive(Args)]
+pub(crate) struct WorkerArgs {
+    /// The task queue to serve [default: `temporal.task_queue` of the configuration, then pae]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) task_queue: Option<String>,
+    #[command(flatten)]
+    pub(crate) model: ModelArgs,
 }
 
 #[derive(Args, Default)]

@@ -4,8 +4,14 @@ use pae::{Agent, AgentBuilder, Answer, Engine, Event, Job, JournalError, Report}
 
 use crate::{args::Common, exit::Failure, session::Session};
 
-/// Refuses `--temporal`, and with it `pae worker`.
+/// Refuses `--temporal` where it cannot be used: in this build, or else with this command.
 pub(crate) fn without_temporal() -> Failure {
+    if cfg!(feature = "temporal") {
+        return Failure::refused(
+            "--temporal is for `worker`, `run`, `resume`, `show` and the answering commands",
+        )
+        .advise("List and delete a cluster's runs with Temporal's own `temporal workflow`.");
+    }
     Failure::refused("this pae was built without the temporal feature")
         .advise("Install pae-cli with `--features temporal`.")
 }
@@ -22,14 +28,25 @@ pub(crate) async fn run(
 }
 
 pub(crate) async fn report(common: &Common, run: &str) -> Result<Report, Failure> {
+    #[cfg(feature = "temporal")]
+    if common.temporal.is_some() {
+        return crate::temporal::report(common, run).await;
+    }
     store(common)?.report(run).await.map_err(|error| explain(common, run, error))
 }
 
 pub(crate) async fn events(common: &Common, run: &str) -> Result<Vec<Event>, Failure> {
+    if common.temporal.is_some() {
+        return Err(Failure::refused("a run on Temporal keeps no events"));
+    }
     store(common)?.events(run).await.map_err(|error| explain(common, run, error))
 }
 
 pub(crate) async fn answer(common: &Common, run: &str, request: &str, answer: Answer) -> Result<(), Failure> {
+    #[cfg(feature = "temporal")]
+    if common.temporal.is_some() {
+        return crate::temporal::answer(common, run, request, answer).await;
+    }
     store(common)?.answer(run, request, answer).await.map_err(|error| explain(common, run, error))
 }
 

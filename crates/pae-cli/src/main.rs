@@ -12,6 +12,8 @@ mod render;
 mod session;
 mod setup;
 mod signals;
+#[cfg(feature = "temporal")]
+mod temporal;
 mod text;
 mod view;
 

@@ -18,7 +18,14 @@ use crate::{
 pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Outcome {
     let common = &common;
     match command {
-        _ if common.temporal.is_some() => Err(backend::without_temporal()),
+        _ if common.temporal.is_some() && !works_on_temporal(&command) => Err(backend::without_temporal()),
+        #[cfg(feature = "temporal")]
+        Command::Worker(args) => crate::temporal::worker(common, args).await,
+        #[cfg(feature = "temporal")]
+        Command::Run(args) if common.temporal.is_some() => crate::temporal::run(common, args).await,
+        #[cfg(feature = "temporal")]
+        Command::Resume(args) if common.temporal.is_some() => crate::temporal::resume(common, args).await,
+        #[cfg(not(feature = "temporal"))]
         Command::Worker(_) => Err(backend::without_temporal()),
         Command::Run(args) => run::run(common, args).await,
         Command::Resume(args) => run::resume(common, args).await,
@@ -42,4 +49,14 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Outcome {
         Command::Schema => scaffold::schema(),
         Command::Completions { shell } => scaffold::completions(shell),
     }
+}
+
+fn works_on_temporal(command: &Command) -> bool {
+    use Command::*;
+
+    cfg!(feature = "temporal")
+        && matches!(
+            command,
+            Worker(_) | Run(_) | Resume(_) | Show(_) | Approve(_) | Deny(_) | Answer { .. } | Settle(_)
+        )
 }

@@ -1,6 +1,7 @@
 //! `run`, `resume` and `plan`.
 
-use pae::{CheckOptions, Job, ModelRole, Resume, Settings, Strategy};
+use pae::{CheckOptions, Job, ModelRole, PlanDraft, Resume, Settings, Strategy};
+use serde_json::{Map, Value};
 
 use crate::{
     args::{Common, PlanArgs, ResumeArgs, RunArgs, WorkArgs},
@@ -46,17 +47,30 @@ pub(super) async fn run(common: &Common, args: RunArgs) -> Outcome {
     }
     setup.prepare_models().await?;
 
-    let job = draft.map_or_else(|| Job::goal(args.goal.unwrap_or_default()), Job::plan);
-    let job = inputs.into_iter().fold(job, |job, (name, value)| job.input(name, value));
-    let job = args.run_id.into_iter().fold(job, Job::id).settings(configure).settings(move |settings| {
-        strategy.apply(settings);
-        args.planner.into_iter().for_each(|planner| planner.apply(settings));
-        (settings.review, settings.evaluate, settings.replan) = (args.review, args.evaluate, args.replan);
-    });
+    let job = args.job(draft, inputs, strategy).settings(configure);
     match (backend::run(common, &agent, job, &mut session).await, file) {
         (Ok(report), _) => session.conclude(common, work, &report),
         (Err(pae::Error::Invalid(problems)), Some(file)) => Err(file.refuse(problems)),
         (Err(error), _) => Err(backend::explain(common, "", error)),
+    }
+}
+
+impl RunArgs {
+    /// The goal or the plan, with the flags that only `run` has.
+    pub(crate) fn job(
+        &self,
+        draft: Option<PlanDraft>,
+        inputs: Map<String, Value>,
+        strategy: Strategy,
+    ) -> Job {
+        let Self { planner, review, evaluate, replan, .. } = *self;
+        let job = draft.map_or_else(|| Job::goal(self.goal.clone().unwrap_or_default()), Job::plan);
+        let job = inputs.into_iter().fold(job, |job, (name, value)| job.input(name, value));
+        self.run_id.clone().into_iter().fold(job, Job::id).settings(move |settings| {
+            strategy.apply(settings);
+            planner.into_iter().for_each(|planner| planner.apply(settings));
+            (settings.review, settings.evaluate, settings.replan) = (review, evaluate, replan);
+        })
     }
 }
 

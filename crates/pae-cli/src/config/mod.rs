@@ -47,6 +47,12 @@ pub(crate) struct Config {
     fetch: Option<FetchConfig>,
     shell: Option<ShellConfig>,
     mcp: BTreeMap<String, McpConfig>,
+    #[cfg(feature = "temporal")]
+    pub(crate) temporal: pae_temporal::Config,
+    /// One file serves builds with and without the feature.
+    #[cfg(not(feature = "temporal"))]
+    #[serde(rename = "temporal")]
+    _temporal: toml::Table,
     /// The absolute path of the file, if there is one.
     #[serde(skip)]
     pub(crate) path: Option<PathBuf>,

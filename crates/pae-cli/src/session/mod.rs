@@ -26,7 +26,7 @@ pub(crate) struct Session {
     log: Option<EventLog>,
     /// `None` when there is no terminal to ask on.
     desk: Option<Desk>,
-    signals: Signals,
+    pub(crate) signals: Signals,
 }
 
 impl Session {
