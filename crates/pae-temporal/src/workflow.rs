@@ -113,7 +113,11 @@ async fn drive(ctx: &Context) -> WorkflowResult<Report> {
             let is_done = driver.has_ended() || (closing && driver.is_cancelled());
             (orders, driver.is_at_rest(), is_done.then(|| driver.report()))
         });
-        if let Some(report) = report {
+        if let Some(mut report) = report {
+            if !report.status.is_final() {
+                report.reason =
+                    Some("its workflow was cancelled, so it cannot be answered or resumed".into());
+            }
             return Ok(report);
         }
         orders.into_iter().for_each(|order| pending.carry_out(ctx, order, at));
