@@ -45,4 +45,5 @@ until "$temporal" operator namespace describe --address "$PAE_TEMPORAL" --namesp
 done
 
 cargo_test --lib --test drivers
+cargo_test --doc
 cargo_test --test drivers --test temporal -- --ignored --test-threads 4 real::

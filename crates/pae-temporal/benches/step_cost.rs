@@ -4,6 +4,7 @@
 
 use std::time::Instant;
 
+use futures::FutureExt;
 use pae_core::{BoxError, Effect, PlanDraft, Report, RunStatus, Tool, ToolSpec};
 use pae_exec::Engine;
 use pae_temporal::{Client, Config, Worker};
@@ -15,7 +16,8 @@ async fn main() -> Result<(), BoxError> {
     let engine = Engine::builder().tool(Tool::new(nothing, |_, _| async { Ok(Value::Null) })).build()?;
     let queue = format!("pae-bench-{}", std::process::id());
     let client = Client::connect("", Config::default().with_task_queue(queue)).await?;
-    tokio::spawn(Worker::new(&client, engine.clone())?.run_until(std::future::pending()));
+    let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+    let worker = tokio::spawn(Worker::new(&client, engine.clone())?.run_until(stopped.map(drop)));
     client.run(chain(1)?).await?;
 
     println!("| Plan | Temporal, ms per step | History events per step | In process, ms per step |");
@@ -27,7 +29,8 @@ async fn main() -> Result<(), BoxError> {
         let [remote, events, local] = [remote, events, local].map(|total| total / f64::from(steps));
         println!("| {name} of {steps} | {remote:.1} | {events:.1} | {local:.3} |");
     }
-    Ok(())
+    drop(stop);
+    Ok(worker.await??)
 }
 
 /// The report, and the milliseconds it took.

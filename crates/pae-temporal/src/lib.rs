@@ -21,11 +21,12 @@
 //! // In as many processes as you like:
 //! let double = Tool::read("double", "Doubles a number.", |args: Double| async move { Ok::<_, ToolError>(args.n * 2) });
 //! let worker = Worker::new(&client, Engine::builder().tool(double).build()?)?;
-//! tokio::spawn(worker.run_until(std::future::pending()));
+//! let serving = tokio::spawn(worker.run_until(async { drop(tokio::signal::ctrl_c().await) }));
 //!
 //! // In any process:
 //! let plan = r#"{"steps": [{"id": "a", "tool": "double", "params": {"n": 3}}], "output": "${a.result}"}"#;
 //! assert_eq!(client.run(PlanDraft::parse(plan)?).await?.answer(), "6");
+//! serving.await??;
 //! # Ok(())
 //! # }
 //! ```

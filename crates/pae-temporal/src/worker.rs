@@ -49,7 +49,7 @@ impl Worker {
     }
 
     /// Serves until `shutdown` completes, then gives the calls under way 25 seconds to end. Dropping the future
-    /// starts the same shutdown.
+    /// starts the same shutdown. Await it before the runtime ends: the worker cannot shut down without one.
     pub async fn run_until(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
         let (keep_going, stopped) = oneshot::channel::<()>();
         let mut serving = std::pin::pin!(on_own_thread(move || self.serve(stopped)));
