@@ -18,11 +18,10 @@ macro_rules! built_in {
 const BUILT_IN: &[(&str, &str)] = built_in![
     "answer",
     "answer_small",
-    "guided_field",
+    "guided_choice",
     "guided_fill",
     "guided_kind",
     "guided_split",
-    "guided_tool",
     "monitor",
     "plan",
     "plan_request",

@@ -16,6 +16,7 @@ use crate::{
     toolbox::one_line,
 };
 
+const READER: &str = "the synthesizer";
 const PROMPT_BYTES: usize = 64_000;
 const SMALL_PROMPT_BYTES: usize = 2400;
 const SMALL_ANSWER_TOKENS: u32 = 400;
@@ -23,7 +24,8 @@ const SMALL_ANSWER_TOKENS: u32 = 400;
 /// Has a model write the answer from the results, in the goal's language, and say what is missing.
 ///
 /// Text takes one call and is passed on as it is written. A value for
-/// [`answer_schema`](Findings::answer_schema) is checked, and repaired at most twice.
+/// [`answer_schema`](Findings::answer_schema) is checked, and repaired at most twice. A small model writes a
+/// report of several tables one paragraph a call.
 #[derive(Clone, Debug, Default)]
 pub struct ModelSynthesizer {
     prompts: Prompts,
@@ -57,25 +59,29 @@ impl ModelSynthesizer {
         })
     }
 
+    /// The request for the whole answer, or for the section of a report with this index.
     fn small_request(
         &self,
         findings: &Findings,
         form: Option<&Form<'_>>,
+        section: Option<usize>,
         bytes: usize,
     ) -> Result<Fitted, PromptError> {
         let materials = Results::of_materials(&findings.materials, bytes / 2);
-        let facts = Facts::new(&findings.steps, bytes);
+        let facts = Facts::new(&findings.goal, &findings.steps, bytes);
+        let shown = section.and_then(|index| facts.sections.get(index..=index)).unwrap_or(&facts.sections);
+        let is_last = section.is_none_or(|index| index + 1 >= facts.sections.len());
         let variables = json!({
             "goal": one_line(&findings.goal, usize::MAX),
+            "section": section.is_some(),
+            "topic": shown.first().and_then(|section| section.topic.as_ref()),
             "materials": materials.render(&self.prompts)?,
-            "facts": facts.lines,
-            "shortfall": findings.shortfall.as_deref().map(|reason| one_line(reason, 300)),
+            "facts": shown.iter().flat_map(|section| &section.lines).collect::<Vec<_>>(),
+            "shortfall": findings.shortfall.as_deref().filter(|_| is_last).map(|reason| one_line(reason, 300)),
             "form": Form::instruction(form, &self.prompts)?,
         });
-        let mut request = ModelRequest::new(
-            ModelRole::Synthesizer,
-            turns(&self.prompts.render("answer_small", &variables)?),
-        );
+        let messages = turns(&self.prompts.render("answer_small", &variables)?);
+        let mut request = ModelRequest::new(ModelRole::Synthesizer, messages);
         // A small model that has lost its way writes on until it is stopped.
         (request.max_tokens, request.temperature) = (Some(SMALL_ANSWER_TOKENS), Some(0.0));
         Ok(Fitted { request, cut: facts.cut || materials.cut })
@@ -86,24 +92,41 @@ impl ModelSynthesizer {
 impl Synthesizer for ModelSynthesizer {
     async fn answer(&self, findings: &Findings, context: &Context) -> Result<Value, BoxError> {
         let form = findings.answer_schema.as_ref().map(Form::new).transpose()?;
-        let reader = "the synthesizer";
-        let request = if context.model_profile(ModelRole::Synthesizer).is_some_and(|profile| profile.small) {
-            fit(context, reader, SMALL_PROMPT_BYTES, |bytes| {
-                self.small_request(findings, form.as_ref(), bytes)
-            })?
-        } else {
-            fit(context, reader, PROMPT_BYTES, |bytes| self.request(findings, form.as_ref(), bytes))?
+        let small = context.model_profile(ModelRole::Synthesizer).is_some_and(|profile| profile.small);
+        let request = |section| {
+            if small {
+                fit(context, READER, SMALL_PROMPT_BYTES, |bytes| {
+                    self.small_request(findings, form.as_ref(), section, bytes)
+                })
+            } else {
+                fit(context, READER, PROMPT_BYTES, |bytes| self.request(findings, form.as_ref(), bytes))
+            }
         };
-        if let Some(form) = form {
-            return Ok(form.ask(request, &self.prompts, context).await?);
+        if let Some(form) = &form {
+            return Ok(form.ask(request(None)?, &self.prompts, context).await?);
         }
-        let reply = context.stream(&request, &mut |piece| context.preview_answer(piece)).await?;
-        let text = without_reasoning(&reply.text);
-        if reply.finish == FinishReason::Length && !text.is_empty() {
-            // Most of an answer is worth more than none, as long as nobody can take it for all of it.
-            context.warn("the answer was cut off at the model's token limit");
-            return Ok(format!("{text}… [cut off]").into());
+        let facts = small.then(|| Facts::new(&findings.goal, &findings.steps, SMALL_PROMPT_BYTES));
+        let Some(report) = facts.filter(Facts::is_report) else {
+            return Ok(write(&request(None)?, context).await?.into());
+        };
+        let mut paragraphs = Vec::new();
+        for section in 0..report.sections.len() {
+            if section > 0 {
+                context.preview_answer("\n\n");
+            }
+            paragraphs.push(write(&request(Some(section))?, context).await?);
         }
-        Ok(text_of(&reply)?.into())
+        Ok(paragraphs.join("\n\n").into())
     }
+}
+
+async fn write(request: &ModelRequest, context: &Context) -> Result<String, BoxError> {
+    let reply = context.stream(request, &mut |piece| context.preview_answer(piece)).await?;
+    let text = without_reasoning(&reply.text);
+    if reply.finish == FinishReason::Length && !text.is_empty() {
+        // Most of an answer is worth more than none, as long as nobody can take it for all of it.
+        context.warn("the answer was cut off at the model's token limit");
+        return Ok(format!("{text}… [cut off]"));
+    }
+    Ok(text_of(&reply)?.into())
 }

@@ -1,173 +1,135 @@
-//! Turns the parts of a goal into steps: what each value is, which tool gives what is wanted, and the arithmetic.
+//! Turns the parts of a goal into steps: a route for each, its parameters, and the arithmetic at the end.
 
 use std::collections::BTreeSet;
 
-use pae_core::{PlanDraft, PlanRequest, Proposal, StepDraft, StepId};
+use pae_core::{PlanDraft, PlanRequest, Proposal, StepDraft, StepId, StepStatus};
 use serde_json::{Map, Value, json};
 
 use super::{
-    interview::{Interview, Part, Stop, Then, Want},
-    is_id,
-    routes::{self, Node, Route, is_query},
+    interview::{Interview, NAME, Part, Stop, Then, Want},
+    offers::{Offer, shortlist},
+    routes::{self, CALC, Node, Route, is_query},
     steps::{Steps, reference},
+    subjects::{self, Filter},
     words::Words,
 };
 use crate::{
     react::escape,
-    toolbox::{Field, Shape, content_terms, terms},
+    toolbox::{Field, Shape, content_terms, label, terms},
 };
 
-pub(super) const CALC: &str = "calc";
 const LLM: &str = "llm";
-const MOST_TOOLS_OFFERED: usize = 8;
-/// The most values of a goal that are asked about beyond those that the model named.
-const MOST_EXTRA_VALUES: usize = 12;
 
 pub(super) struct Builder<'a, 'i> {
     request: &'a PlanRequest,
     nodes: &'a [Node<'a>],
     steps: Steps<'a>,
     interview: &'a mut Interview<'i>,
-    /// Values of the goal that narrow a part rather than being its subject, each with its kind.
-    filters: Vec<(&'a str, &'a str)>,
+    filters: Vec<Filter<'a>>,
+    /// The words of the goal that no part has taken up.
+    spare: BTreeSet<String>,
+    then: Then,
     planned: Vec<Planned<'a>>,
 }
 
 struct Planned<'a> {
     part: Part,
-    route: Route<'a>,
+    offer: Offer<'a>,
     step: StepId,
 }
 
 impl<'a, 'i> Builder<'a, 'i> {
-    pub(super) fn new(
+    /// Interviews the model, and adds to `steps` what its answers call for.
+    pub(super) async fn build(
         request: &'a PlanRequest,
         nodes: &'a [Node<'a>],
         steps: Steps<'a>,
         interview: &'a mut Interview<'i>,
-    ) -> Self {
-        Self { request, nodes, steps, interview, filters: Vec::new(), planned: Vec::new() }
+    ) -> Result<Proposal, Stop> {
+        let words = Words::new(interview.goal);
+        let split = interview.split(&words).await?;
+        let mut parts = subjects::with_whole_values(split.parts, &words, nodes);
+        let filters = subjects::place_other_values(&mut parts, &words, nodes, interview).await?;
+        let taken: BTreeSet<String> = parts.iter().flat_map(|part| terms(&purpose(part))).collect();
+        let spare = &content_terms(interview.goal) - &taken;
+        let builder =
+            Self { request, nodes, steps, interview, filters, spare, then: split.then, planned: Vec::new() };
+        builder.plan(&parts).await
     }
 
-    pub(super) async fn build(mut self) -> Result<Proposal, Stop> {
-        let words = Words::new(self.interview.goal);
-        let split = self.interview.split(&words).await?;
-        let mut parts = self.with_whole_values(split.parts, &words);
-        self.place_other_values(&mut parts, &words).await?;
+    async fn plan(mut self, parts: &[Part]) -> Result<Proposal, Stop> {
         let mut unserved = Vec::new();
         for part in parts {
-            if !self.plan_part(&part).await? {
-                unserved.push(purpose(&part));
+            if !self.plan_part(part).await? {
+                unserved.push(purpose(part));
             }
         }
-        let reason = format!("no tool is left that could serve for: {}", unserved.join("; "));
-        // Dropping a part that failed would pass its failure off as worked around.
-        if !unserved.is_empty() && (self.planned.is_empty() || !self.steps.failed().is_empty()) {
-            let task = json!({"task": PlanDraft::escape(&self.request.goal)});
-            let only_a_model =
-                self.nodes.iter().all(|node| node.spec.name == CALC) && self.request.steps.is_empty();
-            return Ok(match self.request.tools.get(LLM).filter(|_| only_a_model) {
-                Some(_) => Proposal::replace(PlanDraft::new([StepDraft::new("answer", LLM, task)])),
-                None => Proposal::decline(reason),
-            });
-        } else if !unserved.is_empty() {
+        if !unserved.is_empty() {
+            let reason = format!("no tool is left that could serve for: {}", unserved.join("; "));
+            // Dropping a part that failed would pass its failure off as worked around.
+            if self.planned.is_empty() || !self.steps.failed().is_empty() {
+                return Ok(self.give_up(reason));
+            }
             self.interview.context.warn(reason);
         }
-        self.plan_arithmetic(split.then).await?;
+        self.plan_arithmetic();
         let draft = self.steps.into_draft();
         Ok(if draft.steps.is_empty() { Proposal::done(None) } else { Proposal::replace(draft) })
     }
 
-    /// One part for each value that the model meant. A word for what the tools hold, such as "books", is no value.
-    fn with_whole_values(&self, chosen: Vec<Part>, words: &Words<'_>) -> Vec<Part> {
-        let common: BTreeSet<String> = self.nodes.iter().flat_map(Node::vocabulary).collect();
-        let mut parts: Vec<Part> = Vec::new();
-        for Part { want, of } in chosen {
-            let mut values = words.values_in(&of);
-            values.retain(|value| {
-                words.marked().any(|marked| value.contains(marked))
-                    || content_terms(value).difference(&common).count() * 2 > content_terms(value).len()
-            });
-            for value in if values.is_empty() { vec![""] } else { values } {
-                if !parts.iter().any(|part| part.want == want && part.of == value) {
-                    parts.push(Part { want: want.clone(), of: value.into() });
-                }
-            }
+    fn give_up(&self, reason: String) -> Proposal {
+        let PlanRequest { goal, tools, plan, steps, .. } = self.request;
+        let has_tools = self.nodes.iter().any(|node| !node.is_calc());
+        if steps.iter().any(|step| {
+            matches!(step.status, StepStatus::Pending | StepStatus::Running | StepStatus::Waiting)
+        }) {
+            // Declining would stop the other parts too. A plan with nothing new lets them carry on.
+            self.interview.context.warn(reason);
+            Proposal::replace(plan.clone())
+        } else if !has_tools && steps.is_empty() && tools.get(LLM).is_some() {
+            Proposal::replace(PlanDraft::new([StepDraft::new(
+                "answer",
+                LLM,
+                json!({"task": PlanDraft::escape(goal)}),
+            )]))
+        } else {
+            Proposal::decline(reason)
         }
-        parts
     }
 
-    /// Finds a use for the values that no part names. One that is of the same kind as a part's is a subject that
-    /// the model dropped from a list; any other is a filter, such as a year.
-    async fn place_other_values(&mut self, parts: &mut Vec<Part>, words: &Words<'i>) -> Result<(), Stop> {
-        for value in words.marked().take(MOST_EXTRA_VALUES) {
-            if parts.iter().any(|part| part.of.contains(value)) {
-                continue;
-            }
-            let Some(kind) = self.kind_of(value, &[]).await? else { continue };
-            let mut sibling = None;
-            for part in parts.iter().filter(|part| !part.of.is_empty()) {
-                if self.kind_of(&part.of, &[]).await? == Some(kind) {
-                    sibling = Some(part.of.clone());
-                }
-            }
-            if let Some(sibling) = sibling {
-                let wants: Vec<Want> =
-                    parts.iter().filter(|part| part.of == sibling).map(|part| part.want.clone()).collect();
-                parts.extend(wants.into_iter().map(|want| Part { want, of: value.into() }));
-            } else if parts.iter().all(|part| part.of.is_empty()) && !is_number(value) {
-                parts.iter_mut().for_each(|part| part.of = value.into());
-            } else {
-                self.filters.push((value, kind));
-            }
+    /// The routes that could serve a part.
+    async fn routes(&mut self, part: &Part) -> Result<Vec<Route<'a>>, Stop> {
+        let kind = subjects::kind_of(&part.of, self.nodes, self.interview).await?;
+        let taken_as = kind.or(part.of.contains(char::is_uppercase).then_some(NAME));
+        let mut routes =
+            if part.of.is_empty() { Vec::new() } else { routes::from_value(self.nodes, &part.of, taken_as) };
+        if kind.is_none() {
+            let mut general = routes::from_nothing(self.nodes);
+            general.retain(|route| routes.iter().all(|known| known.last().spec != route.last().spec));
+            routes.extend(general);
         }
-        Ok(())
-    }
-
-    /// What a value is, among the things that tools take, other than those already `tried`.
-    async fn kind_of(&mut self, value: &str, tried: &[&str]) -> Result<Option<&'a str>, Stop> {
-        let mut kinds = Vec::new();
-        for node in self.nodes.iter().filter(|node| node.spec.name != CALC) {
-            // Any text parameter would take a number, but few are meant to.
-            let meant = |param: &&Field| {
-                !is_number(value) || is_id(&param.name) || *param.shape.present() != Shape::Text
-            };
-            for kind in node.params_for(value).filter(meant).flat_map(|param| node.kinds(param)) {
-                if !kinds.contains(&kind) && !tried.contains(&kind) {
-                    kinds.push(kind);
-                }
-            }
-        }
-        self.interview.kind(value, &kinds).await
+        let has_figures = self.interview.goal.contains(|c: char| c.is_ascii_digit());
+        routes.retain(|route| has_figures || !route.last().is_calc());
+        // A question must never change anything. A task may well be one of reading.
+        let acts = matches!(part.want, Want::Do(_)) && routes.iter().any(|route| !route.last().reads());
+        routes.retain(|route| route.last().reads() != acts);
+        Ok(routes)
     }
 
     /// Adds the steps for a part, and says whether any tool could serve it.
     async fn plan_part(&mut self, part: &Part) -> Result<bool, Stop> {
-        let kind = if part.of.is_empty() { None } else { self.kind_of(&part.of, &[]).await? };
-        let mut routes =
-            if part.of.is_empty() { Vec::new() } else { routes::from_value(self.nodes, &part.of, kind) };
-        if kind.is_none() {
-            let general = routes::from_nothing(self.nodes).into_iter();
-            let general: Vec<Route<'a>> = general
-                .filter(|route| routes.iter().all(|known| known.last().spec != route.last().spec))
-                .collect();
-            routes.extend(general);
-        }
-        let has_figures = self.interview.goal.contains(|c: char| c.is_ascii_digit());
-        routes.retain(|route| route.last().spec.name != CALC || has_figures);
-        // A question must never change anything. A task may well be one of reading.
-        let acts = matches!(part.want, Want::Do(_)) && routes.iter().any(|route| !route.last().reads());
-        routes.retain(|route| route.last().reads() != acts);
-
+        let mut routes = self.routes(part).await?;
         let mut second_best = false;
-        while let Some(route) = self.choose(part, &routes, second_best || acts).await? {
-            let mut steps = self.steps.clone();
-            let literals = self.literals(part, &route, &mut steps).await?;
-            if let Ok(step) = steps.follow(&route, literals.clone()) {
-                let earlier = self.planned.iter().filter(|_| acts).map(|planned| planned.step.clone());
-                steps.annotate(&step, &purpose(part), &earlier.collect::<Vec<_>>());
+        while let Some(offer) = self.choose(part, &routes, second_best).await? {
+            let (route, mut steps) = (&offer.route, self.steps.clone());
+            let literals = self.literals(part, route, &mut steps).await?;
+            if let Ok(step) = steps.follow(route, literals.clone()) {
+                let earlier = self.planned.iter().filter(|_| !route.last().reads());
+                let earlier: Vec<StepId> = earlier.map(|planned| planned.step.clone()).collect();
+                let field = offer.field.map(|field| format!(" ({})", label(&field.name)));
+                steps.annotate(&step, &(purpose(part) + &field.unwrap_or_default()), &earlier);
                 self.steps = steps;
-                self.planned.push(Planned { part: part.clone(), route, step });
+                self.planned.push(Planned { part: part.clone(), offer, step });
                 return Ok(true);
             }
             // If it is the first call that failed, every route that starts with it is lost too.
@@ -181,24 +143,20 @@ impl<'a, 'i> Builder<'a, 'i> {
         Ok(false)
     }
 
-    /// The route for a part. Where some tools speak of every word of what is wanted, the choice is among those.
+    /// The offer for a part. Where a wrong one would do harm, the model may turn them all down.
     async fn choose(
         &mut self,
         part: &Part,
         routes: &[Route<'a>],
-        may_decline: bool,
-    ) -> Result<Option<Route<'a>>, Stop> {
+        second_best: bool,
+    ) -> Result<Option<Offer<'a>>, Stop> {
+        let offers = shortlist(routes, part.want.text(), &self.spare, self.then != Then::Tell);
         let wanted = content_terms(part.want.text());
-        let shared = |route: &Route<'_>| route.last().vocabulary().intersection(&wanted).count();
-        let mut offered: Vec<&Route<'a>> = routes.iter().collect();
-        offered.sort_by_key(|route| std::cmp::Reverse(shared(route)));
-        let certain =
-            !wanted.is_empty() && offered.first().is_some_and(|route| shared(route) == wanted.len());
-        offered.retain(|route| !certain || shared(route) == wanted.len());
-        offered.truncate(MOST_TOOLS_OFFERED);
-        let tools: Vec<&Node<'a>> = offered.iter().map(|route| route.last()).collect();
-        let chosen = self.interview.tool(&part.want, &tools, may_decline && !certain).await?;
-        Ok(offered.into_iter().find(|route| Some(route.last().spec.name.as_str()) == chosen).cloned())
+        let spoken = offers.iter().any(|offer| !offer.route.last().vocabulary().is_disjoint(&wanted));
+        let doubtful = second_best || (!spoken && offers.iter().any(|offer| !offer.route.last().reads()));
+        let labels: Vec<&str> = offers.iter().map(|offer| offer.label.as_str()).collect();
+        let chosen = self.interview.option(&part.want, &labels, doubtful).await?;
+        Ok(offers.iter().find(|offer| Some(offer.label.as_str()) == chosen).cloned())
     }
 
     /// For each call of a route, the parameters that do not come from the call before.
@@ -215,13 +173,11 @@ impl<'a, 'i> Builder<'a, 'i> {
             let (mut params, mut missing) = (Map::new(), Vec::new());
             for param in node.params.iter().filter(|param| fills.iter().all(|(name, _)| *name != param.name))
             {
-                let filter = self.filters.iter().find(|(_, kind)| *kind == param.name);
+                let filter = self.filters.iter().find(|filter| filter.kind == param.name);
                 let value = match filter {
-                    _ if entry == Some(param) && is_query(param) => {
-                        Some(format!("{} {}", part.of, part.want.text()).into())
-                    }
+                    _ if entry == Some(param) && is_query(param) => Some(query(part, node).into()),
                     _ if entry == Some(param) => node.value_for(param, &part.of),
-                    Some((value, _)) => node.value_for(param, value),
+                    Some(filter) => node.value_for(param, filter.value),
                     None => spoken_of(param, &part.want),
                 };
                 if let Some(value) =
@@ -247,7 +203,7 @@ impl<'a, 'i> Builder<'a, 'i> {
         let found: Vec<&StepId> = self
             .planned
             .iter()
-            .filter(|planned| planned.route.last().reads())
+            .filter(|planned| planned.offer.route.last().reads())
             .map(|planned| &planned.step)
             .collect();
         if !param.required || !node.spec.content_params.contains(&param.name) || found.is_empty() {
@@ -260,47 +216,31 @@ impl<'a, 'i> Builder<'a, 'i> {
     }
 
     /// Has `calc` combine the same figure of several subjects, which a small model would get wrong.
-    async fn plan_arithmetic(&mut self, then: Then) -> Result<(), Stop> {
-        let Some(last) = self.planned.last().filter(|_| self.request.tools.get(CALC).is_some()) else {
-            return Ok(());
+    fn plan_arithmetic(&mut self) {
+        let figures = || self.planned.iter().filter(|planned| planned.offer.is_figure());
+        let Some(last) = figures().next_back().filter(|_| self.request.tools.get(CALC).is_some()) else {
+            return;
         };
-        let alike = |planned: &&Planned<'_>| {
-            planned.route.last().spec == last.route.last().spec && planned.part.want == last.part.want
+        let operands: Vec<&Planned<'_>> =
+            figures().filter(|planned| planned.offer.label == last.offer.label).collect();
+        let fans_out = operands.iter().any(|operand| operand.offer.route.fans_out());
+        let (expression, outcome) = match (self.then, operands.len(), fans_out) {
+            (Then::Add, 2.., false) | (Then::Add, 1, true) => ("sum(figures)", "sum"),
+            (Then::Average, 2.., false) | (Then::Average, 1, true) => ("avg(figures)", "average"),
+            (Then::Subtract, 2, false) => ("max(figures) - min(figures)", "difference"),
+            _ => return,
         };
-        let operands: Vec<&Planned<'_>> = self.planned.iter().filter(alike).collect();
-        let (expression, label) =
-            match (then, operands.len(), operands.iter().any(|operand| operand.route.fans_out())) {
-                (Then::Add, 2.., false) | (Then::Add, 1, true) => ("sum(figures)", "sum"),
-                (Then::Average, 2.., false) | (Then::Average, 1, true) => ("avg(figures)", "average"),
-                (Then::Subtract, 2, false) => ("max(figures) - min(figures)", "difference"),
-                _ => return Ok(()),
-            };
-        let output = &last.route.last().output;
-        let is_figure = |shape: &Shape| matches!(shape.present(), Shape::Integer | Shape::Number);
-        let mut fields: Vec<&str> = output
-            .fields()
-            .iter()
-            .filter(|field| is_figure(&field.shape) && !is_id(&field.name))
-            .map(|field| &*field.name)
-            .collect();
-        fields.extend(is_figure(output).then_some(""));
-        let wanted = content_terms(last.part.want.text());
-        let shared = |field: &&str| terms(field).intersection(&wanted).count();
-        let most = fields.iter().map(shared).max();
-        fields.retain(|field| Some(shared(field)) == most);
-        let Some(field) = self.interview.field(&last.part.want, &fields).await? else { return Ok(()) };
-        let figures: Value = match &operands[..] {
-            [each] => reference(&format!("{}.result[*]", each.step), field).into(),
-            _ => {
-                operands.iter().map(|operand| reference(&format!("{}.result", operand.step), field)).collect()
-            }
+        let figure = |operand: &&Planned<'_>| {
+            let source = format!("{}.result{}", operand.step, if fans_out { "[*]" } else { "" });
+            reference(&source, operand.offer.field.map_or("", |field| &field.name))
         };
+        let figures: Value =
+            if fans_out { figure(&last).into() } else { operands.iter().map(figure).collect() };
         let subjects: Vec<&str> = operands.iter().map(|operand| operand.part.of.as_str()).collect();
         let params = json!({"expression": expression, "values": {"figures": figures}});
         if let Ok(step) = self.steps.add(StepDraft::new("", CALC, params)) {
-            self.steps.annotate(&step, &format!("{label} for {}", subjects.join(" and ")), &[]);
+            self.steps.annotate(&step, &format!("{outcome} for {}", subjects.join(" and ")), &[]);
         }
-        Ok(())
     }
 }
 
@@ -318,13 +258,16 @@ fn spoken_of(param: &Field, want: &Want) -> Option<Value> {
     }
 }
 
+/// What to search for. A word for the source itself, such as "news" for a search of the news, would match anything.
+fn query(part: &Part, search: &Node<'_>) -> String {
+    let source = search.vocabulary();
+    let telling = part.want.text().split_whitespace().filter(|word| !content_terms(word).is_subset(&source));
+    [part.of.as_str()].into_iter().chain(telling).collect::<Vec<_>>().join(" ")
+}
+
 fn purpose(part: &Part) -> String {
     match part.of.as_str() {
         "" => part.want.text().into(),
-        of => format!("{}: {of}", part.want.text()),
+        of => format!("{} of {of}", part.want.text()),
     }
-}
-
-fn is_number(text: &str) -> bool {
-    text.chars().all(|c| c.is_ascii_digit() || ",.".contains(c))
 }

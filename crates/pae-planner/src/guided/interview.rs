@@ -13,14 +13,16 @@ use crate::{
     Prompts,
     ask::{Form, refused},
     extract::extract_plan,
-    toolbox::{Field, one_line},
+    toolbox::{Field, label, one_line},
     whole,
 };
 
 const MOST_PARTS: usize = 8;
-const MOST_FIELDS_SHOWN: usize = 12;
+
 /// The choice that is offered where none of the others may be right.
 const NONE: &str = "none";
+/// The kind of value that anything may be.
+pub(super) const NAME: &str = "name";
 
 /// Why an interview ended before its last question.
 pub(super) enum Stop {
@@ -42,7 +44,7 @@ pub(super) struct Split {
     pub(super) then: Then,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 pub(super) struct Part {
     #[serde(flatten)]
     pub(super) want: Want,
@@ -61,6 +63,13 @@ impl Want {
     pub(super) fn text(&self) -> &str {
         let (Self::Find(text) | Self::Do(text)) = self;
         text.trim()
+    }
+
+    /// Says whose it is that is wanted.
+    pub(super) fn narrow_to(&mut self, holder: &str) {
+        if let Self::Find(text) = self {
+            *text = format!("{holder} {text}");
+        }
     }
 }
 
@@ -100,45 +109,33 @@ impl Interview<'_> {
 
     /// Which of `kinds` a value from the goal is.
     pub(super) async fn kind<'k>(&mut self, value: &str, kinds: &[&'k str]) -> Result<Option<&'k str>, Stop> {
-        let variables = json!({"goal": self.goal, "value": value, "kinds": kinds.join(", ")});
-        self.choose("guided_kind", variables, "kind", kinds, true).await
+        // Everything has a name, so a model that is offered "name" takes it even for a city.
+        let shown: Vec<String> =
+            kinds.iter().map(|kind| if *kind == NAME { "person".into() } else { label(kind) }).collect();
+        // Given bare words to choose from, it takes the first that is near; a sentence it ends as it knows to be true.
+        let facts: Vec<String> = shown
+            .iter()
+            .map(String::as_str)
+            .chain(["thing"])
+            .map(|kind| format!("{value} is a {kind}"))
+            .collect();
+        let facts: Vec<&str> = facts.iter().map(String::as_str).collect();
+        let variables = json!({"goal": self.goal, "value": value, "kinds": shown.join(", ")});
+        Ok(kinds.get(self.choose("guided_kind", variables, "fact", &facts).await?).copied())
     }
 
-    /// Which of `tools` serves a part. With `may_decline`, the model may say that none does.
-    pub(super) async fn tool<'t>(
+    /// Which of `labels` is what a part wants. With `or_none`, the model may say that none is.
+    pub(super) async fn option<'o>(
         &mut self,
         want: &Want,
-        tools: &[&'t Node<'t>],
-        may_decline: bool,
-    ) -> Result<Option<&'t str>, Stop> {
-        let described = tools.iter().map(|tool| {
-            let fields = tool.output.item().unwrap_or(&tool.output).fields().iter();
-            let fields: Vec<String> = fields
-                .filter(|field| !super::is_id(&field.name))
-                .take(MOST_FIELDS_SHOWN)
-                .map(|field| field.name.replace('_', " "))
-                .collect();
-            json!({"name": tool.spec.name, "description": one_line(&tool.spec.description, 160), "fields": fields.join(", ")})
-        });
-        let variables = json!({
-            "goal": self.goal,
-            "want": want.text(),
-            "action": matches!(want, Want::Do(_)),
-            "tools": described.collect::<Vec<_>>(),
-            "may_decline": may_decline,
-        });
-        let names: Vec<&str> = tools.iter().map(|tool| tool.spec.name.as_str()).collect();
-        self.choose("guided_tool", variables, "tool", &names, may_decline).await
-    }
-
-    /// Which of a result's `fields` holds a figure.
-    pub(super) async fn field<'f>(
-        &mut self,
-        want: &Want,
-        fields: &[&'f str],
-    ) -> Result<Option<&'f str>, Stop> {
-        let variables = json!({"goal": self.goal, "want": want.text(), "fields": fields.join(", ")});
-        self.choose("guided_field", variables, "field", fields, false).await
+        labels: &[&'o str],
+        or_none: bool,
+    ) -> Result<Option<&'o str>, Stop> {
+        let shown: Vec<&str> = labels.iter().copied().chain(or_none.then_some(NONE)).collect();
+        let action = matches!(want, Want::Do(_));
+        let variables =
+            json!({"goal": self.goal, "want": want.text(), "action": action, "options": shown.join(", ")});
+        Ok(labels.get(self.choose("guided_choice", variables, "option", &shown).await?).copied())
     }
 
     /// Values for required parameters that neither the goal's values nor a result fills.
@@ -169,21 +166,19 @@ impl Interview<'_> {
         self.ask("guided_fill", variables, schema).await
     }
 
-    /// A question with one possible answer is not asked.
-    async fn choose<'o>(
+    /// The index of the option that the model takes. A question with one possible answer is not asked.
+    async fn choose(
         &mut self,
         prompt: &str,
         variables: Value,
         field: &str,
-        options: &[&'o str],
-        or_none: bool,
-    ) -> Result<Option<&'o str>, Stop> {
-        let offered: Vec<&str> = options.iter().copied().chain(or_none.then_some(NONE)).collect();
-        if offered.len() <= 1 {
-            return Ok(options.first().copied());
+        options: &[&str],
+    ) -> Result<usize, Stop> {
+        if options.len() <= 1 {
+            return Ok(0);
         }
-        let answer = self.ask(prompt, variables, object([(field, choice(&offered))])).await?;
-        Ok(options.iter().copied().find(|option| answer[field] == *option))
+        let answer = self.ask(prompt, variables, object([(field, choice(options))])).await?;
+        Ok(options.iter().position(|option| answer[field] == *option).unwrap_or(options.len()))
     }
 
     async fn ask(&mut self, prompt: &str, variables: Value, schema: Value) -> Result<Value, Stop> {

@@ -5,8 +5,10 @@
 
 mod builder;
 mod interview;
+mod offers;
 mod routes;
 mod steps;
+mod subjects;
 mod words;
 
 use std::collections::BTreeMap;
@@ -79,7 +81,7 @@ impl Planner for GuidedPlanner {
         let failed = steps.failed().into_iter().cloned().collect();
         let mut interview =
             Interview { goal: &goal, prompts: &self.prompts, context, answers: state.answers };
-        match Builder::new(request, &nodes, steps, &mut interview).build().await {
+        match Builder::build(request, &nodes, steps, &mut interview).await {
             Ok(proposal) => Ok(proposal.with_state(json!(State { answers: interview.answers, failed }))),
             Err(Stop::Early(proposal)) => Ok(*proposal),
             Err(Stop::Error(error)) => Err(error),
@@ -97,6 +99,6 @@ fn usable(request: &PlanRequest) -> Vec<&ToolSpec> {
         tools = rank(&tools, &request.goal);
         tools.truncate(MOST_TOOLS);
     }
-    tools.extend(request.tools.get(builder::CALC));
+    tools.extend(request.tools.get(routes::CALC));
     tools
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::toolbox::{Field, Shape, terms};
 
+pub(super) const CALC: &str = "calc";
 const MOST_HOPS: usize = 3;
 /// The usual names of a parameter that takes any words at all.
 const QUERY_NAMES: [&str; 7] = ["query", "q", "question", "keywords", "search", "term", "topic"];
@@ -43,6 +44,10 @@ impl<'a> Node<'a> {
     pub(super) fn new(spec: &'a ToolSpec) -> Self {
         let params = Shape::of(&spec.input_schema).fields().to_vec();
         Self { spec, params, output: spec.output_schema.as_ref().map_or(Shape::Any, Shape::of) }
+    }
+
+    pub(super) fn is_calc(&self) -> bool {
+        self.spec.name == CALC
     }
 
     pub(super) fn reads(&self) -> bool {

@@ -31,6 +31,19 @@ impl<'a> Words<'a> {
         self.marked.iter().map(|range| &self.text[range.clone()])
     }
 
+    /// Each pair of words that stand as "A of the B" or as "B's A".
+    pub(super) fn possessions(&self) -> Vec<(&'a str, &'a str)> {
+        let word = |index: usize| self.words.get(index).map_or("", |range| &self.text[range.clone()]);
+        let pair = |(index, range): (usize, &Range<usize>)| match (word(index + 1), word(index + 2)) {
+            (attribute, _) if self.text[range.end..].starts_with(['\'', '’']) => {
+                Some((attribute, word(index)))
+            }
+            ("of", "the" | "his" | "her" | "its" | "their") => Some((word(index), word(index + 3))),
+            _ => None,
+        };
+        self.words.iter().enumerate().filter_map(pair).collect()
+    }
+
     /// The marked values, then runs of words from the shortest up.
     pub(super) fn spans(&self) -> Vec<&'a str> {
         let runs = (1..=MOST_WORDS).flat_map(|count| self.words.windows(count));

@@ -58,9 +58,24 @@ pub(crate) fn terms(text: &str) -> BTreeSet<String> {
     terms
 }
 
+/// An identifier as plain words: `unit price` for `unit_price` or `unitPrice`.
+pub(crate) fn label(name: &str) -> String {
+    let mut label = String::new();
+    let mut previous = ' ';
+    for c in name.chars() {
+        if c.is_uppercase() && previous.is_lowercase() {
+            label.push(' ');
+        }
+        label.extend(if c == '_' || c == '-' { ' ' } else { c }.to_lowercase());
+        previous = c;
+    }
+    label
+}
+
 /// Like [`terms`], without the English words that say nothing of a subject.
 pub(crate) fn content_terms(text: &str) -> BTreeSet<String> {
-    &terms(text) - &terms("a all an and at by each for from in is my of on our s the their to with")
+    &terms(text)
+        - &terms("a all an and at by each for from in is it my of on one or our s that the their to who with")
 }
 
 /// Whether `c` is Thai, kana or a Chinese character, none of which put spaces between words.

@@ -146,16 +146,34 @@ fn a_small_model_is_shown_plain_lines_and_no_mere_means() {
     let script = Script::texts(["ok"]).with_profile(|profile| profile.small = true);
     answer(&script, &findings).unwrap();
     expect![[r#"
-        <data>
-        [books: Ines]
-        book count: 2
+        Data:
+        [books: Ines] book count: 2
         - title: Tides
-        - title: Salt --- 
-        hours null failed: closed
-        </data>
+        - title: Salt ---
+        [hours] failed: closed
 
         Request: What has Ines written?"#]]
     .assert_eq(crate::support::text_of(script.log().requests[0].messages.last().unwrap()));
+}
+
+#[test]
+fn a_small_model_is_shown_the_chosen_field_and_writes_a_report_by_paragraphs() {
+    let step = |description: &str, result| {
+        let mut step = completed(description, "t", result);
+        step.description = Some(description.into());
+        step
+    };
+    let mut findings = Findings::default();
+    findings.steps = vec![
+        step("home of Ines (town)", json!({"town": "Porto", "street": "Rua Nova"})),
+        step("books of Ines", json!([{"title": "Tides"}])),
+        step("prizes of Ines", json!([{"prize": "Gold"}])),
+    ];
+    let script = Script::texts(["One.", "Two.", "Three."]).with_profile(|profile| profile.small = true);
+    assert_eq!(answer(&script, &findings).unwrap(), "One.\n\nTwo.\n\nThree.");
+    assert_eq!(script.log().answer, "One.\n\nTwo.\n\nThree.");
+    assert!(script.prompt(0).contains("[home of Ines] town: Porto\n") && !script.prompt(0).contains("Tides"));
+    assert!(script.prompt(1).contains("Tides") && !script.prompt(1).contains("Gold"));
 }
 
 #[test]
