@@ -13,7 +13,10 @@ use console::{
 use pae::StepStatus;
 use serde::Serialize;
 
-use super::board::{Board, Row};
+use super::{
+    PLAIN_WIDTH,
+    board::{Board, Row},
+};
 use crate::text;
 
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
@@ -60,7 +63,8 @@ impl Look {
     }
 }
 
-/// At most `room` lines, the last of which counts the steps that were left out.
+/// At most `room` lines, the last of which counts the steps that were left out. Remarks may pass the width: a frame
+/// is cut when it is drawn, while a listing that stays should give the whole cause of a failure.
 pub(super) fn lines(board: &Board, room: usize, look: &Look) -> Vec<String> {
     let total = board.counts().total;
     let shown = board.select(if total <= room { total } else { room.saturating_sub(1) });
@@ -96,7 +100,7 @@ pub(super) fn lines(board: &Board, room: usize, look: &Look) -> Vec<String> {
             look.paint(Paint::Faint, &format!("… and {}", text::count(total - shown.len(), "other step"))),
         );
     }
-    lines.iter().map(|line| text::fit(line, look.width)).collect()
+    lines
 }
 
 fn mark(status: StepStatus, look: &Look) -> String {
@@ -124,7 +128,7 @@ fn remarks(row: &Row, look: &Look) -> String {
         _ => None,
     };
     let trouble = paint.map(|paint| {
-        let why = row.error.as_ref().map(|error| format!(": {}", text::line(error, look.width)));
+        let why = row.error.as_ref().map(|error| format!(": {}", text::line(error, PLAIN_WIDTH)));
         let replaced = if row.replaced { ", replaced" } else { "" };
         look.paint(paint, &format!("{}{replaced}{}", row.status, why.unwrap_or_default()))
     });
@@ -135,7 +139,7 @@ fn remarks(row: &Row, look: &Look) -> String {
     });
     let attempts = (row.attempts > 1).then(|| format!("attempt {}", row.attempts));
     let result = row.result.as_ref().filter(|_| look.results).map(|result| format!("= {}", preview(result)));
-    [needs, attempts, trouble, result].into_iter().flatten().collect::<Vec<_>>().join("  ")
+    [trouble, attempts, needs, result].into_iter().flatten().collect::<Vec<_>>().join("  ")
 }
 
 /// The start of a value as JSON. The rest, which may be megabytes, is never written.

@@ -95,7 +95,7 @@ fn a_resume_without_a_needed_tool_is_refused_and_loses_nothing() {
     sandbox.write("work/old", "");
     sandbox.write("empty.toml", "");
     sandbox.plan(json!([{"id": "w", "tool": "write_file", "params": {"path": "new", "content": "x"}}]));
-    sandbox.pae("run --plan plan.json --run-id r").exits(4);
+    sandbox.pae("run --plan plan.json --run-id r --review --allow write_file").exits(4);
     sandbox.pae("approve r q1").exits(0);
     sandbox.pae("resume r --config empty.toml").exits(2).says(&["write_file"]);
     sandbox.pae("resume r").exits(0);
