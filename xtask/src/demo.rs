@@ -172,7 +172,10 @@ impl Pae {
 }
 
 fn never_replied(exit_code: Option<i32>, report: &Value) -> bool {
-    exit_code == Some(REFUSED) || (exit_code == Some(FAILED) && report["usage"]["output_tokens"] == 0)
+    // A call that fails is counted too, and some servers count no tokens.
+    let usage = &report["usage"];
+    let silent = usage["model_calls"] == 1 && usage["output_tokens"] == 0 && report["steps"][0].is_null();
+    exit_code == Some(REFUSED) || (exit_code == Some(FAILED) && silent)
 }
 
 fn sample(file: impl AsRef<Path>) -> PathBuf {
@@ -200,10 +203,12 @@ mod tests {
 
     #[test]
     fn a_models_own_failure_is_not_covered_by_the_saved_plan() {
-        let after = |tokens: u32| json!({"usage": {"model_calls": 1, "output_tokens": tokens}});
+        let after =
+            |calls: u32, tokens: u32| json!({"usage": {"model_calls": calls, "output_tokens": tokens}});
         assert!(never_replied(Some(REFUSED), &Value::Null));
-        assert!(never_replied(Some(FAILED), &after(0)));
-        assert!(!never_replied(Some(FAILED), &after(3)));
-        assert!(!never_replied(Some(130), &after(0)));
+        assert!(never_replied(Some(FAILED), &after(1, 0)));
+        assert!(!never_replied(Some(FAILED), &after(1, 40)));
+        assert!(!never_replied(Some(FAILED), &after(3, 0)));
+        assert!(!never_replied(Some(130), &after(1, 0)));
     }
 }
