@@ -96,6 +96,8 @@ impl Facts {
             }
             _ => (clause, None),
         };
+        // Told how many there are but not which, a small model makes them up.
+        let wanted = wanted.filter(|wanted| !wanted.ends_with(" count") || result.is_array());
         let summary = match table(result) {
             Some(_) => String::new(),
             None => self.record(result, wanted, if wanted.is_some() { 0 } else { usize::MAX }),

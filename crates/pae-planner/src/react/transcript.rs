@@ -21,7 +21,7 @@ pub(super) struct Transcript {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Turn {
-    Reply(Round),
+    Reply(Box<Round>),
     /// Something that the model was told between rounds.
     Note(String),
 }
@@ -71,13 +71,13 @@ impl Transcript {
         let last = u64::from(taken.iter().filter_map(number).max().unwrap_or(0));
         let ids: Vec<StepId> =
             (last + 1..).take(reply.tool_calls.len()).map(|n| format!("call_{n}").into()).collect();
-        self.turns.push(Turn::Reply(Round { reply, steps: ids.clone(), rejected: None }));
+        self.turns.push(Turn::Reply(Box::new(Round { reply, steps: ids.clone(), rejected: None })));
         ids
     }
 
     fn rounds(&self) -> impl Iterator<Item = &Round> {
         self.turns.iter().filter_map(|turn| match turn {
-            Turn::Reply(round) => Some(round),
+            Turn::Reply(round) => Some(&**round),
             Turn::Note(_) => None,
         })
     }
