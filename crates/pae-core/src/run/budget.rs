@@ -9,7 +9,7 @@ use super::{
     fact::{Fact, Micros},
     state::FrameId,
 };
-use crate::{ModelError, ModelErrorKind, ModelReply, ModelRequest};
+use crate::{ModelError, ModelErrorKind, ModelReply, ModelRequest, tool::limit_passed};
 
 impl Run {
     /// Asks whether the holder of `ticket` may call a model. Like [`handle`](Self::handle), it may add to the batch
@@ -47,6 +47,12 @@ impl Run {
         self.set_clock(now);
         if !self.is_over() {
             reply.warnings.iter().for_each(|warning| self.warn(warning.clone()));
+            let mut values = reply.tool_calls.iter().map(|call| &call.params).chain([&reply.provider_state]);
+            let (digest, reply) = match values.find_map(limit_passed) {
+                // A journal could not read it back, so only its cost is kept.
+                Some(_) => (String::new(), ModelReply { tokens: reply.tokens, ..ModelReply::from_text("") }),
+                None => (digest, reply),
+            };
             self.emit(Fact::ModelReplied { caller: ticket.caller, digest, reply: Box::new(reply) });
         }
     }

@@ -15,8 +15,8 @@ use super::{
     state::{FrameId, NodeId},
 };
 use crate::{
-    Answer, Effect, FailureKind, ModelReply, Occasion, Rejection, Request, RequestId, RevisionKind, RunId,
-    RunKind, RunStatus, Scope, Verdict, plan::Program, report::is_default,
+    Answer, Effect, FailureKind, ModelReply, Occasion, Plan, Problem, Rejection, Request, RequestId,
+    RevisionKind, RunId, RunKind, RunStatus, Scope, Verdict, plan::Program, report::is_default,
 };
 
 /// The version of the format in which [`Record`]s are serialised. A journal stores it beside them.
@@ -189,6 +189,23 @@ pub(super) struct Adopted {
     /// Nothing of it runs until a person approves.
     pub(super) review: bool,
     pub(super) warnings: Vec<String>,
+}
+
+impl Adopted {
+    /// A plan that removes nothing, from a planner that has seen nothing.
+    pub(super) fn new(frame: FrameId, kind: RevisionKind, plan: Plan, review: bool) -> Self {
+        let warnings = plan.warnings.iter().map(Problem::to_string).collect();
+        Self {
+            frame,
+            kind,
+            plan: plan.program,
+            removed: Vec::new(),
+            marks: Marks::default(),
+            seen: 0,
+            review,
+            warnings,
+        }
+    }
 }
 
 /// What a step is called with.

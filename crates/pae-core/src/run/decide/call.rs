@@ -1,32 +1,22 @@
-//! A tool call, from its parameters through the gate to its start, and what follows from how it returns.
+//! A tool call, from its parameters to its start.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::resolve::Obstacle;
 use crate::{
-    Approval, Effect, FailureKind, Material, RequestKind, ToolError, ToolErrorKind, ToolSpec,
+    Effect, Material, ToolSpec,
     check::check_params,
     expr::Expr,
     run::{
         Call, Command, Run, Ticket,
         command::Caller,
-        fact::{Fact, Failure, Inputs},
-        gate::{Candidate, Decision, gate},
+        fact::{Fact, Inputs},
         marks::Marks,
-        micros,
-        state::{FrameId, NodeId, NodeState, Phase},
+        state::{NodeId, Phase},
     },
-    tool::limit_passed,
 };
-
-const FIRST_BACKOFF: Duration = Duration::from_millis(200);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
-/// A service that asks for more patience than this is better reported than waited for.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
-/// An error is kept in the journal and shown to planners, so a tool cannot make it endless.
-const LONGEST_ERROR: usize = 16_000;
 
 /// A call that is ready to be made.
 #[derive(Debug)]
@@ -40,7 +30,7 @@ pub(in crate::run) struct Prepared {
 }
 
 impl Run {
-    fn spec(&self, id: NodeId) -> Option<&ToolSpec> {
+    pub(super) fn spec(&self, id: NodeId) -> Option<&ToolSpec> {
         self.env.tools.get(&self.state.step(id).tool)
     }
 
@@ -64,64 +54,6 @@ impl Run {
             check_params(&self.env.tools, &step.tool, &params)?;
         }
         Ok(Prepared { effect: spec.effect_of(&params), params, marks: marks.clone(), materials, cut })
-    }
-
-    pub(super) fn gate(&self, id: NodeId, call: &Prepared) -> Decision {
-        let Some(spec) = self.spec(id) else { return Decision::Run };
-        let (tool, plan, ledger) = (&self.state.step(id).tool, self.state[id].plan, &self.state.ledger);
-        let allowed = spec.approval == Approval::Ask && self.state.settings.allow.contains(&spec.name);
-        let marked = !call.marks.is_empty();
-        let unvouched = |name: &String| {
-            !call.params[name].is_null()
-                && self.param_is_marked(id, name)
-                && !call.params[name].as_str().is_some_and(|url| self.is_vouched(id, url))
-        };
-        gate(Candidate {
-            effect: call.effect,
-            approval: if allowed { Approval::Allow } else { spec.approval },
-            steered: marked && call.effect != Effect::Read && self.is_steered(id, spec, &call.params),
-            unvouched_url: marked && spec.url_params.iter().any(unvouched),
-            follows_denial: ledger.follows_denial(tool, plan),
-            follows_doubt: ledger.follows_doubt(tool, plan),
-            repeats_write: call.effect == Effect::Write
-                && ledger.repeats_write(&(tool.clone(), call.params.clone()), plan),
-        })
-    }
-
-    /// Whether untrusted text has a say in more than the content of a marked call.
-    fn is_steered(&self, id: NodeId, spec: &ToolSpec, params: &Value) -> bool {
-        let Some(params) = params.as_object().filter(|params| !params.is_empty() && !spec.uses_model) else {
-            // With no parameters, the text can only have chosen the call itself.
-            return true;
-        };
-        params.keys().any(|name| !spec.content_params.contains(name) && self.param_is_marked(id, name))
-    }
-
-    fn param_is_marked(&self, id: NodeId, name: &str) -> bool {
-        let expr = match &self.state.step(id).params {
-            Expr::Object(fields) => fields.iter().find(|(key, _)| key == name).map(|(_, field)| field),
-            whole => Some(whole),
-        };
-        let mut marked = !self.state[self.state[id].plan].marks.is_empty();
-        if let Some(expr) = expr {
-            expr.each_reference(&mut |reference| marked |= !self.marks_behind(id, reference).is_empty());
-        }
-        marked
-    }
-
-    /// Whether `url` stands word for word in what the user gave, or in what a tool found.
-    fn is_vouched(&self, id: NodeId, url: &str) -> bool {
-        let root = &self.state[FrameId::ROOT];
-        let found_it = |source: NodeId| {
-            let node = &self.state[source];
-            let finds = self.spec(source).is_some_and(|spec| !spec.uses_model && !spec.computes);
-            // A tool that only echoes a URL it was given did not find it.
-            let given = || node.params.as_ref().is_some_and(|params| mentions(params, url));
-            node.is_done() && node.group().is_none() && finds && mentions(&node.result, url) && !given()
-        };
-        let needs = self.state[self.state.listed(id)].needs.iter();
-        let likely = needs.map(|source| self.state.partner(id, *source).unwrap_or(*source));
-        has_word(&root.goal, url) || likely.chain((0..self.state.nodes.len()).map(NodeId::at)).any(found_it)
     }
 
     /// Starts the next ready call, if a slot is free. False if there was nothing to do.
@@ -186,97 +118,4 @@ impl Run {
         let known = self.state[id].key.as_ref().or_else(loose).cloned();
         known.unwrap_or_else(|| format!("{}-{}", self.state.nonce, id.index()).into())
     }
-
-    /// The step whose attempt `ticket` names, if that is still under way.
-    pub(in crate::run) fn running(&self, ticket: Ticket) -> Option<NodeId> {
-        let Caller::Step(id) = ticket.caller else { return None };
-        let node = self.state.nodes.get(id.index())?;
-        (matches!(node.state, NodeState::Running) && node.attempts == ticket.serial).then_some(id)
-    }
-
-    pub(in crate::run) fn on_return(&mut self, ticket: Ticket, outcome: Result<Value, ToolError>) {
-        let Some(step) = self.running(ticket) else { return };
-        self.schedule.returned();
-        let outcome = outcome.and_then(|result| match limit_passed(&result) {
-            Some(limit) => {
-                Err(ToolError::unusable_result(format_args!("the call ended, but its result {limit}")))
-            }
-            None => Ok(result),
-        });
-        match outcome {
-            Ok(result) => self.emit(Fact::Finished { step, result: Arc::new(result) }),
-            Err(error) => self.on_error(step, &error),
-        }
-    }
-
-    fn on_error(&mut self, id: NodeId, error: &ToolError) {
-        use ToolErrorKind::*;
-
-        let node = &self.state[id];
-        let mut message = error.to_string();
-        message.truncate(message.floor_char_boundary(LONGEST_ERROR));
-        let is_write = node.effect == Some(Effect::Write);
-        let (retryable, kind) = match error.kind() {
-            Unknown | TimedOut | UnusableResult if is_write => return self.doubt(id, &message),
-            NothingHappened => (true, FailureKind::Tool),
-            Transient => (!is_write, FailureKind::Tool),
-            Failed | UnusableResult => (false, FailureKind::Tool),
-            Unknown => (true, FailureKind::Unknown),
-            TimedOut => (true, FailureKind::TimedOut),
-        };
-        let retries_left = self.spec(id).is_some_and(|spec| node.retried.len() < spec.retries as usize);
-        let asked_wait = error.retry_after().unwrap_or_default();
-        if retryable && retries_left && asked_wait <= LONGEST_RETRY_AFTER && self.called_off(id).is_none() {
-            let wait = backoff(node.retried.len(), id).max(asked_wait);
-            self.emit(Fact::Retrying { step: id, error: message });
-            self.schedule.retry_at(self.now + micros(wait), id);
-        } else {
-            self.give_way(id, Obstacle::Fail(Failure::new(kind, message)));
-        }
-    }
-
-    pub(super) fn doubt(&mut self, id: NodeId, why: &str) {
-        let node = &self.state[id];
-        let (params, marks) = (node.params.clone().unwrap_or_default(), node.marks.clone());
-        self.ask_about(
-            id,
-            RequestKind::InDoubt,
-            format!("it may or may not have happened: {why}"),
-            params,
-            &marks,
-        );
-    }
-
-    /// A step's back-off is over.
-    pub(super) fn retry(&mut self, id: NodeId) {
-        if matches!(self.state[id].state, NodeState::Retrying)
-            && let Err(obstacle) = self.ready(id)
-        {
-            self.give_way(id, obstacle);
-        }
-    }
-}
-
-/// Doubles with each retry. Steps that failed together are spread out by their numbers, as the core has no dice.
-fn backoff(retries_so_far: usize, id: NodeId) -> Duration {
-    let spread = 1.0 + (id.index() * 37 % 100) as f64 / 200.0;
-    FIRST_BACKOFF.mul_f64(spread).saturating_mul(1 << retries_so_far.min(16)).min(LONGEST_BACKOFF)
-}
-
-fn mentions(value: &Value, url: &str) -> bool {
-    match value {
-        Value::String(text) => has_word(text, url),
-        Value::Array(items) => items.iter().any(|item| mentions(item, url)),
-        Value::Object(fields) => fields.values().any(|field| mentions(field, url)),
-        _ => false,
-    }
-}
-
-/// A mere prefix does not count: where it is cut could carry a message, or name another host.
-fn has_word(text: &str, url: &str) -> bool {
-    let ends_here = |rest: &str| {
-        let rest = rest.trim_start_matches(['.', ',', ';', ':', '!', '?']);
-        rest.chars().next().is_none_or(|next| !next.is_ascii_graphic() || "\"'<>)]`".contains(next))
-    };
-    !url.is_empty() && text.match_indices(url).any(|(at, _)| ends_here(&text[at + url.len()..]))
 }

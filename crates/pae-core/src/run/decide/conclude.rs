@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::phase::Topic;
+use super::consult::Topic;
 use crate::{
     Findings, Occasion, RunStatus, check_value,
     expr::Source,
@@ -108,6 +108,9 @@ impl Run {
         let failed = failures.clone().count();
         let mut parts: Vec<String> = stop.iter().map(|stop| stop.reason.clone()).collect();
         parts.extend(failures.take(NAMED).map(|(name, failure)| {
+            if stop.is_some_and(|stop| failure.error.contains(&stop.reason)) {
+                return format!("step `{name}` was cut short");
+            }
             let quoted = &failure.error[..failure.error.floor_char_boundary(QUOTED_BYTES)];
             format!(
                 "step `{name}` failed: {quoted}{}",
@@ -125,7 +128,10 @@ impl Run {
             (1, ..) => parts.push("1 step was skipped".into()),
             (skipped, ..) => parts.push(format!("{skipped} steps were skipped")),
         }
-        parts.extend(frame.closed.clone().filter(|_| stop.is_none()));
+        // The error of a child run may have said it already.
+        let is_news = |closed: &String| stop.is_none() && !parts.iter().any(|part| part.contains(closed));
+        let closed = frame.closed.clone().filter(is_news);
+        parts.extend(closed);
         Some(parts.join("; "))
     }
 

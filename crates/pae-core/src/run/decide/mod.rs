@@ -4,16 +4,21 @@
 
 mod call;
 mod conclude;
+mod consult;
+mod fate;
+mod launch;
 mod model_step;
+mod outcome;
 mod phase;
 mod reopen;
 mod resolve;
 mod revise;
 mod step;
+mod vet;
 
 use foldhash::HashMap;
 
-pub(super) use self::{call::Prepared, revise::create};
+pub(super) use self::{call::Prepared, launch::create};
 use super::{
     Run,
     fact::{Conclusion, Fact, Stop},
@@ -24,7 +29,7 @@ use crate::{Answer, Catalog, RequestId, RunStatus, report::null};
 /// What is under way for one frame.
 #[derive(Default)]
 pub(super) struct Desk {
-    consultation: Option<phase::Pending>,
+    consultation: Option<consult::Pending>,
     consultations: u32,
     /// Steps that could start, but for the frame's phase.
     held: Vec<NodeId>,

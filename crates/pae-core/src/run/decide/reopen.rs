@@ -1,6 +1,6 @@
 //! Cutting a run off, and taking it up again: cancellation, the deadline and resumption.
 
-use super::{phase::Topic, resolve::Obstacle};
+use super::{consult::Topic, resolve::Obstacle};
 use crate::{
     Answer, Effect, FailureKind, PlanDraft, Problem, ProblemKind, Problems, RequestId, RequestKind,
     RunStatus,

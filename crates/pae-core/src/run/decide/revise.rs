@@ -1,89 +1,25 @@
-//! From a planner's proposal to the next revision of a plan: what stays, what goes, and whether it offers anything.
+//! From a planner's proposal to the next revision of a plan, or back to the planner for repair.
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use serde_json::{Value, json};
 
-use super::phase::Pending;
+use super::{consult::Pending, fate::Fate, launch::no_steps};
 use crate::{
-    Action, Effect, Plan, PlanDraft, Problem, ProblemKind, Problems, Proposal, Rejection, RevisionKind,
-    StepDraft, StepId,
+    Action, Catalog, Plan, PlanDraft, Problem, ProblemKind, Problems, Proposal, Rejection, RevisionKind,
+    StepId,
     check::{Earlier, Surroundings},
     run::{
-        Environment, Launch, Run, Ticket,
-        fact::{Adopted, Created, Fact},
-        marks::Marks,
-        state::{FrameId, NodeId, NodeState, Phase},
+        Run, Ticket,
+        fact::{Adopted, Fact},
+        state::{FrameId, NodeId, Phase},
     },
     tool::limit_passed,
 };
 
 /// How many times the problems of one plan go back to its planner.
 const REPAIRS: u32 = 2;
-
-/// What a new plan means for a step of the old one.
-#[derive(Clone, Copy, PartialEq)]
-enum Fate {
-    /// It stays. If the new plan restates it, that is this step, and not another.
-    Kept,
-    Removed,
-    /// It has run, and the new plan gives its id to something else.
-    Contradicted,
-}
-
-/// The first fact of a run.
-pub(in crate::run) fn create(launch: Launch, env: &Environment) -> Result<Created, Problems> {
-    let Launch { id, scope, nonce, goal, plan, inputs, answer_schema, settings } = launch;
-    let refuse = |kind, message: String| Err(Problem::new(kind, message).into());
-    if let Some((name, limit)) = inputs.iter().find_map(|(name, value)| Some((name, limit_passed(value)?))) {
-        return refuse(ProblemKind::Limit, format!("input `{name}` {limit}"));
-    }
-    let goal = goal.or_else(|| plan.as_ref()?.goal.clone());
-    let saved_plan = match plan {
-        Some(draft) if draft.steps.len() > env.limits.steps => {
-            let (count, limit) = (draft.steps.len(), env.limits.steps);
-            return refuse(
-                ProblemKind::Limit,
-                format!("the plan has {count} steps, and `limits.steps` is {limit}"),
-            );
-        }
-        Some(draft) if draft.steps.is_empty() && draft.output.is_none() => return Err(no_steps().into()),
-        Some(draft) => {
-            let surroundings = Surroundings {
-                plain_steps: env.plain_steps,
-                inputs: &inputs,
-                earlier: &|_| None,
-                earlier_ids: &Vec::new,
-            };
-            let plan = draft.check_in(&env.tools, &surroundings)?;
-            Some(adoption(FrameId::ROOT, RevisionKind::Replace, plan, settings.review))
-        }
-        None if goal.as_ref().is_none_or(|goal| goal.trim().is_empty()) => {
-            return refuse(ProblemKind::Format, "the goal is empty".into());
-        }
-        None => None,
-    };
-    Ok(Created { id, scope, nonce, goal, inputs, answer_schema, settings, saved_plan })
-}
-
-fn adoption(frame: FrameId, kind: RevisionKind, plan: Plan, review: bool) -> Adopted {
-    let warnings = plan.warnings.iter().map(Problem::to_string).collect();
-    Adopted {
-        frame,
-        kind,
-        plan: plan.program,
-        removed: Vec::new(),
-        marks: Marks::default(),
-        seen: 0,
-        review,
-        warnings,
-    }
-}
-
-fn no_steps() -> Problem {
-    Problem::new(ProblemKind::Format, "the plan has no steps")
-}
 
 impl Run {
     pub(in crate::run) fn on_proposal(&mut self, ticket: Ticket, proposal: Result<Box<Proposal>, String>) {
@@ -180,7 +116,7 @@ impl Run {
                 return self.emit(Fact::Continued { frame, closed: None });
             }
         }
-        let adopted = adoption(frame, kind, plan, self.state.settings.review);
+        let adopted = Adopted::new(frame, kind, plan, self.state.settings.review);
         let adopted = Adopted { removed, marks: asked.marks.clone(), seen: asked.seen, ..adopted };
         self.emit(Fact::Adopted { adopted: Box::new(adopted), state });
     }
@@ -240,7 +176,7 @@ impl Run {
         &self,
         frame: FrameId,
         draft: PlanDraft,
-        tools: &crate::Catalog,
+        tools: &Catalog,
         stays: &dyn Fn(&NodeId) -> bool,
     ) -> Result<Plan, Problems> {
         let state = &self.state;
@@ -261,111 +197,5 @@ impl Run {
             earlier_ids: &earlier_ids,
         };
         draft.check_in(tools, &surroundings)
-    }
-
-    /// The fate of every step of the plan in force.
-    fn fates(
-        &self,
-        frame: FrameId,
-        draft: &PlanDraft,
-        kind: RevisionKind,
-        asked: &Pending,
-    ) -> HashMap<NodeId, Fate> {
-        let restated: HashMap<&StepId, &StepDraft> =
-            draft.steps.iter().map(|step| (&step.id, step)).collect();
-        let mut fates = HashMap::default();
-        for plan in &self.state[frame].plans {
-            let plan = &self.state[*plan];
-            // In dependency order, since a step's fate may hang on those of the steps it follows.
-            for old in plan.program.order.iter().map(|index| NodeId::at(plan.first.index() + *index as usize))
-            {
-                let node = &self.state[old];
-                if !node.replaced {
-                    let unchanged =
-                        restated.get(&self.state.step(old).id).map(|new| self.is_same_call(old, new));
-                    let loses_source =
-                        node.needs.iter().any(|source| fates.get(source) == Some(&Fate::Removed));
-                    fates.insert(old, self.fate(old, unchanged, loses_source, kind, asked));
-                }
-            }
-        }
-        fates
-    }
-
-    /// `unchanged` is `None` if the new plan leaves the step out.
-    fn fate(
-        &self,
-        old: NodeId,
-        unchanged: Option<bool>,
-        loses_source: bool,
-        kind: RevisionKind,
-        asked: &Pending,
-    ) -> Fate {
-        let node = &self.state[old];
-        let kept_if = |keep| if keep { Fate::Kept } else { Fate::Removed };
-        let left_alone = unchanged.is_none();
-        let extends = left_alone && kind == RevisionKind::Extend;
-        let intact =
-            unchanged == Some(true) && !loses_source && !node.group().is_some_and(|group| group.spoilt);
-        match &node.state {
-            // A failure that the planner was not shown is not one that it has worked around, or wants tried again.
-            NodeState::Failed(_) if node.order > asked.seen => {
-                kept_if(left_alone || (unchanged == Some(true) && !loses_source))
-            }
-            NodeState::Failed(_) => kept_if(left_alone && node.optional),
-            NodeState::Skipped(_) if node.is_absent() => kept_if(left_alone || intact),
-            NodeState::Skipped(_) => kept_if(extends && !loses_source),
-            NodeState::Running if node.is_expanded() => {
-                kept_if(intact || extends || (left_alone && node.has_begun()))
-            }
-            _ if node.has_begun() || node.is_done() => match unchanged {
-                // The planner saw this read as pending, and so was free to change it.
-                Some(false) if node.effect == Some(Effect::Read) && node.start_order > asked.begun => {
-                    Fate::Removed
-                }
-                Some(false) => Fate::Contradicted,
-                _ => Fate::Kept,
-            },
-            // A person has been asked about it, and need not be asked again.
-            _ if node.params.is_some() => kept_if(intact || extends),
-            _ => kept_if(extends),
-        }
-    }
-
-    fn is_same_call(&self, old: NodeId, new: &StepDraft) -> bool {
-        let mut new = new.clone();
-        new.make_canonical(self.env.plain_steps);
-        // What a step waits for no longer matters once it has begun.
-        let waits = !self.state[old].has_begun() && !self.state[old].is_done();
-        let signature = |step: &StepDraft| self.signature(self.state[old].frame, step, waits);
-        signature(self.state.draft(old)) == signature(&new)
-    }
-
-    /// All that makes a canonical step what it is. Its id and description do not.
-    fn signature(&self, frame: FrameId, step: &StepDraft, with_order: bool) -> Value {
-        let finished = |id: &StepId| self.state.find(frame, id).is_some_and(|old| self.state[old].is_done());
-        let mut after: Vec<&StepId> =
-            step.depends_on.iter().filter(|id| with_order && !finished(id)).collect();
-        after.sort_unstable();
-        json!([step.tool, step.params, step.for_each, step.when, step.unless, step.optional, after])
-    }
-
-    /// Whether the plan has a step unlike any that the frame has had.
-    fn offers_news(&self, frame: FrameId, plan: &Plan) -> bool {
-        let known: HashSet<Value> = self
-            .state
-            .steps_of(frame)
-            .map(|old| self.signature(frame, self.state.draft(old), true))
-            .collect();
-        plan.draft().steps.iter().any(|step| !known.contains(&self.signature(frame, step, true)))
-    }
-
-    /// Whether the plan has a step of the same id and call for each of `removed`.
-    fn restates(&self, plan: &Plan, removed: &[NodeId]) -> bool {
-        let new: HashMap<&StepId, &StepDraft> =
-            plan.draft().steps.iter().map(|step| (&step.id, step)).collect();
-        removed
-            .iter()
-            .all(|old| new.get(&self.state.step(*old).id).is_some_and(|new| self.is_same_call(*old, new)))
     }
 }

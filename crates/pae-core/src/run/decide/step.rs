@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Arc};
 use foldhash::HashMap;
 use serde_json::Value;
 
-use super::{Prepared, resolve::Obstacle};
+use super::resolve::Obstacle;
 use crate::{
     Effect, FailureKind, Request, RequestKind, RunKind, RunStatus,
     catalog::{AGENT, ASK_USER, SUBPLAN},
@@ -13,7 +13,6 @@ use crate::{
         Run,
         command::Caller,
         fact::{Fact, Failure, Inputs, Skip, SkipCause},
-        gate::Decision,
         marks::Marks,
         state::{FrameId, NodeId, NodeState, Phase, Shape},
     },
@@ -76,30 +75,10 @@ impl Run {
         } else if question {
             let question = call.params["question"].as_str().unwrap_or_default().to_owned();
             self.ask_about(id, RequestKind::Question, question, call.params, &call.marks);
-        } else {
-            self.admit(id, call);
-        }
-        Ok(())
-    }
-
-    fn admit(&mut self, id: NodeId, call: Prepared) {
-        if let Some(call) = self.pass_gate(id, call) {
+        } else if let Some(call) = self.pass_gate(id, call) {
             self.schedule.push(id, self.state[id].rank, call);
         }
-    }
-
-    /// Gives the call back if it may be made, and else asks a person.
-    pub(super) fn pass_gate(&mut self, id: NodeId, call: Prepared) -> Option<Prepared> {
-        let node = &self.state[id];
-        // An attempt that was already made had passed, unless a resume has since given its tool a stronger effect.
-        let passed = node.approved || node.effect >= Some(call.effect);
-        match if passed { Decision::Run } else { self.gate(id, &call) } {
-            Decision::Run => Some(call),
-            Decision::Ask(why) => {
-                self.ask_about(id, RequestKind::Approval, why.into(), call.params, &call.marks);
-                None
-            }
-        }
+        Ok(())
     }
 
     pub(super) fn give_way(&mut self, step: NodeId, obstacle: Obstacle) {

@@ -4,7 +4,9 @@ mod adopt;
 mod apply;
 mod frame;
 mod ledger;
+mod life;
 mod node;
+mod requests;
 
 use std::{
     collections::{BTreeMap, VecDeque},

@@ -1,7 +1,7 @@
 //! Running out of something is an outcome that keeps the finished work.
 
 use expect_test::expect;
-use pae_core::{Answer, ProblemKind, run::Input};
+use pae_core::{Answer, ProblemKind, RunStatus, run::Input};
 
 use super::sim::{Script, Sim, check, check_goal, plan, replace};
 
@@ -145,7 +145,7 @@ fn the_driver_may_stop_a_waiting_run() {
     let script = Script::new().saved(plan("a read; p pay")).synthesizer(Ok("prose".into()));
     let sim = Sim::start(script).unwrap().at(50, Input::Stop("the history is full".into()));
     let sim = sim.die_at(60);
-    assert_eq!(sim.report().status, pae_core::RunStatus::Executing);
+    assert_eq!(sim.report().status, RunStatus::Executing);
     expect![[r#"
         0 ask q1 approval of p: it changes something, and the tool is not allowed
         0 call a

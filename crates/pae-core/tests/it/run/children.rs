@@ -108,7 +108,9 @@ fn an_agent_has_only_its_chosen_tools_and_so_have_its_children() {
 
 #[test]
 fn an_agent_has_a_limit_of_turns() {
-    let script = Script::new().planner(|request| Ok(extend(&format!("s{} read", request.steps.len()))));
+    let script = Script::new()
+        .planner(|request| Ok(extend(&format!("s{} read", request.steps.len()))))
+        .settings(|settings| settings.replan = false);
     check(
         "c agent {'task': 't', 'max_turns': 2}",
         script,

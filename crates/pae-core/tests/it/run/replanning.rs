@@ -247,7 +247,7 @@ fn a_failure_that_the_planner_has_not_seen_is_not_tried_again() {
     let plans = [
         &format!("f read {{'fail': 'E42'}}; {write}"),
         &format!("g read; {write}; h read {{'x': '${{w.result}}'}}"),
-        "i read",
+        "i read {'n': 1}",
     ];
     check_goal(
         Script::new().plans(plans),
@@ -488,4 +488,18 @@ fn a_denied_call_planned_again_is_nothing_new() {
         p failed: denied by the user
     "#]],
     );
+}
+
+#[test]
+fn rounds_are_limited() {
+    let script = Script::new().planner(|request| Ok(extend(&format!("s{} read", request.steps.len()))));
+    check_goal(script.limits(|limits| limits.turns = 2), expect![[""]]);
+}
+
+#[test]
+fn a_restated_step_that_was_ruled_out_stays_as_it_was() {
+    let steps = "a read {'give': false}; b write {} {'when': '${a.result}'}";
+    let plans = [format!("{steps}; f read {{'fail': 'E42', 'ms': 50}}"), format!("{steps}; g read")];
+    let report = Sim::run(Script::new().plans([&plans[0], &plans[1]])).report();
+    assert_eq!(report.revisions[1].removed, ["f"]);
 }

@@ -1,13 +1,15 @@
 //! Crashes, cancellation and what a resume makes of them.
 
+use std::time::Duration;
+
 use expect_test::expect;
 use pae_core::{
-    Answer, Effect, RunStatus,
-    run::{History, Input},
+    Answer, Effect, ModelReply, RunStatus,
+    run::{History, Input, Record, Run, Ticket},
 };
 use serde_json::json;
 
-use super::sim::{Script, Sim, plan};
+use super::sim::{Script, Sim, plan, replace};
 
 const ONE_OF_EACH: &str =
     "r read {'ms': 50}; i put {'ms': 50}; w write {'ms': 50}; z read {} {'depends_on': ['w']}";
@@ -142,7 +144,7 @@ fn a_read_that_has_become_a_write_is_treated_as_one() {
 #[test]
 fn a_model_reply_is_not_paid_for_twice() {
     let script = Script::new()
-        .planner(|_| Ok(super::sim::replace("m llm {'task': 't', 'ms': 100}")))
+        .planner(|_| Ok(replace("m llm {'task': 't', 'ms': 100}")))
         .synthesizer(Ok("prose".into()));
     // Each model has replied by then, and its caller has not.
     for ms in [75, 175, 275] {
@@ -166,4 +168,15 @@ fn records_that_do_not_follow_are_refused() {
     let records = Sim::run(Script::new().saved(plan("w write"))).records();
     assert!(History::replay(&records[1..]).is_err());
     assert!(History::replay(&[&records[..3], &records[2..]].concat()).is_err());
+}
+
+#[test]
+fn a_reply_that_nests_too_deep_leaves_the_journal_readable() {
+    let script = Script::new();
+    let mut run = Run::start(script.launch, script.env).unwrap();
+    let mut reply = ModelReply::from_text("");
+    reply.provider_state = (0..127).fold(json!(0), |inner, _| json!([inner]));
+    run.end_model_call(Duration::ZERO, Ticket::default(), "digest".into(), reply);
+    let stored = serde_json::to_string(&run.take_batch().records).unwrap();
+    assert_eq!(serde_json::from_str::<Vec<Record>>(&stored).unwrap().len(), 2);
 }

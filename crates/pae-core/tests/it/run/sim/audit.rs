@@ -52,7 +52,10 @@ fn started_in_time(report: &Report, step: &StepReport) {
             continue;
         };
         let is_group = |step: &StepReport| step.attempts == 0;
-        if source.revision <= step.revision && !(is_group(step) && is_group(source)) && step.revision == 1 {
+        // One `for_each` may follow another item by item, and an instance may be taken over from an earlier plan.
+        let may_overlap =
+            (is_group(step) && is_group(source)) || (step.revision > 1 && step.parent.is_some());
+        if source.revision <= step.revision && !may_overlap {
             assert!(
                 source.finished_ms.is_some_and(|at| at <= started),
                 "{} started before {id} ended",

@@ -27,6 +27,8 @@ pub(crate) struct Sim {
     pub(super) script: Script,
     pub(super) events: Vec<Event>,
     pub(super) resumed: bool,
+    /// How many of the events the person has seen.
+    shown: usize,
     now: Duration,
     /// What is going to happen, by time and then by order of arrival.
     agenda: BTreeMap<(Duration, usize), Happening>,
@@ -69,9 +71,10 @@ impl Sim {
         let history = History::replay(&decode(&journal)).unwrap();
         let (settings, answers) = (script.launch.settings.clone(), self.world.answers.clone());
         let run = Run::resume(history, settings, answers, script.env.clone())?;
-        let mut sim = Self::new(run, script, self.world.clone(), journal);
+        let mut world = self.world.clone();
+        world.log.push("-- resume".into());
+        let mut sim = Self::new(run, script, world, journal);
         sim.resumed = true;
-        sim.note("resume".into());
         for request in sim.run.needless_approvals() {
             sim.after(0, Happening::Input(Input::Answered(request, Answer::Approve)));
         }
@@ -95,6 +98,7 @@ impl Sim {
             script,
             events: Vec::new(),
             resumed: false,
+            shown: 0,
             now: Duration::ZERO,
             agenda: BTreeMap::new(),
             arrivals: 0,
@@ -153,7 +157,6 @@ impl Sim {
     }
 
     fn go_on(&mut self, until: Duration) {
-        let mut shown = 0;
         for _ in 0..MOST_INPUTS {
             let planned = self.agenda.first_key_value().map(|((time, _), _)| *time);
             let Some(time) = planned.into_iter().chain(self.run.wake_at()).min() else { return };
@@ -164,7 +167,7 @@ impl Sim {
             self.now = time.max(self.now + Duration::from_micros(1));
             let happening = (planned == Some(time)).then(|| self.agenda.pop_first()).flatten();
             self.deliver(happening.map_or(Happening::Input(Input::Tick), |(_, happening)| happening));
-            if !self.act(&mut shown) || self.run.is_over() {
+            if !self.act() || self.run.is_over() {
                 return;
             }
         }
@@ -199,7 +202,7 @@ impl Sim {
     }
 
     /// Journals what was decided, and starts it. False if the process died.
-    fn act(&mut self, shown: &mut usize) -> bool {
+    fn act(&mut self) -> bool {
         loop {
             let batch = self.run.take_batch();
             if !self.script.bare {
@@ -214,7 +217,7 @@ impl Sim {
                 (self.synced, self.owes_sync) = (self.journal.len(), false);
             }
             self.events.extend(self.run.take_events());
-            for event in self.events[std::mem::replace(shown, self.events.len())..].to_vec() {
+            for event in self.events[std::mem::replace(&mut self.shown, self.events.len())..].to_vec() {
                 if let EventKind::Asked { request } = event.kind {
                     assert_eq!(self.synced, self.journal.len(), "a request was shown before it was synced");
                     self.show(&request);

@@ -1,0 +1,93 @@
+//! Folds in requests to people, and their answers.
+
+use std::sync::Arc;
+
+use super::{FrameId, NodeState, OpenRequest, Phase, PlanId, State, request_number};
+use crate::{
+    Answer, FailureKind, Judgement, Request, RequestId, RequestKind,
+    run::{
+        command::Caller,
+        fact::{Failure, Stop},
+        marks::Marks,
+    },
+};
+
+impl State {
+    pub(super) fn ask(&mut self, by: Caller, request: &Request) {
+        self.requests_made += 1;
+        self.requests.insert(self.requests_made, OpenRequest { by, request: request.clone() });
+        match by {
+            Caller::Frame(frame) => self[frame].request = Some(request.id.clone()),
+            Caller::Step(step) if request.kind == RequestKind::InDoubt => {
+                self.hear(step);
+                self[step].state = NodeState::InDoubt(request.id.clone());
+                let next_plan = PlanId::at(self.plans.len());
+                self.ledger.doubted(self.step(step).tool.clone(), self.requests_made, next_plan);
+            }
+            Caller::Step(step) => {
+                let node = &mut self[step];
+                (node.state, node.params) =
+                    (NodeState::Asking(request.id.clone()), Some(request.params.clone()));
+                request.untrusted_sources.iter().for_each(|source| node.marks.add(&Marks::from_step(source)));
+            }
+        }
+    }
+
+    pub(super) fn close_request(&mut self, id: &RequestId) -> Option<OpenRequest> {
+        let number = request_number(id)?;
+        let open = self.requests.remove(&number)?;
+        if let Some(tool) = &open.request.tool {
+            self.ledger.settled(tool, number);
+        }
+        self.last_answered = self.step_of(open.by);
+        match open.by {
+            Caller::Step(step) => self.reset(step),
+            Caller::Frame(frame) => {
+                self[frame].request = None;
+                self.touched.frames.push_back(frame);
+            }
+        }
+        Some(open)
+    }
+
+    pub(super) fn answer(&mut self, id: &RequestId, answer: &Answer) {
+        let Some(OpenRequest { by, request }) = self.close_request(id) else { return };
+        self.paused = None;
+        let step = match by {
+            Caller::Step(step) => step,
+            Caller::Frame(frame) => return self.answer_frame(frame, &request, answer),
+        };
+        let tool = self.step(step).tool.clone();
+        match answer {
+            Answer::Approve | Answer::Retry => self[step].approved = true,
+            Answer::Text(text) => self.finish(step, Arc::new(text.as_str().into())),
+            Answer::Done(result) => self.finish(step, Arc::new(result.clone())),
+            Answer::Failed => {
+                self.fail(
+                    step,
+                    Failure::new(FailureKind::Tool, format!("settled as failed: {}", request.message)),
+                );
+            }
+            Answer::Deny => {
+                self.ledger.denied(tool, PlanId::at(self.plans.len()));
+                self.fail(step, Failure::new(FailureKind::Denied, "denied by the user"));
+            }
+        }
+    }
+
+    fn answer_frame(&mut self, frame: FrameId, request: &Request, answer: &Answer) {
+        match (&mut self[frame].phase, answer) {
+            (Phase::Weighing(verdict), answer) => {
+                verdict.question = None;
+                if let Answer::Text(text) = answer {
+                    verdict.judgement = Judgement::NeedsAdjustment;
+                    verdict.reason +=
+                        &format!("\nThe user was asked: {}\nThe user answered: {text}", request.message);
+                }
+            }
+            (_, Answer::Approve) => self.enter(frame, Phase::Executing),
+            _ => self
+                .stop(frame, Stop { reason: "the user did not approve the plan".into(), incomplete: true }),
+        }
+    }
+}
