@@ -47,8 +47,9 @@ impl Run {
         self.set_clock(now);
         if !self.is_over() {
             reply.warnings.iter().for_each(|warning| self.warn(warning.clone()));
-            let mut values = reply.tool_calls.iter().map(|call| &call.params).chain([&reply.provider_state]);
-            let (digest, reply) = match values.find_map(limit_passed) {
+            let values = || reply.tool_calls.iter().map(|call| &call.params).chain([&reply.provider_state]);
+            let passed = values().find_map(limit_passed);
+            let (digest, reply) = match passed {
                 // A journal could not read it back, so only its cost is kept.
                 Some(_) => (String::new(), ModelReply { tokens: reply.tokens, ..ModelReply::from_text("") }),
                 None => (digest, reply),

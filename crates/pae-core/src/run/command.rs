@@ -117,6 +117,7 @@ impl Consultation {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "a command boxes the whole consultation")]
 pub enum Question {
     /// For a planner; reply with [`Input::Planned`].
     Plan(PlanRequest),

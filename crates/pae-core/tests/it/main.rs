@@ -4,6 +4,6 @@ mod check;
 mod check_references;
 mod check_scale;
 mod conformance;
-mod run;
 mod figures;
+mod run;
 mod spelling;

@@ -17,7 +17,7 @@ fn model_calls() {
             0 call a
             10 call b
             20 synthesize
-            == partial: the limit of 1 model calls was reached (`limits.model_calls`); step `b` failed: the limit of 1 model calls was reached (`limits.model_calls`); 1 step was skipped
+            == partial: the limit of 1 model calls was reached (`limits.model_calls`); step `b` was cut short; 1 step was skipped
             a completed "a"
             b failed: the limit of 1 model calls was reached (`limits.model_calls`)
             c skipped: the run was stopped: the limit of 1 model calls was reached (`limits.model_calls`)
@@ -31,13 +31,13 @@ fn tokens() {
         MODEL_STEPS,
         Script::new().limits(|limits| limits.tokens = 100),
         expect![[r#"
-        0 call a
-        10 call b
-        == partial: the limit of 100 tokens was reached (`limits.tokens`); step `b` failed: the limit of 100 tokens was reached (`limits.tokens`); 1 step was skipped
-        a completed "a"
-        b failed: the limit of 100 tokens was reached (`limits.tokens`)
-        c skipped: the run was stopped: the limit of 100 tokens was reached (`limits.tokens`)
-    "#]],
+            0 call a
+            10 call b
+            == partial: the limit of 100 tokens was reached (`limits.tokens`); step `b` was cut short; 1 step was skipped
+            a completed "a"
+            b failed: the limit of 100 tokens was reached (`limits.tokens`)
+            c skipped: the run was stopped: the limit of 100 tokens was reached (`limits.tokens`)
+        "#]],
     );
 }
 
@@ -50,8 +50,8 @@ fn a_child_run_spends_the_same_budget() {
             0 plan for c
             100 call c/a
             110 call c/b
-            == partial: the limit of 2 model calls was reached (`limits.model_calls`); step `c` failed: the limit of 2 model calls was reached (`limits.model_calls`); step `c/b` failed: the limit of 2 model calls was reached (`limits.model_calls`); 1 step was skipped
-            c failed: the limit of 2 model calls was reached (`limits.model_calls`); step `c/b` failed: the limit of 2 model calls was reached (`limits.model_calls`); 1 step was skipped
+            == partial: the limit of 2 model calls was reached (`limits.model_calls`); step `c` was cut short
+            c failed: the limit of 2 model calls was reached (`limits.model_calls`); step `c/b` was cut short; 1 step was skipped
             c/a completed "a"
             c/b failed: the limit of 2 model calls was reached (`limits.model_calls`)
             c/c skipped: the run was stopped: the limit of 2 model calls was reached (`limits.model_calls`)
@@ -67,7 +67,7 @@ fn steps() {
         script(),
         expect![[r#"
             0 call a
-            == partial: the limit of 3 steps would be passed (`limits.steps`); step `b` failed: its list has 2 items, and the limit of 3 steps would be passed (`limits.steps`)
+            == partial: the limit of 3 steps would be passed (`limits.steps`); step `b` was cut short
             a completed
             b failed: its list has 2 items, and the limit of 3 steps would be passed (`limits.steps`)
         "#]],
@@ -111,16 +111,16 @@ fn when_time_is_up_reads_are_given_up_and_writes_may_end() {
         steps,
         Script::new().limits(|limits| limits.seconds = 1),
         expect![[r#"
-        0 ask q1 approval of p: it changes something, and the tool is not allowed
-        0 call w, r, again
-        1000 abort r
-        == partial: the limit of 1 seconds was reached (`limits.seconds`); step `r` failed: the limit of 1 seconds was reached (`limits.seconds`); step `again` failed: busy; the run was stopped: the limit of 1 seconds was reached (`limits.seconds`); 2 steps were skipped
-        r failed: the limit of 1 seconds was reached (`limits.seconds`)
-        w completed
-        next skipped: the run was stopped: the limit of 1 seconds was reached (`limits.seconds`)
-        p skipped: the run was stopped: the limit of 1 seconds was reached (`limits.seconds`)
-        again failed: busy; the run was stopped: the limit of 1 seconds was reached (`limits.seconds`)
-    "#]],
+            0 ask q1 approval of p: it changes something, and the tool is not allowed
+            0 call w, r, again
+            1000 abort r
+            == partial: the limit of 1 seconds was reached (`limits.seconds`); step `r` was cut short; step `again` was cut short; 2 steps were skipped
+            r failed: the limit of 1 seconds was reached (`limits.seconds`)
+            w completed
+            next skipped: the run was stopped: the limit of 1 seconds was reached (`limits.seconds`)
+            p skipped: the run was stopped: the limit of 1 seconds was reached (`limits.seconds`)
+            again failed: busy; the run was stopped: the limit of 1 seconds was reached (`limits.seconds`)
+        "#]],
     );
 }
 
@@ -150,7 +150,6 @@ fn the_driver_may_stop_a_waiting_run() {
         0 ask q1 approval of p: it changes something, and the tool is not allowed
         0 call a
         50 synthesize
-        100 ask q1 approval of p: it changes something, and the tool is not allowed
         == partial "prose": the history is full; 1 step was skipped
         a completed
         p skipped: the run was stopped: the history is full

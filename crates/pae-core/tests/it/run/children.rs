@@ -115,74 +115,16 @@ fn an_agent_has_a_limit_of_turns() {
         "c agent {'task': 't', 'max_turns': 2}",
         script,
         expect![[r#"
-        0 plan for c
-        100 call c/s0
-        110 plan for c
-        210 call c/s1
-        220 plan for c
-        320 plan
-        420 call s3
-        430 plan
-        530 call s4
-        540 plan
-        640 call s5
-        650 plan
-        750 call s6
-        760 plan
-        860 call s7
-        870 plan
-        970 call s8
-        980 plan
-        1080 call s9
-        1090 plan
-        1190 call s10
-        1200 plan
-        1300 call s11
-        1310 plan
-        1410 call s12
-        1420 plan
-        1520 call s13
-        1530 plan
-        1630 call s14
-        1640 plan
-        1740 call s15
-        1750 plan
-        1850 call s16
-        1860 plan
-        1960 call s17
-        1970 plan
-        2070 call s18
-        2080 plan
-        2180 call s19
-        2190 plan
-        2290 call s20
-        2300 plan
-        2400 call s21
-        2410 plan
-        == partial: the limit of 20 turns was reached
-        c failed: the limit of 2 turns was reached (replaced)
-        c/s0 completed (replaced)
-        c/s1 completed (replaced)
-        s3 completed
-        s4 completed
-        s5 completed
-        s6 completed
-        s7 completed
-        s8 completed
-        s9 completed
-        s10 completed
-        s11 completed
-        s12 completed
-        s13 completed
-        s14 completed
-        s15 completed
-        s16 completed
-        s17 completed
-        s18 completed
-        s19 completed
-        s20 completed
-        s21 completed
-    "#]],
+            0 plan for c
+            100 call c/s0
+            110 plan for c
+            210 call c/s1
+            220 plan for c
+            == partial: step `c` failed: the limit of 2 turns was reached
+            c failed: the limit of 2 turns was reached
+            c/s0 completed
+            c/s1 completed
+        "#]],
     );
 }
 
@@ -195,14 +137,14 @@ fn depth_is_bounded() {
         "c subplan {'task': 't'}",
         script,
         expect![[r#"
-        0 plan for c
-        100 plan for c/c
-        200 plan again for c/c
-        300 plan again for c/c
-        == failed: step `c` failed: step `c/c` failed: no valid plan after 2 repairs: step `c`, `tool`: there is no tool `subplan`; the tools are `read`, `put`, `write`, `pay`, `mail`, `force`, `note`, `search`, `fetch`, `calc`, `rated`, `llm`, `shell`, `count`, `ask_user`; the limit of 0 re-plans was reached (`limits.replans`); the limit of 0 re-plans was reached (`limits.replans`)
-        c failed: step `c/c` failed: no valid plan after 2 repairs: step `c`, `tool`: there is no tool `subplan`; the tools are `read`, `put`, `write`, `pay`, `mail`, `force`, `note`, `search`, `fetch`, `calc`, `rated`, `llm`, `shell`, `count`, `ask_user`; the limit of 0 re-plans was reached (`limits.replans`)
-        c/c failed: no valid plan after 2 repairs: step `c`, `tool`: there is no tool `subplan`; the tools are `read`, `put`, `write`, `pay`, `mail`, `force`, `note`, `search`, `fetch`, `calc`, `rated`, `llm`, `shell`, `count`, `ask_user`
-    "#]],
+            0 plan for c
+            100 plan for c/c
+            200 plan again for c/c
+            300 plan again for c/c
+            == failed: step `c` failed: step `c/c` failed: no valid plan after 2 repairs: step `c`, `tool`: there is no tool `subplan`; the tools are `read`, `put`, `write`, `pay`, `mail`, `force`, `note`, `search`, `fetch`, `calc`, `rated`, `llm`, `shell`, `count`, `ask_user`; the limit of 0 re-plans was reached (`limits.replans`)
+            c failed: step `c/c` failed: no valid plan after 2 repairs: step `c`, `tool`: there is no tool `subplan`; the tools are `read`, `put`, `write`, `pay`, `mail`, `force`, `note`, `search`, `fetch`, `calc`, `rated`, `llm`, `shell`, `count`, `ask_user`; the limit of 0 re-plans was reached (`limits.replans`)
+            c/c failed: no valid plan after 2 repairs: step `c`, `tool`: there is no tool `subplan`; the tools are `read`, `put`, `write`, `pay`, `mail`, `force`, `note`, `search`, `fetch`, `calc`, `rated`, `llm`, `shell`, `count`, `ask_user`
+        "#]],
     );
 }
 

@@ -252,17 +252,19 @@ fn a_failure_that_the_planner_has_not_seen_is_not_tried_again() {
     check_goal(
         Script::new().plans(plans),
         expect![[r#"
-        0 plan
-        100 call f, w
-        110 plan
-        210 call g
-        210 plan
-        == partial: step `w` failed: E43; 1 step was skipped; the new plan offered nothing new
-        f failed: E42 (replaced)
-        w failed: E43
-        g completed
-        h skipped: it depends on `w`, which failed
-    "#]],
+            0 plan
+            100 call f, w
+            110 plan
+            210 call g
+            210 plan
+            310 call i
+            == completed
+            f failed: E42 (replaced)
+            w failed: E43 (replaced)
+            g completed
+            h skipped: it depends on `w`, which failed (replaced)
+            i completed
+        "#]],
     );
 }
 
@@ -493,7 +495,16 @@ fn a_denied_call_planned_again_is_nothing_new() {
 #[test]
 fn rounds_are_limited() {
     let script = Script::new().planner(|request| Ok(extend(&format!("s{} read", request.steps.len()))));
-    check_goal(script.limits(|limits| limits.turns = 2), expect![[""]]);
+    check_goal(script.limits(|limits| limits.turns = 2), expect![[r#"
+        0 plan
+        100 call s0
+        110 plan
+        210 call s1
+        220 plan
+        == partial: the limit of 2 turns was reached
+        s0 completed
+        s1 completed
+    "#]]);
 }
 
 #[test]

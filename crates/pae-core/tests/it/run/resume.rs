@@ -24,7 +24,7 @@ fn after_a_crash_only_a_write_is_in_doubt() {
     let sim = start(&script).die_at(20).resume(script);
     expect![[r#"
         0 call w, r, i
-        0 resume
+        -- resume
         0 ask q1 in_doubt of w: it may or may not have happened: its process ended during the call
         0 call r, i
         == waiting
@@ -45,8 +45,8 @@ fn a_cancelled_run_carries_on() {
     expect![[r#"
         0 call w, r, i
         20 ask q1 in_doubt of w: it may or may not have happened: the run was cancelled during the call
+        -- resume
         0 ask q1 in_doubt of w: it may or may not have happened: the run was cancelled during the call
-        0 resume
         0 call r, i
         1000 answer q1 Done(String("ok"))
         1000 call z
@@ -79,9 +79,9 @@ fn an_answer_given_meanwhile_is_taken_up_and_allowing_a_tool_answers_the_rest() 
         0 ask q2 approval of a[1]: it changes something, and the tool is not allowed
         0 call s
         10 ask q3 approval of b: untrusted text reached its parameters ["s"]
+        -- resume
         0 ask q2 approval of a[1]: it changes something, and the tool is not allowed
         0 ask q3 approval of b: untrusted text reached its parameters ["s"]
-        0 resume
         0 answer q2 Approve
         0 call a[1]
         == waiting
@@ -131,7 +131,7 @@ fn a_read_that_has_become_a_write_is_treated_as_one() {
         .unwrap();
     expect![[r#"
         0 call running, retrying
-        0 resume
+        -- resume
         0 ask q1 in_doubt of running: it may or may not have happened: its process ended during the call
         0 ask q2 approval of retrying: it changes something, and the tool is not allowed
         == waiting
