@@ -2,6 +2,8 @@
 
 mod conformance;
 mod early_reads;
+#[cfg(feature = "sqlite")]
+mod format_1;
 mod journals;
 mod running;
 #[cfg(feature = "sqlite")]
