@@ -17,4 +17,4 @@ fi
 
 cd "$(dirname "$0")/.."
 PAE_MCP_BIN="$servers/node_modules/.bin" \
-    "${CARGO:-cargo}" test -p pae-tools --all-features --test it -- --ignored mcp::real::
+    "${CARGO:-cargo}" test --test it -- --ignored mcp::real::

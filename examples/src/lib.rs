@@ -108,3 +108,14 @@ pub mod shipping {
         Tool::read("order_status", "Finds where an order is.", |args: Lookup| status(args.order))
     }
 }
+
+/// The Rust snippets of the manual are this crate's doctests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../docs/library.md")]
+    struct Library;
+    #[doc = include_str!("../../docs/planners.md")]
+    struct Planners;
+}
