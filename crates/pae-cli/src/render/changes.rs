@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use pae::{Report, Revision, RevisionKind, StepDraft, StepId};
 use serde::Serialize;
 
-use super::excerpt::{self, Listing};
+use super::{
+    excerpt::{self, Listing},
+    outline::own_name,
+};
 use crate::text;
 
 const CALL_WIDTH: usize = 300;
@@ -26,8 +29,7 @@ pub(super) fn changes(report: &Report) -> Listing<Change> {
     let all = report.revisions.iter().filter_map(|revision| {
         let parent = revision.parent.as_ref();
         let old = |id: &StepId| {
-            let own = id.as_str().rsplit('/').next().unwrap_or_default();
-            planned.get(&(parent, own)).map_or_else(|| id.to_string(), |step| call(step))
+            planned.get(&(parent, own_name(id))).map_or_else(|| id.to_string(), |step| call(step))
         };
         let change = (revision.number > 1).then(|| Change {
             title: title(revision),

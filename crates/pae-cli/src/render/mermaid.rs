@@ -65,6 +65,8 @@ fn escape(label: &str) -> String {
     let escape = |(at, c): (usize, char)| {
         let is_plain = match c {
             '_' | '-' | '.' => label[..at].ends_with(char::is_alphabetic),
+            // Mermaid takes any line that holds `direction LR` for that statement, even in quotes.
+            _ if c.is_whitespace() => !label[..at].ends_with("direction"),
             _ => !c.is_ascii_punctuation() || ",'?/".contains(c),
         };
         if is_plain { c.to_string() } else { format!("#{};", u32::from(c)) }

@@ -128,6 +128,11 @@ impl<'a> Outline<'a> {
     }
 }
 
+/// A step's name within its child run.
+pub(super) fn own_name(id: &StepId) -> &str {
+    id.as_str().rsplit('/').next().unwrap_or_default()
+}
+
 impl<'a> Index<usize> for Outline<'a> {
     type Output = Node<'a>;
 

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::outline::Outline;
+use super::{
+    excerpt::label,
+    outline::{Outline, own_name},
+};
 use crate::text;
 
 pub(super) struct Sketch {
@@ -58,14 +61,10 @@ impl Block {
     pub(super) fn label(&self, outline: &Outline) -> (String, String) {
         let first = outline[self.steps[0]].step;
         if let [at] = self.steps[..] {
-            let own = first.id.as_str().rsplit('/').next().unwrap_or_default();
-            return (own.into(), outline.call(at));
+            return (own_name(&first.id).into(), outline.call(at));
         }
         let alike = self.steps.iter().filter(|at| outline[**at].step.status == first.status).count();
-        (
-            text::count(self.steps.len(), "more step"),
-            format!("{alike} {}", super::excerpt::label(first.status)),
-        )
+        (text::count(self.steps.len(), "more step"), format!("{alike} {}", label(first.status)))
     }
 }
 

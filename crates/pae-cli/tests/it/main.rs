@@ -1,12 +1,15 @@
 //! Tests of the `pae` binary, as a user runs it.
 
 mod config;
+#[cfg(unix)]
+mod crash;
 mod docs;
 mod eval;
 mod goals;
 mod plans;
 #[cfg(unix)]
 mod processes;
+mod render;
 mod requests;
 mod store;
 mod support;

@@ -92,8 +92,7 @@ fn mark(text: &str, flagged: &[String]) -> Vec<Event<'static>> {
             rest.is_some_and(|rest| !rest.strip_prefix([',', '.']).unwrap_or(rest).starts_with(is_digit))
         };
         if let Some(number) = flagged.iter().filter(is_here).max_by_key(|number| number.len()) {
-            let tags = [MARK, "</mark>"].map(|tag| Event::InlineHtml(tag.into()));
-            let [open, close] = tags;
+            let [open, close] = [MARK, "</mark>"].map(|tag| Event::InlineHtml(tag.into()));
             events.extend([plain(&text[done..at]), open, plain(number), close]);
             done = at + number.len();
         }

@@ -8,7 +8,7 @@ use super::diagram::Diagram;
 use crate::{
     render::{
         excerpt::{self, Excerpt, Listing, label, note},
-        outline::{Node, Outline},
+        outline::{Node, Outline, own_name},
     },
     text,
 };
@@ -104,6 +104,7 @@ fn row(outline: &Outline, at: usize, scale: Scale, listed: &[usize]) -> Value {
     json!({
         "anchor": format!("s{at}"),
         "id": step.id,
+        "name": own_name(&step.id),
         "depth": node.depth,
         "call": outline.call(at),
         "status": step.status,
@@ -131,6 +132,7 @@ fn attempts(node: &Node, scale: Scale) -> Listing<Value> {
         scale.attempt(attempt.started_ms, attempt.finished_ms, StepStatus::Failed, Some(&attempt.error))
     });
     let start = step.retried.last().map(|attempt| attempt.finished_ms).or(step.started_ms);
-    let last = start.zip(node.end).map(|(start, end)| scale.attempt(start, end, step.status, None));
+    let last =
+        start.zip(node.end).map(|(start, end)| scale.attempt(start, end, step.status, step.error.as_deref()));
     Listing::new(failed.chain(last), |attempt| attempt)
 }
