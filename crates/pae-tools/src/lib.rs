@@ -45,3 +45,12 @@ mod support;
 
 pub use self::{config::ToolsConfig, error::ToolsError};
 pub use builtin::builtins;
+
+/// Runs `work` off the async threads. A panic in it is passed on, for the caller of the tool to report.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| {
+        std::panic::resume_unwind(
+            error.try_into_panic().unwrap_or_else(|_| Box::new("the runtime shut down")),
+        )
+    })
+}

@@ -8,10 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{
-    blocking,
-    sql::{self, Query, quote},
-};
+use super::sql::{self, Query, quote};
+use crate::blocking;
 
 /// The column of the items that are not objects.
 const VALUE: &str = "value";

@@ -20,15 +20,6 @@ pub fn builtins() -> Vec<Tool> {
     tools.into_iter().map(|tool| tool.configure(|spec| spec.computes = true)).collect()
 }
 
-/// Runs `work` off the async threads. A panic in it is passed on, for the caller of the tool to report.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| {
-        std::panic::resume_unwind(
-            error.try_into_panic().unwrap_or_else(|_| Box::new("the runtime shut down")),
-        )
-    })
-}
-
 /// Tells work on a thread when to stop, since dropping its future does not.
 struct Deadline {
     started: Instant,

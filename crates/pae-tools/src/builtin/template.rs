@@ -11,7 +11,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Deadline, blocking};
+use super::Deadline;
+use crate::blocking;
 
 const MAX_TEMPLATE_BYTES: usize = 256 << 10;
 const MAX_OUTPUT_BYTES: usize = 8 << 20;

@@ -15,9 +15,9 @@ use serde::{Deserialize, Serialize};
 
 use self::guard::{Guard, Refused};
 use crate::{
-    ToolsError,
+    ToolsError, blocking,
     support::{
-        blocking, first_chars,
+        first_chars,
         http::{self, LazyClient},
         page::{Page, declared_encoding},
     },

@@ -14,10 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::workspace::Workspace;
-use crate::{
-    ToolsError,
-    support::{blocking, paths},
-};
+use crate::{ToolsError, blocking, support::paths};
 
 /// The file tools alone. In `pae.toml` they come with the `workspace` of `[shell]`.
 #[derive(Clone, Debug, Deserialize)]

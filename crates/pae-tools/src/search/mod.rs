@@ -17,7 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::{folder::Folder, web::Service};
-use crate::{ToolsError, support::blocking};
+use crate::{ToolsError, blocking};
 
 const DEFAULT_LIMIT: usize = 5;
 const MAX_LIMIT: usize = 50;

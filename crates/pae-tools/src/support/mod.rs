@@ -19,15 +19,6 @@ pub(crate) mod paths;
 pub(crate) mod process;
 pub(crate) mod secrets;
 
-use pae_core::ToolError;
-
-/// Runs blocking work off the async threads.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, ToolError> + Send + 'static,
-) -> Result<T, ToolError> {
-    tokio::task::spawn_blocking(work).await.map_err(ToolError::unknown)?
-}
-
 /// The first `limit` characters of `text`.
 pub(crate) fn first_chars(text: &str, limit: usize) -> &str {
     text.char_indices().nth(limit).map_or(text, |(end, _)| &text[..end])

@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Deadline, blocking};
+use super::Deadline;
+use crate::blocking;
 
 #[derive(Deserialize, JsonSchema)]
 struct Calc {

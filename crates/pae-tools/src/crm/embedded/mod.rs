@@ -20,7 +20,7 @@ use super::{
     Crm, CrmError, Customer, CustomerFilter, Grain, Note, Order, OrderFilter, Owner, Part, Sales, Ticket,
     export::Export,
 };
-use crate::builtin::blocking;
+use crate::blocking;
 
 pub(super) async fn tools(
     exports: Vec<Export>,

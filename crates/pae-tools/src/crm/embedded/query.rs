@@ -9,10 +9,8 @@ use serde_json::{Map, Value};
 
 use super::cache::Imported;
 use crate::{
-    builtin::{
-        blocking,
-        sql::{Query, Row},
-    },
+    blocking,
+    builtin::sql::{Query, Row},
     crm::Part,
 };
 

@@ -14,7 +14,7 @@ use super::{
     params::{WhichCustomers, WhichOrders, cut},
 };
 use crate::{
-    builtin::blocking,
+    blocking,
     crm::{
         Customer, CustomerFilter, Grain, Money, Part, Sales,
         matching::{country_key, key},
