@@ -1,5 +1,7 @@
 //! The loop that drives one run: journal what was decided, start what was commanded, wait, and feed back.
 
+mod answers;
+mod commands;
 mod early;
 mod host;
 mod tasks;
@@ -7,9 +9,9 @@ mod tasks;
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use pae_core::{
-    Action, Answer, Context, Event, EventKind, JournalError, ModelError, ModelReply, Report, RunId, RunKey,
-    RunKind, RunLog, RunStatus, StepDraft, ToolError,
-    run::{Command, Consultation, Input, Question, Run, Settings, Ticket},
+    Action, Context, Event, EventKind, JournalError, ModelError, ModelReply, Report, RunId, RunKey, RunLog,
+    RunStatus, StepDraft, ToolError,
+    run::{Input, Run, Settings, Ticket},
 };
 use serde_json::Value;
 use tokio::{
@@ -18,7 +20,8 @@ use tokio::{
 };
 
 use self::{
-    early::{Claim, EarlyReads},
+    answers::answer_may_have_come,
+    early::EarlyReads,
     host::RunHost,
     tasks::{TaskId, Tasks},
 };
@@ -296,111 +299,4 @@ impl<'a> Driver<'a> {
         // Nobody need be listening.
         let _ = self.channels.audience.send(event);
     }
-
-    /// Starts a command, or gives its outcome if an early read has it already.
-    fn start(&mut self, command: Command) -> Option<Input> {
-        let shared = self.engine.shared.clone();
-        match command {
-            Command::Call(call) => {
-                let (ticket, task) = (call.ticket, TaskId::Ticket(call.ticket));
-                match self.early.as_mut().map(|early| early.claim(&call)) {
-                    Some(Claim::Finished(outcome)) => return Some(Input::Returned(ticket, outcome)),
-                    Some(Claim::UnderWay) => return None,
-                    _ => {}
-                }
-                let context = call.context(&self.context);
-                self.tasks.spawn(task.clone(), async move {
-                    let outcome = shared.services.call(&call.tool, call.params, call.timeout, context).await;
-                    Message::Done(task, Input::Returned(ticket, outcome))
-                });
-            }
-            Command::Consult(consultation) => self.consult(*consultation),
-            Command::Permit(tool) => {
-                let task = TaskId::Permit(tool.clone());
-                self.tasks.spawn(task.clone(), async move {
-                    shared.services.permit(&tool).await;
-                    Message::Done(task, Input::Permitted(tool))
-                });
-            }
-            Command::Abort(ticket) => self.tasks.abort(&TaskId::Ticket(ticket)),
-            _ => return Some(Input::Stop("this driver is older than its state machine".into())),
-        }
-        None
-    }
-
-    fn consult(&mut self, mut consultation: Consultation) {
-        self.early.iter_mut().for_each(EarlyReads::start_over);
-        let (engine, settings) = (self.engine.clone(), self.settings.clone());
-        let (context, task) = (consultation.context(&self.context), TaskId::Ticket(consultation.ticket));
-        self.tasks.spawn(task.clone(), async move {
-            if let Question::Plan(request) = &mut consultation.question
-                && request.kind == RunKind::Root
-                && engine.shared.memory
-            {
-                match recall::similar(&engine, &request.goal).await {
-                    Ok(memos) => request.memos = memos,
-                    Err(error) => context.warn(format!("past runs could not be recalled: {error}")),
-                }
-            }
-            Message::Done(task, engine.services().consult(&consultation, &settings, &context).await)
-        });
-    }
-
-    fn tend_early_reads(&mut self) {
-        let Some(early) = &mut self.early else { return };
-        if early.is_stale() {
-            self.drop_early_reads(|_| true);
-            return;
-        }
-        if self.run.status() != RunStatus::Created {
-            if let Some(plan) = early.close() {
-                self.drop_early_reads(|call| !call.is_part_of(&plan));
-            }
-            return;
-        }
-        while let Some((index, call)) = early.next_call() {
-            let (shared, context) = (self.engine.shared.clone(), call.context(&self.context));
-            let timeout = self.engine.tools().get(&call.tool).map_or(Duration::ZERO, |spec| spec.timeout);
-            self.tasks.spawn(TaskId::Early(index), async move {
-                Message::ReadEarly(
-                    index,
-                    shared.services.call(&call.tool, call.params, timeout, context).await,
-                )
-            });
-        }
-    }
-
-    fn drop_early_reads(&mut self, useless: impl Fn(&pae_core::run::EarlyCall) -> bool) {
-        for index in self.early.as_mut().map(|early| early.discard(useless)).unwrap_or_default() {
-            self.tasks.abort(&TaskId::Early(index));
-        }
-    }
-
-    async fn take_answers(&mut self) -> Result<(), JournalError> {
-        if self.log.is_some() {
-            for (request, answer) in self.engine.shared.journal.answers(&self.key).await? {
-                self.feed(Input::Answered(request, answer));
-            }
-        }
-        Ok(())
-    }
-
-    /// Approves through the journal what a resume now allows, so that exactly one answer wins.
-    async fn approve_needless(&mut self) -> Result<(), JournalError> {
-        let needless = self.run.needless_approvals();
-        let (journal, key) = (&self.engine.shared.journal, &self.key);
-        for outcome in
-            futures::future::join_all(needless.iter().map(|id| journal.answer(key, id, &Answer::Approve)))
-                .await
-        {
-            outcome.or_else(
-                |error| if matches!(error, JournalError::Answered(_)) { Ok(()) } else { Err(error) },
-            )?;
-        }
-        if needless.is_empty() { Ok(()) } else { self.take_answers().await }
-    }
-}
-
-async fn answer_may_have_come(answered: &mut tokio::sync::watch::Receiver<()>, next_poll: Instant) {
-    let _ = tokio::time::timeout_at(next_poll, answered.changed()).await;
 }

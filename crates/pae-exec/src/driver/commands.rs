@@ -1,0 +1,96 @@
+//! From the state machine's commands, and from steps still being planned, to tasks.
+
+use std::time::Duration;
+
+use pae_core::{
+    RunKind, RunStatus,
+    run::{Command, Consultation, EarlyCall, Input, Question},
+};
+
+use super::{
+    Driver, Message,
+    early::{Claim, EarlyReads},
+    tasks::TaskId,
+};
+use crate::recall;
+
+impl Driver<'_> {
+    /// Starts a command, or gives its outcome if an early read has it already.
+    pub(super) fn start(&mut self, command: Command) -> Option<Input> {
+        let shared = self.engine.shared.clone();
+        match command {
+            Command::Call(call) => {
+                let (ticket, task) = (call.ticket, TaskId::Ticket(call.ticket));
+                match self.early.as_mut().map(|early| early.claim(&call)) {
+                    Some(Claim::Finished(outcome)) => return Some(Input::Returned(ticket, outcome)),
+                    Some(Claim::UnderWay) => return None,
+                    _ => {}
+                }
+                let context = call.context(&self.context);
+                self.tasks.spawn(task.clone(), async move {
+                    let outcome = shared.services.call(&call.tool, call.params, call.timeout, context).await;
+                    Message::Done(task, Input::Returned(ticket, outcome))
+                });
+            }
+            Command::Consult(consultation) => self.consult(*consultation),
+            Command::Permit(tool) => {
+                let task = TaskId::Permit(tool.clone());
+                self.tasks.spawn(task.clone(), async move {
+                    shared.services.permit(&tool).await;
+                    Message::Done(task, Input::Permitted(tool))
+                });
+            }
+            Command::Abort(ticket) => self.tasks.abort(&TaskId::Ticket(ticket)),
+            _ => return Some(Input::Stop("this driver is older than its state machine".into())),
+        }
+        None
+    }
+
+    fn consult(&mut self, mut consultation: Consultation) {
+        self.early.iter_mut().for_each(EarlyReads::start_over);
+        let (engine, settings) = (self.engine.clone(), self.settings.clone());
+        let (context, task) = (consultation.context(&self.context), TaskId::Ticket(consultation.ticket));
+        self.tasks.spawn(task.clone(), async move {
+            if let Question::Plan(request) = &mut consultation.question
+                && request.kind == RunKind::Root
+                && engine.shared.memory
+            {
+                match recall::similar(&engine, &request.goal).await {
+                    Ok(memos) => request.memos = memos,
+                    Err(error) => context.warn(format!("past runs could not be recalled: {error}")),
+                }
+            }
+            Message::Done(task, engine.services().consult(&consultation, &settings, &context).await)
+        });
+    }
+
+    pub(super) fn tend_early_reads(&mut self) {
+        let Some(early) = &mut self.early else { return };
+        if early.is_stale() {
+            self.drop_early_reads(|_| true);
+            return;
+        }
+        if self.run.status() != RunStatus::Created {
+            if let Some(plan) = early.close() {
+                self.drop_early_reads(|call| !call.is_part_of(&plan));
+            }
+            return;
+        }
+        while let Some((index, call)) = early.next_call() {
+            let (shared, context) = (self.engine.shared.clone(), call.context(&self.context));
+            let timeout = self.engine.tools().get(&call.tool).map_or(Duration::ZERO, |spec| spec.timeout);
+            self.tasks.spawn(TaskId::Early(index), async move {
+                Message::ReadEarly(
+                    index,
+                    shared.services.call(&call.tool, call.params, timeout, context).await,
+                )
+            });
+        }
+    }
+
+    fn drop_early_reads(&mut self, useless: impl Fn(&EarlyCall) -> bool) {
+        for index in self.early.as_mut().map(|early| early.discard(useless)).unwrap_or_default() {
+            self.tasks.abort(&TaskId::Early(index));
+        }
+    }
+}
