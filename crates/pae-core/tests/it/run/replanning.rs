@@ -495,7 +495,9 @@ fn a_denied_call_planned_again_is_nothing_new() {
 #[test]
 fn rounds_are_limited() {
     let script = Script::new().planner(|request| Ok(extend(&format!("s{} read", request.steps.len()))));
-    check_goal(script.limits(|limits| limits.turns = 2), expect![[r#"
+    check_goal(
+        script.limits(|limits| limits.turns = 2),
+        expect![[r#"
         0 plan
         100 call s0
         110 plan
@@ -504,7 +506,8 @@ fn rounds_are_limited() {
         == partial: the limit of 2 turns was reached
         s0 completed
         s1 completed
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]

@@ -130,6 +130,10 @@ impl StoreFile {
             Some(ErrorCode::DiskFull) => {
                 JournalError::Unavailable(format!("the disk of {store} is full; free some space"))
             }
+            // SQLite reports a spent quota or a limit on file sizes this way, and not as a full disk.
+            Some(ErrorCode::SystemIoFailure) => JournalError::Unavailable(format!(
+                "{store} cannot be used: {fault}; check its disk, your quota and any limit on file sizes"
+            )),
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => JournalError::Unavailable(format!(
                 "{store} has been locked by another program for {LOCK_WAIT:?}"
             )),
