@@ -217,7 +217,8 @@ impl Sim {
                 (self.synced, self.owes_sync) = (self.journal.len(), false);
             }
             self.events.extend(self.run.take_events());
-            for event in self.events[std::mem::replace(&mut self.shown, self.events.len())..].to_vec() {
+            let unseen = self.events[std::mem::replace(&mut self.shown, self.events.len())..].to_vec();
+            for event in unseen {
                 if let EventKind::Asked { request } = event.kind {
                     assert_eq!(self.synced, self.journal.len(), "a request was shown before it was synced");
                     self.show(&request);

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use pae_core::{
-    Answer, Context, Effect, Findings, PlanRequest, Request, RequestId, RequestKind, StepId,
+    Answer, Context, Effect, Findings, PlanRequest, Request, RequestId, RequestKind,
     run::{Call, Question},
 };
 use serde_json::Value;
@@ -59,7 +59,7 @@ impl World {
 
     /// The parameters and the context of a step's first call.
     pub(crate) fn briefing(&self, step: &str) -> (Arc<Value>, Context) {
-        let call = self.calls.iter().find(|call| call.step == StepId::from(step)).unwrap();
+        let call = self.calls.iter().find(|call| call.step == step).unwrap();
         (call.params.clone(), call.context(&Context::default()))
     }
 
