@@ -113,7 +113,8 @@ impl<'a, 'i> Builder<'a, 'i> {
         // A question must never change anything. A task may well be one of reading.
         let acts = matches!(part.want, Want::Do(_)) && routes.iter().any(|route| !route.last().reads());
         routes.retain(|route| route.last().reads() != acts);
-        Ok(routes)
+        let searches = routes::on_topic(&routes, part.want.text());
+        Ok(if searches.is_empty() { routes } else { searches })
     }
 
     /// Adds the steps for a part, and says whether any tool could serve it.

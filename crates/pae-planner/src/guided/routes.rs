@@ -3,12 +3,12 @@
 //! Tools are linked where a field of one's result has the name and the type of another's parameter. This is the
 //! wiring that small models get wrong, so it is never asked of them.
 
-use std::collections::BTreeSet;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use pae_core::{Effect, ToolSpec};
 use serde_json::Value;
 
-use crate::toolbox::{Field, Shape, terms};
+use crate::toolbox::{Field, Shape, content_terms, terms};
 
 pub(super) const CALC: &str = "calc";
 const MOST_HOPS: usize = 3;
@@ -165,6 +165,39 @@ pub(super) fn from_value<'a>(nodes: &'a [Node<'a>], value: &str, kind: Option<&s
         }
     }
     routes
+}
+
+/// The searches for a field's value, if that is what `want` asks for. "Gossip about her town" names the field `town`,
+/// but as the topic of a search, and not as the thing to tell.
+pub(super) fn on_topic<'a>(routes: &[Route<'a>], want: &str) -> Vec<Route<'a>> {
+    let mut wanted = content_terms(want);
+    let is_about = wanted.remove("about");
+    let (searches, lookups): (Vec<_>, Vec<_>) = routes
+        .iter()
+        .filter(|route| route.last().reads())
+        .partition(|route| route.entry.is_some_and(is_query));
+    let fields = lookups.iter().filter(|route| !route.fans_out());
+    let fields =
+        fields.flat_map(|route| route.last().output.fields().iter().map(move |field| (*route, field)));
+    let named = |field: &Field| {
+        let name = terms(&field.name);
+        *field.shape.present() == Shape::Text && !name.is_empty() && name.is_subset(&wanted)
+    };
+    // Of `name` and `owner_name`, the longer says more; of equals, the first has the shortest route.
+    let longest = |(_, field): &(_, &Field)| Reverse(terms(&field.name).len());
+    let Some((source, topic)) = fields.filter(|(_, field)| named(field)).min_by_key(longest) else {
+        return Vec::new();
+    };
+    let rest = &wanted - &terms(&topic.name);
+    let speaks = |route: &&Route<'_>| !route.last().vocabulary().is_disjoint(&rest);
+    let any_search = is_about && !searches.iter().chain(&lookups).any(speaks);
+    let link = |search: &Route<'a>| {
+        let mut route = source.clone();
+        let fills = vec![(search.entry?.name.as_str(), topic.name.as_str())];
+        route.links.push(Link { node: search.first, each: None, fills });
+        Some(route)
+    };
+    searches.into_iter().filter(|search| any_search || speaks(search)).filter_map(link).collect()
 }
 
 /// A route to each tool that can be called with no value from the goal.

@@ -88,6 +88,28 @@ fn lookups_are_chained_shared_and_fanned_out_by_code() {
 }
 
 #[test]
+fn a_field_that_is_the_topic_of_a_search_becomes_its_query() {
+    let answers = |want| [split(&[("find", want, "Ines Duarte")], "tell"), is_a("Ines Duarte", "person")];
+    for want in ["gossip about her town", "town on the web"] {
+        check(
+            &format!("For Ines Duarte, find {want}."),
+            &answers(want),
+            expect![[r#"
+                find_author_1 {"name":"Ines Duarte"}
+                search_1 {"query":"${find_author_1.result.town}"}
+            "#]],
+        );
+    }
+    check(
+        "For Ines Duarte, find her home town.",
+        &answers("home town"),
+        expect![[r#"
+            find_author_1 {"name":"Ines Duarte"}
+        "#]],
+    );
+}
+
+#[test]
 fn a_dropped_name_a_filter_and_a_sum_are_all_planned() {
     let answers = [
         split(&[("find", "pages", "Ines Duarte")], "add"),
