@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use foldhash::HashMap;
+use futures::FutureExt;
 use pae_core::run::Ticket;
 use tokio::{sync::mpsc, task::JoinHandle};
 use tracing::Instrument;
@@ -31,10 +32,11 @@ impl Tasks {
 
     pub(super) fn spawn(&mut self, id: TaskId, work: impl Future<Output = Message> + Send + 'static) {
         let outbox = self.outbox.clone();
-        let task = async move {
+        // An `async` block around `work` would hold room for it twice.
+        let task = work.map(move |message| {
             // The driver may have gone.
-            let _ = outbox.send(work.await);
-        };
+            let _ = outbox.send(message);
+        });
         self.running.insert(id, tokio::spawn(task.in_current_span()));
     }
 
