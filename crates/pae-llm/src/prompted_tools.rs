@@ -38,7 +38,11 @@ pub(crate) fn rewrite(request: &ModelRequest) -> ModelRequest {
         let tools = request.tools.iter().map(|tool| {
             format!("\n- {}: {} Params: {}", tool.name, tool.description, signature(&tool.input_schema))
         });
-        prompt::instruct(&mut plain, &format!("{}{}", INSTRUCTIONS.trim_end(), tools.collect::<String>()));
+        // Unless an example stands right before its turn, a small model answers without calling anything.
+        prompt::instruct(
+            &mut plain,
+            &format!("Tools:{}\n\n{}", tools.collect::<String>(), INSTRUCTIONS.trim_end()),
+        );
         plain.schema = Some(call_or_answer(request));
     }
     plain
