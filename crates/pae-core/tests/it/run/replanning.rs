@@ -1,90 +1,10 @@
-//! Repairs, new plans, rounds of calls, and the plan that a run ends with.
+//! New plans in mid-run, and what they keep of the old one.
 
 use expect_test::expect;
-use pae_core::{Answer, Proposal, ReplanPolicy, RunStatus};
-use serde_json::{Value, json};
+use pae_core::{Answer, ReplanPolicy};
+use serde_json::json;
 
-use super::sim::{Script, Sim, check, check_goal, extend, plan, replace, summary};
-
-#[test]
-fn a_plan_with_an_invented_tool_sends_no_mail() {
-    let sim = check_goal(
-        Script::new().plans(["a write; b nonesuch", "b read"]),
-        expect![[r#"
-        0 plan
-        100 plan again
-        200 call b
-        == completed
-        b completed
-    "#]],
-    );
-    let rejection = sim.world.plan_requests()[1].rejected.clone().unwrap();
-    assert!(rejection.problems[0].message.contains("`read`"));
-}
-
-#[test]
-fn problems_go_back_twice_at_most() {
-    check_goal(
-        Script::new().plans(["a nonesuch"; 4]),
-        expect![[r#"
-        0 plan
-        100 plan again
-        200 plan again
-        == failed: no valid plan after 2 repairs: step `a`, `tool`: there is no tool `nonesuch`; the tools are `read`, `put`, `write`, `pay`, `mail`, `force`, `note`, `search`, `fetch`, `calc`, `rated`, `llm`, `shell`, `count`, `ask_user`, `subplan`, `agent`
-    "#]],
-    );
-}
-
-#[test]
-fn a_planner_may_fail_decline_or_answer_at_once() {
-    check_goal(
-        Script::new().plans([]),
-        expect![[r#"
-        0 plan
-        == failed: the planner failed: the script has no more plans
-    "#]],
-    );
-    check_goal(
-        Script::new().proposals([Proposal::decline("no such tool")]),
-        expect![[r#"
-        0 plan
-        == failed: the planner declined: no such tool
-    "#]],
-    );
-    check_goal(
-        Script::new().proposals([Proposal::done(Some("4".into()))]),
-        expect![[r#"
-        0 plan
-        == completed "4"
-    "#]],
-    );
-    check_goal(
-        Script::new().proposals([Proposal::done(Some(Value::Null))]),
-        expect![[r#"
-        0 plan
-        == failed: the planner proposed no steps
-    "#]],
-    );
-}
-
-#[test]
-fn what_the_journal_could_not_read_back_is_refused() {
-    let deep = (0..200).fold(Value::Null, |inner, _| json!([inner]));
-    check_goal(
-        Script::new().proposals([Proposal::done(Some(deep.clone()))]),
-        expect![[r#"
-        0 plan
-        == failed: the planner's answer nests more than 64 levels deep
-    "#]],
-    );
-    check_goal(
-        Script::new().proposals([replace("a read").with_state(deep)]),
-        expect![[r#"
-        0 plan
-        == failed: the planner's state nests more than 64 levels deep
-    "#]],
-    );
-}
+use super::sim::{Script, Sim, check, check_goal, plan};
 
 #[test]
 fn the_planner_sees_results_and_errors_and_a_restated_charge_is_not_repeated() {
@@ -402,82 +322,6 @@ fn the_policy_decides_which_failures_call_for_a_new_plan() {
 }
 
 #[test]
-fn rounds_are_not_replans_and_a_later_round_works_around_a_failure() {
-    let first = extend("a read {'fail': 'E42'}; b read {} {'depends_on': ['a']}").with_state("notes".into());
-    let sim = check_goal(
-        Script::new().proposals([first, extend("c read"), Proposal::done(Some("done".into()))]),
-        expect![[r#"
-            0 plan
-            100 call a
-            110 plan
-            210 call c
-            220 plan
-            == completed "done"
-            a failed: E42 (replaced)
-            b skipped: it depends on `a`, which failed (replaced)
-            c completed
-        "#]],
-    );
-    assert_eq!((sim.report().replans, &sim.world.plan_requests()[2].state), (0, &json!("notes")));
-}
-
-#[test]
-fn a_failure_in_the_last_round_stands() {
-    check_goal(
-        Script::new()
-            .proposals([extend("a read; b read {'fail': 'E42'}"), Proposal::done(Some("done".into()))]),
-        expect![[r#"
-            0 plan
-            100 call a, b
-            110 plan
-            == partial "done": step `b` failed: E42; the planner wanted no more steps
-            a completed
-            b failed: E42
-        "#]],
-    );
-}
-
-#[test]
-fn a_round_with_nothing_new_ends_the_loop() {
-    check_goal(
-        Script::new().proposals([extend("a read"), extend("a read")]),
-        expect![[r#"
-        0 plan
-        100 call a
-        110 plan
-        == partial: the new plan offered nothing new
-        a completed
-    "#]],
-    );
-}
-
-#[test]
-fn the_final_plan_runs_again_with_no_planner() {
-    let plans = [
-        "a write {'give': 1}; f read {'fail': 'E42'} {'depends_on': ['a']}; z read {'x': '${f.result}'}",
-        "g write {'n': 2}; z read {'give': ['${a.result}', '${g.result}']} => '${z.result}'",
-    ];
-    let exported = Sim::run(Script::new().plans(plans)).report().plan().unwrap();
-    expect![[r#"
-        == completed [1,"ok"]
-        a completed 1
-        g completed
-        z completed [1,"ok"]
-    "#]]
-    .assert_eq(&summary(&Sim::run(Script::new().saved(exported.clone())).report()));
-    assert_eq!(exported.steps[1].depends_on, ["a"]);
-}
-
-#[test]
-fn the_final_plan_leaves_out_an_output_whose_step_was_replaced() {
-    let script = Script::new()
-        .plans(["f read {'fail': 'E42'} => '${f.result}'", "g read"])
-        .synthesizer(Ok("prose".into()));
-    let exported = Sim::run(script).report().plan().unwrap();
-    assert_eq!(Sim::run(Script::new().saved(exported)).report().status, RunStatus::Completed);
-}
-
-#[test]
 fn a_denied_call_planned_again_is_nothing_new() {
     check_goal(
         Script::new().plans(["p pay", "p pay"]).answers([Answer::Deny]),
@@ -488,24 +332,6 @@ fn a_denied_call_planned_again_is_nothing_new() {
         1100 plan
         == failed: step `p` failed: denied by the user; the new plan offered nothing new
         p failed: denied by the user
-    "#]],
-    );
-}
-
-#[test]
-fn rounds_are_limited() {
-    let script = Script::new().planner(|request| Ok(extend(&format!("s{} read", request.steps.len()))));
-    check_goal(
-        script.limits(|limits| limits.turns = 2),
-        expect![[r#"
-        0 plan
-        100 call s0
-        110 plan
-        210 call s1
-        220 plan
-        == partial: the limit of 2 turns was reached
-        s0 completed
-        s1 completed
     "#]],
     );
 }
