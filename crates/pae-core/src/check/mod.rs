@@ -3,9 +3,6 @@
 //! It reports every problem at once, and rejects only what is certainly wrong. What it cannot know is checked at run
 //! time, before the tool is called. Its time is proportional to the size of the plan.
 
-mod graph;
-mod log;
-mod lower;
 mod params;
 mod paths;
 mod placeholders;
@@ -22,17 +19,19 @@ pub use params::check_value;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use self::{
-    log::Log,
-    lower::{Lowered, lower},
-    steps::{Checker, is_model_step},
-};
+use self::steps::{Checker, is_model_step};
 use crate::{
     Catalog, Plan, PlanDraft, Problem, ProblemKind, Problems, StepDraft, StepId,
-    catalog::{AGENT, LLM},
-    place::Place,
-    plan::Program,
-    tool::limit_passed,
+    plan::{
+        Program,
+        compile::{
+            graph,
+            log::Log,
+            lower::{Lowered, lower},
+        },
+    },
+    tool::catalog::{AGENT, LLM},
+    value::{limit_passed, place::Place},
 };
 
 /// What [`PlanDraft::check_with`] is to assume about the run.
@@ -158,16 +157,6 @@ impl PlanDraft {
             flaws.iter().for_each(|flaw| log.add(flaw.kind, || flaw.clone()));
         }
     }
-}
-
-/// See [`Program::compile`].
-pub(crate) fn compile(draft: Arc<PlanDraft>) -> Result<Program, Problems> {
-    let mut log = Log::default();
-    let plan = lower(&draft, &|_| true, &mut log);
-    let order = graph::order(&plan, &mut log);
-    log.finish(&draft)?;
-    let Lowered { steps, output, .. } = plan;
-    Ok(Program { draft, steps: steps.into(), order: order.into(), output: output.map(Arc::new) })
 }
 
 impl StepDraft {

@@ -9,9 +9,11 @@ use serde_json::Value;
 use super::shape::Shape;
 use crate::{
     Catalog,
-    expr::Expr,
-    place::Member,
-    wording::{clip, did_you_mean, list, quote, show},
+    plan::expr::Expr,
+    value::{
+        place::Member,
+        wording::{clip, did_you_mean, list, quote, show},
+    },
 };
 
 const MOST_BREACHES: usize = 10;

@@ -4,15 +4,14 @@ use jsonpath_rust::parser::model::{
     Comparable, Filter, FilterAtom, Segment, Selector, SingularQuery, SingularQuerySegment, Test,
 };
 
-use super::{
-    log::Log,
-    shape::{Shape, Types},
-};
+use super::shape::{Shape, Types};
 use crate::{
     ProblemKind,
-    expr::Reference,
-    place::{Member, Place},
-    wording::{closest, did_you_mean, list, quote},
+    plan::{compile::log::Log, expr::Reference},
+    value::{
+        place::{Member, Place},
+        wording::{closest, did_you_mean, list, quote},
+    },
 };
 
 pub(super) struct PathCheck<'a> {

@@ -4,8 +4,12 @@
 
 use serde_json::Value;
 
-use super::{lower::respell, steps::Checker};
-use crate::{ProblemKind, StepDraft, expr::split_name, place::Place, wording::quote};
+use super::steps::Checker;
+use crate::{
+    ProblemKind, StepDraft,
+    plan::{compile::lower::respell, expr::split_name},
+    value::{place::Place, wording::quote},
+};
 
 /// The tool whose `template` parameter is Handlebars over its `data` parameter.
 const TEMPLATE: &str = "template";

@@ -9,10 +9,12 @@ use super::{
 };
 use crate::{
     ProblemKind, StepDraft, StepId,
-    expr::{Expr, Reference, Source, has_marker},
-    place::Place,
-    tool::limit_passed,
-    wording::{did_you_mean, list, quote, show},
+    plan::expr::{Expr, Reference, Source, has_marker},
+    value::{
+        limit_passed,
+        place::Place,
+        wording::{did_you_mean, list, quote, show},
+    },
 };
 
 impl<'a, 's: 'a> Checker<'a, 's> {

@@ -7,7 +7,7 @@ use std::{fmt, ops::BitOr, rc::Rc};
 
 use serde_json::{Map, Value};
 
-use crate::expr::item_at;
+use crate::plan::expr::item_at;
 
 /// Past this many alternatives or `$ref`s a shape is unknown, which also ends recursive schemas.
 const MOST_CHOICES: usize = 64;

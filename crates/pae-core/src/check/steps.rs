@@ -4,19 +4,22 @@ use serde_json::Value;
 
 use super::{
     Surroundings,
-    log::Log,
-    lower::Lowered,
     params::{breaches, compile_schema},
     references::fields_that_fit,
     shape::{Shape, Types},
 };
 use crate::{
     Catalog, PlanDraft, ProblemKind, StepDraft, ToolSpec,
-    catalog::{AGENT, LLM, SUBPLAN},
-    expr::{Expr, Piece, Reference, Source},
-    place::Place,
-    plan::Step,
-    wording::{did_you_mean, list, quote, show},
+    plan::{
+        Step,
+        compile::{log::Log, lower::Lowered},
+        expr::{Expr, Piece, Reference, Source},
+    },
+    tool::catalog::{AGENT, LLM, SUBPLAN},
+    value::{
+        place::Place,
+        wording::{did_you_mean, list, quote, show},
+    },
 };
 
 pub(super) struct Checker<'a, 's> {

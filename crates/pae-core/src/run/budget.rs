@@ -9,7 +9,7 @@ use super::{
     fact::{Fact, Micros},
     state::FrameId,
 };
-use crate::{ModelError, ModelErrorKind, ModelReply, ModelRequest, tool::limit_passed};
+use crate::{ModelError, ModelErrorKind, ModelReply, ModelRequest, value::limit_passed};
 
 impl Run {
     /// Asks whether the holder of `ticket` may call a model. Like [`handle`](Self::handle), it may add to the batch

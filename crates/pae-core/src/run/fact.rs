@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Answer, Effect, FailureKind, ModelReply, Occasion, Plan, Problem, Rejection, Request, RequestId,
-    RevisionKind, RunId, RunKind, RunStatus, Scope, Verdict, plan::Program, report::is_default,
+    RevisionKind, RunId, RunKind, RunStatus, Scope, Verdict, plan::Program, value::is_default,
 };
 
 /// The version of the format in which [`Record`]s are serialised. A journal stores it beside them.

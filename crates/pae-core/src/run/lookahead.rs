@@ -9,10 +9,12 @@ use serde_json::{Map, Value};
 use super::Environment;
 use crate::{
     Effect, PlanDraft, StepDraft, StepId,
-    catalog::ASK_USER,
     check::{Earlier, Surroundings, check_params},
-    expr::{Expr, Source},
-    plan::Program,
+    plan::{
+        Program,
+        expr::{Expr, Source},
+    },
+    tool::catalog::ASK_USER,
 };
 
 /// A plan with more steps than this gains little from the rest starting early.

@@ -5,8 +5,8 @@ use super::{
     state::{FrameId, NodeId, NodeState, Shape, State},
 };
 use crate::{
-    Event, EventKind, Occasion, PlanDraft, Progress, Report, RunStatus, StepReport, StepStatus, report::null,
-    run::command::Caller,
+    Event, EventKind, Occasion, PlanDraft, Progress, Report, RunStatus, StepReport, StepStatus,
+    run::command::Caller, value::null,
 };
 
 pub(super) fn millis(time: Micros) -> f64 {

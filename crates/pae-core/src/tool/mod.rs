@@ -1,5 +1,6 @@
 //! A tool: a spec that planners and the checker read, and a handler that does the work.
 
+pub(crate) mod catalog;
 mod error;
 mod schema;
 mod spec;
@@ -12,16 +13,12 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 pub use self::{
+    catalog::{Catalog, CatalogError},
     error::{ToolError, ToolErrorKind},
     schema::schema_of,
     spec::{Approval, Effect, EffectRule, ToolOverride, ToolSpec},
 };
-use crate::{Context, abridge::size_up_to};
-
-/// The largest result that a step may give, as compact JSON.
-pub const MAX_RESULT_BYTES: usize = 32 << 20;
-/// The deepest nesting of lists and objects that a result may have.
-pub const MAX_RESULT_DEPTH: usize = 64;
+use crate::Context;
 
 type Outcome = Result<Value, ToolError>;
 type BoxedHandler = Arc<dyn Fn(Arc<Value>, Context) -> BoxFuture<'static, Outcome> + Send + Sync>;
@@ -185,24 +182,6 @@ fn panic_message(panic: &(dyn Any + Send)) -> String {
     let text =
         panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));
     format!("the tool panicked: {}", text.unwrap_or("no message"))
-}
-
-/// Which of the limits on a result `value` passes, if any.
-pub(crate) fn limit_passed(value: &Value) -> Option<String> {
-    fn deeper_than(value: &Value, depth: usize) -> bool {
-        match value {
-            Value::Array(items) => depth == 0 || items.iter().any(|item| deeper_than(item, depth - 1)),
-            Value::Object(fields) => depth == 0 || fields.values().any(|field| deeper_than(field, depth - 1)),
-            _ => false,
-        }
-    }
-    if deeper_than(value, MAX_RESULT_DEPTH) {
-        Some(format!("nests more than {MAX_RESULT_DEPTH} levels deep"))
-    } else if size_up_to(value, MAX_RESULT_BYTES) > MAX_RESULT_BYTES {
-        Some(format!("is larger than {} MiB", MAX_RESULT_BYTES >> 20))
-    } else {
-        None
-    }
 }
 
 #[cfg(test)]

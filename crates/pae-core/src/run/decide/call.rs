@@ -8,7 +8,7 @@ use super::resolve::Obstacle;
 use crate::{
     Effect, Material, ToolSpec,
     check::check_params,
-    expr::Expr,
+    plan::expr::Expr,
     run::{
         Call, Command, Run, Ticket,
         command::Caller,

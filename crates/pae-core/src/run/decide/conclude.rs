@@ -7,14 +7,13 @@ use serde_json::Value;
 use super::consult::Topic;
 use crate::{
     Findings, Occasion, RunStatus, check_value,
-    expr::Source,
-    report::null,
+    plan::expr::Source,
     run::{
         Question, Run, Ticket,
         fact::{Conclusion, Fact},
         state::{FrameId, NodeId, NodeState},
     },
-    tool::limit_passed,
+    value::{limit_passed, null},
 };
 
 /// How many failures a reason names, and how much of each error it quotes.

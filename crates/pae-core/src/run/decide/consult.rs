@@ -4,13 +4,13 @@ use serde_json::Value;
 
 use crate::{
     Catalog, Material, Observation, Occasion, PlanRequest, RunKind,
-    catalog::{AGENT, LLM, SUBPLAN},
     run::{
         Command, Consultation, Question, Run, Ticket,
         command::Caller,
         marks::Marks,
         state::{FrameId, Phase},
     },
+    tool::catalog::{AGENT, LLM, SUBPLAN},
 };
 
 /// A consultation under way, with what was true when it was asked.

@@ -8,7 +8,7 @@ use crate::{
         fact::{Adopted, Created},
         state::FrameId,
     },
-    tool::limit_passed,
+    value::limit_passed,
 };
 
 /// The first fact of a run.

@@ -24,7 +24,7 @@ use super::{
     fact::{Conclusion, Fact, Stop},
     state::{FrameId, NodeId},
 };
-use crate::{Answer, Catalog, RequestId, RunStatus, report::null};
+use crate::{Answer, Catalog, RequestId, RunStatus, value::null};
 
 /// What is under way for one frame.
 #[derive(Default)]

@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use crate::{
     Material, abridge,
-    abridge::fair_share,
-    expr::Source,
+    plan::expr::Source,
     run::{
         Run,
         marks::Marks,
         state::{NodeId, NodeState},
     },
+    value::fair_share,
 };
 
 /// A `for_each` with more failed instances than this is summed up by its first few.

@@ -14,7 +14,7 @@ use crate::{
         micros,
         state::{NodeId, NodeState},
     },
-    tool::limit_passed,
+    value::limit_passed,
 };
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);

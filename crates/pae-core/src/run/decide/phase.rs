@@ -3,13 +3,13 @@
 use super::consult::Topic;
 use crate::{
     Judgement, Occasion, Request, RequestKind, Verdict,
-    report::null,
     run::{
         Run, Ticket,
         command::Caller,
         fact::Fact,
         state::{FrameId, Phase},
     },
+    value::null,
 };
 
 impl Run {

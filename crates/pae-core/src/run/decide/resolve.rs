@@ -6,14 +6,14 @@ use serde_json::Value;
 
 use crate::{
     FailureKind, abridge,
-    expr::{Expr, Reference, Source},
-    report::null,
+    plan::expr::{Expr, Reference, Source},
     run::{
         Run,
         fact::{Failure, Skip, SkipCause},
         marks::Marks,
         state::{NodeId, NodeState},
     },
+    value::null,
 };
 
 /// Why a step ends without being called.

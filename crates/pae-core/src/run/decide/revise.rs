@@ -15,7 +15,7 @@ use crate::{
         fact::{Adopted, Fact},
         state::{FrameId, NodeId, Phase},
     },
-    tool::limit_passed,
+    value::limit_passed,
 };
 
 /// How many times the problems of one plan go back to its planner.

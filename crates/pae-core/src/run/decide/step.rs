@@ -8,7 +8,6 @@ use serde_json::Value;
 use super::resolve::Obstacle;
 use crate::{
     Effect, FailureKind, Request, RequestKind, RunKind, RunStatus,
-    catalog::{AGENT, ASK_USER, SUBPLAN},
     run::{
         Run,
         command::Caller,
@@ -16,6 +15,7 @@ use crate::{
         marks::Marks,
         state::{FrameId, NodeId, NodeState, Phase, Shape},
     },
+    tool::catalog::{AGENT, ASK_USER, SUBPLAN},
 };
 
 /// Finished instances, by their item and parameters.

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Prepared;
 use crate::{
     Approval, Effect, RequestKind, ToolSpec,
-    expr::Expr,
+    plan::expr::Expr,
     run::{
         Run,
         gate::{Candidate, Decision, gate},

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Adoption, Frame, FrameId, Node, NodeId, NodeState, Phase, PlanId, Shape, State};
 use crate::{
     Revision, RevisionKind, RunKind, StepId,
-    expr::{Expr, Source},
+    plan::expr::{Expr, Source},
     run::{fact::Adopted, marks::Marks, view::millis},
 };
 

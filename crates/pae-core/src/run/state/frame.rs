@@ -7,11 +7,11 @@ use serde_json::Value;
 use super::{NodeId, PlanId};
 use crate::{
     Rejection, RequestId, RunKind, Verdict,
-    report::null,
     run::{
         fact::{Conclusion, Stop},
         marks::Marks,
     },
+    value::null,
 };
 
 pub(in crate::run) struct Frame {

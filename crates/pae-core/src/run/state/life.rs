@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{NodeId, NodeState, Shape, State, ledger::CallKey};
 use crate::{
     Effect, FailureKind,
-    expr::Expr,
+    plan::expr::Expr,
     run::{
         command::Caller,
         fact::{Failure, Inputs},

@@ -7,11 +7,11 @@ use serde_json::Value;
 use super::{FrameId, NodeId, PlanId};
 use crate::{
     Attempt, Effect, RequestId, StepId, Usage,
-    report::null,
     run::{
         fact::{Failure, Micros, Skip, SkipCause},
         marks::Marks,
     },
+    value::null,
 };
 
 pub(in crate::run) struct Node {

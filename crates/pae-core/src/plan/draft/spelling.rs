@@ -5,8 +5,10 @@ use serde_json::{Map, Value};
 use super::{Origin, PlanDraft, StepDraft};
 use crate::{
     Problem, ProblemKind, StepId,
-    place::Member,
-    wording::{closest, did_you_mean, list, quote, show},
+    value::{
+        place::Member,
+        wording::{closest, did_you_mean, list, quote, show},
+    },
 };
 
 /// For each field, its spellings. The first is canonical.

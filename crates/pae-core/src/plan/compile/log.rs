@@ -1,28 +1,31 @@
 //! Collects problems and warnings, up to a number that a person or a model can act on.
 
-use crate::{PlanDraft, Problem, ProblemKind, Problems, place::Place, wording::clip};
+use crate::{
+    PlanDraft, Problem, ProblemKind, Problems,
+    value::{place::Place, wording::clip},
+};
 
 const MOST_PROBLEMS: usize = 100;
 
 #[derive(Default)]
-pub(super) struct Log {
+pub(crate) struct Log {
     /// The index of the step being looked at, if any.
-    pub(super) step: Option<usize>,
+    pub(crate) step: Option<usize>,
     problems: Vec<(Option<usize>, Problem)>,
     warnings: Vec<(Option<usize>, Problem)>,
 }
 
 impl Log {
     /// Messages are closures because finding what was meant is costly, and pointless once the log is full.
-    pub(super) fn problem(&mut self, kind: ProblemKind, place: &Place<'_>, message: impl FnOnce() -> String) {
+    pub(crate) fn problem(&mut self, kind: ProblemKind, place: &Place<'_>, message: impl FnOnce() -> String) {
         self.add(kind, || Problem::new(kind, message()).at(&place.to_string()));
     }
 
-    pub(super) fn warn(&mut self, place: &Place<'_>, message: impl FnOnce() -> String) {
+    pub(crate) fn warn(&mut self, place: &Place<'_>, message: impl FnOnce() -> String) {
         self.problem(ProblemKind::Slip, place, message);
     }
 
-    pub(super) fn add(&mut self, kind: ProblemKind, problem: impl FnOnce() -> Problem) {
+    pub(crate) fn add(&mut self, kind: ProblemKind, problem: impl FnOnce() -> Problem) {
         let list = if kind == ProblemKind::Slip { &mut self.warnings } else { &mut self.problems };
         if list.len() <= MOST_PROBLEMS {
             let entry = (self.step, problem());
@@ -32,12 +35,12 @@ impl Log {
         }
     }
 
-    pub(super) fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.problems.len() > MOST_PROBLEMS
     }
 
     /// The problems, or if there are none, the warnings.
-    pub(super) fn finish(self, draft: &PlanDraft) -> Result<Vec<Problem>, Problems> {
+    pub(crate) fn finish(self, draft: &PlanDraft) -> Result<Vec<Problem>, Problems> {
         if self.problems.is_empty() {
             return Ok(present(self.warnings, draft));
         }

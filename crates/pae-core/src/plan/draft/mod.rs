@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::{Map, Value};
 
 use self::json::Json;
-use crate::{Problem, ProblemKind, Problems, StepId, report::is_default};
+use crate::{Problem, ProblemKind, Problems, StepId, value::is_default};
 
 const MAX_STEPS: usize = 1_000_000;
 

@@ -5,8 +5,11 @@ use serde_json::Value;
 
 use crate::{
     Effect, PlanDraft, Report, Revision, StepDraft, StepId, StepReport,
-    expr::{Expr, Source},
-    place::Place,
+    plan::{
+        Program, Step,
+        expr::{Expr, Source},
+    },
+    value::place::Place,
 };
 
 /// The latest step of each id, without instances and the steps of child runs.
@@ -88,4 +91,15 @@ fn names_only(output: &Value, steps: &HashMap<&StepId, &StepReport>) -> bool {
         known &= !matches!(&reference.source, Source::Result(step) if !steps.contains_key(step));
     });
     known
+}
+
+impl Revision {
+    /// Each of its steps with the steps that it waits for, by reference or by `depends_on`. A step comes after those
+    /// that it waits for, unless they are of an earlier revision.
+    pub fn dependencies(&self) -> Vec<(StepId, Vec<StepId>)> {
+        // The plan was checked before it was adopted.
+        let Ok(Program { steps, order, .. }) = Program::compile(self.plan.clone()) else { return Vec::new() };
+        let needs = |step: &Step| step.needs.iter().map(|need| need.step.clone()).collect();
+        order.iter().map(|index| &steps[*index as usize]).map(|step| (step.id.clone(), needs(step))).collect()
+    }
 }

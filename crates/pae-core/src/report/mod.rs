@@ -1,11 +1,24 @@
 //! A run as its users see it. Serialised, this is what `--json` prints.
 
+mod event;
+mod export;
+mod figures;
+mod request;
+
 use std::{borrow::Cow, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Effect, PlanDraft, Request, RunId, Scope, StepId, Verdict, synthesizer::digest};
+pub use self::{
+    event::{Event, EventKind},
+    request::{Answer, Request, RequestKind},
+};
+use crate::{
+    Effect, PlanDraft, RunId, Scope, StepId, Verdict,
+    traits::synthesizer::digest,
+    value::{is_default, null},
+};
 
 /// Where a run stands, and all that it has done.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -310,16 +323,6 @@ macro_rules! display_as_serialized {
 
 display_as_serialized!(RunStatus, StepStatus, FailureKind);
 
-/// A null that costs no allocation.
-pub(crate) fn null() -> Arc<Value> {
-    static NULL: std::sync::LazyLock<Arc<Value>> = std::sync::LazyLock::new(Arc::default);
-    NULL.clone()
-}
-
 fn is_null(value: &Arc<Value>) -> bool {
     value.is_null()
-}
-
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

@@ -10,7 +10,7 @@ use jsonc_parser::{
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value, map::Entry};
 
-use crate::{MAX_RESULT_DEPTH, Problem, ProblemKind, expr::split_name, wording::quote};
+use crate::{MAX_RESULT_DEPTH, Problem, ProblemKind, plan::expr::split_name, value::wording::quote};
 
 /// Parameters may nest as deep as a result, and stand three levels down in a plan.
 const MAX_DEPTH: usize = MAX_RESULT_DEPTH + 3;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{StepId, wording::clip};
+use crate::{StepId, value::wording::clip};
 
 /// One thing that is wrong with a plan, or, as a warning, likely to be.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     Report, StepId, StepReport,
-    catalog::{AGENT, LLM, SUBPLAN},
+    tool::catalog::{AGENT, LLM, SUBPLAN},
 };
 
 /// Digits past these are noise in a float. It also bounds the work for each number of a result.

@@ -11,7 +11,7 @@ use super::{
     PlanDraft,
     spelling::{canonical_plan_field, canonical_step_field},
 };
-use crate::{Problem, place::Member};
+use crate::{Problem, value::place::Member};
 
 /// Places are clipped well before this length, so a longer path is not worth looking up.
 const LONGEST_PATH: usize = 256;

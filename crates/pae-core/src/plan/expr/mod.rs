@@ -10,7 +10,10 @@ use std::{fmt::Write, sync::Arc};
 pub(crate) use reference::{Malformed, Reference, Source, item_at, split_name};
 use serde_json::Value;
 
-use crate::{MAX_RESULT_BYTES, abridge::size_up_to, place::Place, tool::limit_passed};
+use crate::{
+    MAX_RESULT_BYTES,
+    value::{limit_passed, place::Place, size_up_to},
+};
 
 /// Evaluates JSONPath queries. It must be pure: a resume evaluates the same paths again.
 pub trait Resolver: Send + Sync {

@@ -9,15 +9,17 @@ use foldhash::{HashMap, HashSet};
 use super::{log::Log, lower::Lowered};
 use crate::{
     ProblemKind,
-    place::Place,
     plan::Step,
-    wording::{list, quote},
+    value::{
+        place::Place,
+        wording::{list, quote},
+    },
 };
 
 const MOST_SHOWN: usize = 20;
 
 /// Indexes of the steps, each after all that it needs. Needs outside the plan are ignored.
-pub(super) fn order(plan: &Lowered<'_>, log: &mut Log) -> Vec<u32> {
+pub(crate) fn order(plan: &Lowered<'_>, log: &mut Log) -> Vec<u32> {
     let count = plan.steps.len() as u32;
     let edges = || {
         (0..count).zip(&plan.steps).flat_map(|(position, step)| {

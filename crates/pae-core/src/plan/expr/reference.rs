@@ -11,8 +11,10 @@ use super::{
 };
 use crate::{
     StepId,
-    tool::limit_passed,
-    wording::{did_you_mean, list, quote, show},
+    value::{
+        limit_passed,
+        wording::{did_you_mean, list, quote, show},
+    },
 };
 
 /// One `${…}`. Displays as it was written.

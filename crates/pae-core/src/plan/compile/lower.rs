@@ -9,27 +9,31 @@ use serde_json::Value;
 use super::log::Log;
 use crate::{
     PlanDraft, ProblemKind, StepDraft, StepId,
-    expr::{Expr, Malformed, Reference, Source, split_name},
-    place::Place,
-    plan::{Need, Step},
-    tool::limit_passed,
-    wording::{closest, quote},
+    plan::{
+        Need, Step,
+        expr::{Expr, Malformed, Reference, Source, split_name},
+    },
+    value::{
+        limit_passed,
+        place::Place,
+        wording::{closest, quote},
+    },
 };
 
 const MAX_ID_BYTES: usize = 256;
 
 /// The position of each step, by id. Of two steps with one id, the first counts.
-pub(super) type Index<'a> = HashMap<&'a str, u32>;
+pub(crate) type Index<'a> = HashMap<&'a str, u32>;
 
-pub(super) struct Lowered<'a> {
-    pub(super) index: Index<'a>,
+pub(crate) struct Lowered<'a> {
+    pub(crate) index: Index<'a>,
     /// Shorter than the draft's steps only if the log is full.
-    pub(super) steps: Vec<Step>,
-    pub(super) output: Option<Expr>,
+    pub(crate) steps: Vec<Step>,
+    pub(crate) output: Option<Expr>,
 }
 
 /// `is_earlier` tells whether an id names a step of an earlier revision.
-pub(super) fn lower<'a>(
+pub(crate) fn lower<'a>(
     draft: &'a PlanDraft,
     is_earlier: &dyn Fn(&str) -> bool,
     log: &mut Log,
@@ -178,7 +182,7 @@ fn explain(malformed: Malformed<'_>, is_step: &dyn Fn(&str) -> bool) -> String {
 }
 
 /// The reference that was probably meant by a source's `name` and what follows it, in backticks.
-pub(super) fn respell(name: &str, rest: &str) -> String {
+pub(crate) fn respell(name: &str, rest: &str) -> String {
     let (word, path) = rest.strip_prefix('.').map_or(("", rest), split_name);
     let means_result = matches!(word, "result" | "output" | "outputs" | "response")
         || closest(word, ["result"]).is_some_and(|_| word.len() <= "results".len());

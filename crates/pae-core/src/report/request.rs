@@ -91,7 +91,7 @@ impl Request {
         }
         match answer {
             Answer::Done(result) => {
-                crate::tool::limit_passed(result).map_or(Ok(()), |e| Err(format!("the result {e}")))
+                crate::value::limit_passed(result).map_or(Ok(()), |e| Err(format!("the result {e}")))
             }
             _ => Ok(()),
         }

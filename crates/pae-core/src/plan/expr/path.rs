@@ -6,7 +6,7 @@ use jsonpath_rust::parser::{
     parse_json_path,
 };
 
-use crate::place::Member;
+use crate::value::place::Member;
 
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_NESTING: usize = 16;
