@@ -12,7 +12,9 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("pae-tools", &["pae-core"]),
     ("pae-llm", &["pae-core"]),
     ("pae", &["pae-core", "pae-exec", "pae-llm", "pae-planner", "pae-tools"]),
-    ("pae-cli", &["pae", "pae-temporal"]),
+    ("pae-config", &["pae", "pae-temporal"]),
+    ("pae-report", &["pae-core"]),
+    ("pae-cli", &["pae", "pae-config", "pae-report", "pae-temporal"]),
     ("pae-temporal", &["pae-core", "pae-exec"]),
 ];
 
@@ -52,6 +54,8 @@ fn crates_do_not_know_what_they_must_never_know() {
         ("pae-planner", &["tokio", "reqwest", "rusqlite"]),
         ("pae-exec", &["reqwest", "handlebars"]),
         ("pae-llm", &["candle-core", "rusqlite"]),
+        ("pae-report", &["tokio", "reqwest", "rusqlite"]),
+        ("pae-config", &["clap", "temporalio-sdk"]),
         ("pae-cli", &["temporalio-sdk", "dagrs"]),
     ] {
         let tree = tree(package);

@@ -84,6 +84,12 @@ impl Failure {
     }
 }
 
+impl From<pae_config::Error> for Failure {
+    fn from(error: pae_config::Error) -> Self {
+        Self::refused(error)
+    }
+}
+
 impl From<pae::Error> for Failure {
     fn from(error: pae::Error) -> Self {
         match &error {

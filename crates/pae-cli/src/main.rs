@@ -3,12 +3,10 @@
 mod args;
 mod backend;
 mod commands;
-mod config;
 mod exit;
 mod files;
 mod output;
 mod plan_file;
-mod render;
 mod session;
 mod setup;
 mod signals;

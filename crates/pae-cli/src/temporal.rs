@@ -1,11 +1,11 @@
 //! `pae worker`, and the commands that `--temporal` sends through a cluster. Only a worker has tools and models.
 
 use pae::{Answer, Report, RunId, Settings, Strategy};
+use pae_config::Config;
 use pae_temporal::{Client, Error, Worker};
 
 use crate::{
     args::{Common, ResumeArgs, RunArgs, WorkArgs, WorkerArgs},
-    config::Config,
     exit::{Exit, Failure, Outcome},
     output,
     plan_file::PlanFile,

@@ -1,65 +1,9 @@
-//! Text for people: made harmless, cut to a width, and lined up by the columns that a terminal gives it.
+//! Text for the terminal.
 
-use std::{borrow::Cow, fmt::Write};
+use console::{Alignment, measure_text_width, pad_str};
+pub(crate) use pae_report::text::*;
 
-use console::{Alignment, measure_text_width, pad_str, truncate_str};
-use serde::Serialize;
-
-/// No terminal is this wide, so the rest of a longer line need not be looked at.
-const LONGEST_LINE: usize = 2000;
-
-/// Characters that reorder or break the text around them, and so can disguise what a person approves.
-fn is_bidi(c: char) -> bool {
-    matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-fn is_control(c: char) -> bool {
-    c.is_control() && c != '\n' && c != '\t'
-}
-
-/// Spells out the characters that `is_unsafe` accepts, as JSON would. The `\r` of a Windows line end stays.
-fn escape(text: &str, is_unsafe: impl Fn(char) -> bool) -> Cow<'_, str> {
-    if !text.contains(&is_unsafe) {
-        return text.into();
-    }
-    let mut safe = String::with_capacity(text.len());
-    for (at, c) in text.char_indices() {
-        if is_unsafe(c) && !text[at..].starts_with("\r\n") {
-            let _ = write!(safe, "\\u{:04x}", u32::from(c));
-        } else {
-            safe.push(c);
-        }
-    }
-    safe.into()
-}
-
-/// JSON stays the same value, and needs this too: `serde_json` leaves C1 controls and direction marks as they are.
-pub(crate) fn for_terminal(text: &str) -> Cow<'_, str> {
-    escape(text, |c| is_control(c) || is_bidi(c))
-}
-
-/// Keeps the direction marks, which Arabic and Hebrew text needs.
-pub(crate) fn for_file(text: &str) -> Cow<'_, str> {
-    escape(text, is_control)
-}
-
-/// `text` as one harmless line of at most `width` columns.
-pub(crate) fn line(text: &str, width: usize) -> String {
-    let spaced = |c| if matches!(c, '\n' | '\r' | '\t') { ' ' } else { c };
-    let flat: String = text.trim().chars().take(LONGEST_LINE).map(spaced).collect();
-    fit(&for_terminal(&flat), width)
-}
-
-/// Cuts a harmless line, which may have colours, to `width` columns.
-pub(crate) fn fit(line: &str, width: usize) -> String {
-    if measure_text_width(line) <= width {
-        line.into()
-    } else {
-        truncate_str(line, width.max(1), "…").into()
-    }
-}
-
-/// Lines up rows of harmless cells. Columns that are empty throughout are left out.
+/// Lines up rows of escaped cells. Columns that are empty throughout are left out.
 pub(crate) fn table<const N: usize>(rows: &[[String; N]], align: [Alignment; N]) -> Vec<String> {
     let widest = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
     let widths: [usize; N] = std::array::from_fn(widest);
@@ -69,29 +13,4 @@ pub(crate) fn table<const N: usize>(rows: &[[String; N]], align: [Alignment; N])
         cells.join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect()
-}
-
-/// `1 step`, `2 steps`.
-pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    match number.try_into().unwrap_or(u64::MAX) {
-        1 => format!("1 {noun}"),
-        number => format!("{number} {noun}s"),
-    }
-}
-
-pub(crate) fn duration(ms: f64) -> String {
-    match ms {
-        ..9.95 => format!("{:.1} ms", ms.max(0.0)),
-        ..999.5 => format!("{ms:.0} ms"),
-        ..59_950.0 => format!("{:.1} s", ms / 1000.0),
-        _ => {
-            let seconds = (ms / 1000.0).round() as u64;
-            format!("{} min {} s", seconds / 60, seconds % 60)
-        }
-    }
-}
-
-/// The name that a library enum has in JSON and TOML.
-pub(crate) fn name(value: impl Serialize) -> String {
-    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
 }

@@ -27,6 +27,7 @@ mod hosted;
 mod http;
 #[cfg(feature = "local")]
 mod local;
+mod options;
 mod prompt;
 mod prompted_tools;
 mod reasoning;
@@ -34,6 +35,7 @@ mod schema;
 mod scripted;
 
 pub use config::{ConfigError, ModelConfig, Preparation};
+pub use options::ModelOptions;
 pub use scripted::{ScriptedModel, ScriptedReply};
 
 /// Twelve hex digits that tell `text` from others, and are the same in every release.

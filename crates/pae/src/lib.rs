@@ -61,7 +61,7 @@ pub use pae_core::{
 #[cfg(feature = "sqlite")]
 pub use pae_exec::SqliteJournal;
 pub use pae_exec::{Canceller, Engine, Error, Job, MemoryJournal, Resume, RunHandle, TypedReport};
-pub use pae_llm::{ConfigError, ModelConfig, Preparation, ScriptedModel, ScriptedReply};
+pub use pae_llm::{ConfigError, ModelConfig, ModelOptions, Preparation, ScriptedModel, ScriptedReply};
 #[cfg(feature = "planner")]
 pub use pae_planner::{
     GuidedPlanner, ModelMonitor, ModelSynthesizer, PromptError, Prompts, ReactPlanner, WholePlanner,

@@ -4,11 +4,11 @@ use std::fmt::Write;
 
 use console::Alignment::Left;
 use pae::{CheckOptions, Problem, ProblemKind, ToolSpec};
+use pae_config::Config;
 use serde_json::{Value, json};
 
 use crate::{
     args::{CheckArgs, Common, ModelArgs},
-    config::Config,
     exit::{Failure, Outcome},
     output,
     plan_file::PlanFile,

@@ -1,12 +1,12 @@
 //! `run`, `resume` and `plan`.
 
 use pae::{CheckOptions, Job, ModelRole, PlanDraft, Resume, Settings, Strategy};
+use pae_config::Config;
 use serde_json::{Map, Value};
 
 use crate::{
     args::{Common, PlanArgs, ResumeArgs, RunArgs, WorkArgs},
     backend,
-    config::Config,
     exit::{Exit, Failure, Outcome},
     output,
     plan_file::PlanFile,

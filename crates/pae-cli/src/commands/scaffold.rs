@@ -13,14 +13,13 @@ use serde_json::json;
 use super::stored::confirm;
 use crate::{
     args::{Cli, Common},
-    config,
     exit::{Exit, Outcome},
     files, output,
 };
 
 pub(super) fn init(common: &Common) -> Outcome {
-    let path = common.config.as_deref().unwrap_or(Path::new(config::DEFAULT_FILE));
-    let written = File::create_new(path).and_then(|mut file| file.write_all(config::TEMPLATE.as_bytes()));
+    let path = common.config.as_deref().unwrap_or(Path::new(pae_config::DEFAULT_FILE));
+    let written = File::create_new(path).and_then(|mut file| file.write_all(pae_config::TEMPLATE.as_bytes()));
     written.map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists => files::cannot_write(path, "it exists already, and is left as it is"),
         _ => files::cannot_write(path, error),

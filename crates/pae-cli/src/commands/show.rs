@@ -7,7 +7,7 @@ use crate::{
     args::{Common, RunsArgs, ShowArgs},
     backend,
     exit::{Exit, Failure, Outcome},
-    files, output, render, text, view,
+    files, output, text, view,
 };
 
 pub(super) async fn show(common: &Common, args: ShowArgs) -> Outcome {
@@ -17,15 +17,15 @@ pub(super) async fn show(common: &Common, args: ShowArgs) -> Outcome {
     }
     let report = backend::report(common, &args.run).await?;
     match &args.html {
-        Some(path) if files::is_standard_stream(path) => output::text(&render::html(&report))?,
+        Some(path) if files::is_standard_stream(path) => output::text(&pae_report::html(&report))?,
         Some(path) => {
-            files::write(path, &render::html(&report))?;
+            files::write(path, &pae_report::html(&report))?;
             if common.json {
                 output::json(&report)?;
             }
         }
-        None if args.markdown => output::text(&render::markdown(&report))?,
-        None if args.mermaid => output::text(&render::mermaid(&report))?,
+        None if args.markdown => output::text(&pae_report::markdown(&report))?,
+        None if args.mermaid => output::text(&pae_report::mermaid(&report))?,
         None if args.plan => {
             let none = || Failure::refused(format!("run `{}` has no plan", args.run));
             output::json(&report.plan().ok_or_else(none)?)?;

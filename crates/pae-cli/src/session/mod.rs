@@ -12,7 +12,7 @@ use self::{desk::Desk, event_log::EventLog};
 use crate::{
     args::{Common, WorkArgs},
     exit::{Exit, Failure, Outcome},
-    files, output, render,
+    files, output,
     signals::{Interrupt, Signals},
     view::{self, View},
 };
@@ -124,7 +124,7 @@ impl Session {
             view::closing(common, report).iter().for_each(output::note);
         }
         if let Some(path) = &work.html
-            && let Err(failure) = files::write(path, &render::html(report))
+            && let Err(failure) = files::write(path, &pae_report::html(report))
         {
             // The run has happened, so its answer and its exit code still count.
             failure.report(false);

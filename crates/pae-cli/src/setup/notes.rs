@@ -3,15 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use pae::Settings;
+use pae_config::{ModelChoice, anchor_spec};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{ModelUse, variable};
-use crate::{
-    args::ModelArgs,
-    config::{ModelChoice, anchor_spec},
-    exit::Failure,
-};
+use crate::{args::ModelArgs, exit::Failure};
 
 /// Other programs that share the store may keep notes of their own beside these.
 const KEY: &str = "cli";
@@ -60,10 +57,10 @@ impl Notes {
             }
             None => {}
         }
-        Ok(ModelChoice {
-            spec: self.model.clone().or_else(|| self.env_model.clone()),
-            base_url: flags.base_url.clone().or_else(|| self.base_url.clone()),
-        })
+        let mut choice = ModelChoice::default();
+        choice.spec = self.model.clone().or_else(|| self.env_model.clone());
+        choice.base_url = flags.base_url.clone().or_else(|| self.base_url.clone());
+        Ok(choice)
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a person sees of a run, on standard error: a board that is redrawn on a terminal, plain lines elsewhere.
 
 mod board;
-mod news;
+mod log_lines;
 mod requests;
 mod rows;
 mod screen;
@@ -13,7 +13,7 @@ use pae::{Event, EventKind, Report, RunId, RunStatus, StepStatus, Usage};
 pub(crate) use self::requests::{closing, describe_request, next_moves};
 use self::{
     board::Board,
-    rows::{Look, Paint},
+    rows::{Format, Tone},
     screen::Screen,
 };
 use crate::{output, text};
@@ -30,7 +30,7 @@ pub(crate) struct View {
     mode: Mode,
     board: Board,
     /// Lines that are to stay, and have yet to be written.
-    news: Vec<String>,
+    unwritten: Vec<String>,
     run: Option<RunId>,
     status: RunStatus,
     usage: Usage,
@@ -52,7 +52,7 @@ impl View {
         Self {
             mode: if silent { Mode::Silent } else { Screen::open().map_or(plain, Mode::Live) },
             board: Board::default(),
-            news: Vec::new(),
+            unwritten: Vec::new(),
             run: None,
             status: RunStatus::Created,
             usage: Usage::default(),
@@ -72,7 +72,7 @@ impl View {
     pub(crate) fn begin(&mut self, run: &RunId) {
         (self.run, self.clock.1) = (Some(run.clone()), Instant::now());
         if matches!(self.mode, Mode::Plain { .. }) {
-            self.news.push(format!("run {}", text::line(run.as_str(), PLAIN_WIDTH)));
+            self.unwritten.push(format!("run {}", text::line(run.as_str(), PLAIN_WIDTH)));
         }
     }
 
@@ -83,8 +83,8 @@ impl View {
             Mode::Live(_) => false,
         };
         self.clock = (event.at_ms, Instant::now());
-        let look = self.look();
-        self.news.extend(news::of(&event.kind, &look));
+        let format = self.format();
+        self.unwritten.extend(log_lines::of(&event.kind, &format));
         match &event.kind {
             EventKind::Status { status } => self.status = *status,
             EventKind::Usage { usage } => self.usage = *usage,
@@ -93,8 +93,8 @@ impl View {
             EventKind::Plan { revision } => {
                 self.board.adopt(revision);
                 if is_plain && revision.number == 1 && revision.parent.is_none() {
-                    self.news.push(format!("plan: {}", self.board.size()));
-                    self.news.extend(rows::lines(&self.board, LISTED, &look));
+                    self.unwritten.push(format!("plan: {}", self.board.size()));
+                    self.unwritten.extend(rows::lines(&self.board, LISTED, &format));
                 }
             }
             EventKind::Step { step } => {
@@ -103,9 +103,9 @@ impl View {
                     && (*logged < LOGGED || (*logged < 2 * LOGGED && step.status == StepStatus::Failed))
                 {
                     *logged += 1;
-                    self.news.push(news::step(step, &look));
+                    self.unwritten.push(log_lines::step(step, &format));
                     if *logged == LOGGED {
-                        self.news.push("from here on, only failures and counts are listed".into());
+                        self.unwritten.push("from here on, only failures and counts are listed".into());
                     }
                 }
             }
@@ -117,41 +117,41 @@ impl View {
         if let Mode::Live(screen) = &mut self.mode {
             screen.measure();
         }
-        let look = self.look();
+        let format = self.format();
         let Some(run) = &self.run else { return };
-        let headline = |stage: &str| headline(run, stage, &self.board, look.now_ms, self.usage);
+        let headline = |stage: &str| headline(run, stage, &self.board, format.now_ms, self.usage);
         match &mut self.mode {
             Mode::Silent => {}
             Mode::Plain { logged, counted_at_ms } => {
-                if *logged >= LOGGED && look.now_ms - *counted_at_ms >= COUNT_EVERY_MS {
-                    *counted_at_ms = look.now_ms;
-                    self.news.push(headline(&self.status.to_string()));
+                if *logged >= LOGGED && format.now_ms - *counted_at_ms >= COUNT_EVERY_MS {
+                    *counted_at_ms = format.now_ms;
+                    self.unwritten.push(headline(&self.status.to_string()));
                 }
                 self.clear();
             }
             Mode::Live(screen) => {
-                let answer = screen::tail(&self.answer, look.width, screen.height() / 2);
+                let answer = screen::tail(&self.answer, format.width, screen.height() / 2);
                 let room = screen.height().saturating_sub(answer.len() + 1);
-                let mut frame = rows::lines(&self.board, room, &look);
+                let mut frame = rows::lines(&self.board, room, &format);
                 let stage = match self.status {
                     _ if !answer.is_empty() => "answering".into(),
                     RunStatus::Created => "planning".into(),
                     status => status.to_string(),
                 };
-                frame.push(format!("{} {}", look.spinner(), look.paint(Paint::Strong, &headline(&stage))));
+                frame.push(format!("{} {}", format.spinner(), format.paint(Tone::Strong, &headline(&stage))));
                 frame.extend(answer);
-                screen.show(&std::mem::take(&mut self.news), &frame);
+                screen.show(&std::mem::take(&mut self.unwritten), &frame);
             }
         }
     }
 
     /// Writes the lines that are to stay, and takes the rest off the screen.
     pub(crate) fn clear(&mut self) {
-        let news = std::mem::take(&mut self.news);
+        let unwritten = std::mem::take(&mut self.unwritten);
         match &mut self.mode {
-            Mode::Live(screen) => screen.show(&news, &[]),
-            _ if news.is_empty() => {}
-            _ => output::draw(&(news.join("\n") + "\n")),
+            Mode::Live(screen) => screen.show(&unwritten, &[]),
+            _ if unwritten.is_empty() => {}
+            _ => output::draw(&(unwritten.join("\n") + "\n")),
         }
     }
 
@@ -160,23 +160,23 @@ impl View {
         if matches!(self.mode, Mode::Silent) {
             return;
         }
-        let (board, mut look) = (Board::of(report), self.look());
+        let (board, mut format) = (Board::of(report), self.format());
         // With no answer, the results are all that there is to see.
-        look.results = report.answer.is_null() && report.status.is_final();
-        look.now_ms = report.elapsed_ms;
-        if look.results || matches!(self.mode, Mode::Live(_)) {
-            self.news.extend(rows::lines(&board, LISTED, &look));
+        format.results = report.answer.is_null() && report.status.is_final();
+        format.now_ms = report.elapsed_ms;
+        if format.results || matches!(self.mode, Mode::Live(_)) {
+            self.unwritten.extend(rows::lines(&board, LISTED, &format));
         }
-        let paint = match report.status {
-            RunStatus::Completed => Paint::Good,
-            RunStatus::Failed => Paint::Bad,
-            _ => Paint::Notice,
+        let tone = match report.status {
+            RunStatus::Completed => Tone::Good,
+            RunStatus::Failed => Tone::Bad,
+            _ => Tone::Notice,
         };
-        self.news.push(look.paint(paint, &outcome(report, &board)));
+        self.unwritten.push(format.paint(tone, &outcome(report, &board)));
         self.clear();
     }
 
-    fn look(&self) -> Look {
+    fn format(&self) -> Format {
         let (at_ms, then) = self.clock;
         let since =
             if self.status == RunStatus::Waiting { 0.0 } else { then.elapsed().as_secs_f64() * 1000.0 };
@@ -184,20 +184,20 @@ impl View {
             Mode::Live(screen) => (screen.width(), console::colors_enabled_stderr()),
             _ => (PLAIN_WIDTH, false),
         };
-        Look { width, colour, now_ms: at_ms + since, results: false }
+        Format { width, colour, now_ms: at_ms + since, results: false }
     }
 }
 
 /// A stored run, with every step, as plain lines.
 pub(crate) fn overview(report: &Report) -> Vec<String> {
     let board = Board::of(report);
-    let look = Look { width: PLAIN_WIDTH, colour: false, now_ms: report.elapsed_ms, results: true };
+    let format = Format { width: PLAIN_WIDTH, colour: false, now_ms: report.elapsed_ms, results: true };
     let mut lines = vec![outcome(report, &board)];
-    lines.extend(report.goal.iter().map(|goal| format!("goal: {}", text::line(goal, look.width))));
-    lines.extend(rows::lines(&board, usize::MAX, &look));
-    lines.extend(report.revisions.iter().flat_map(|revision| news::revision(revision, &look)));
-    lines.extend(report.evaluation.iter().map(|verdict| news::verdict(verdict, &look)));
-    lines.extend(report.warnings.iter().map(|warning| news::warning(warning, &look)));
+    lines.extend(report.goal.iter().map(|goal| format!("goal: {}", text::line(goal, format.width))));
+    lines.extend(rows::lines(&board, usize::MAX, &format));
+    lines.extend(report.revisions.iter().flat_map(|revision| log_lines::revision(revision, &format)));
+    lines.extend(report.evaluation.iter().map(|verdict| log_lines::verdict(verdict, &format)));
+    lines.extend(report.warnings.iter().map(|warning| log_lines::warning(warning, &format)));
     lines
 }
 

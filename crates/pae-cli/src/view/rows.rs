@@ -25,7 +25,7 @@ const NARROW: usize = 60;
 const NEEDS_NAMED: usize = 6;
 
 /// How lines are drawn just now.
-pub(super) struct Look {
+pub(super) struct Format {
     pub(super) width: usize,
     pub(super) colour: bool,
     /// On the run's clock.
@@ -35,7 +35,7 @@ pub(super) struct Look {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Paint {
+pub(super) enum Tone {
     Good,
     Bad,
     Notice,
@@ -44,28 +44,28 @@ pub(super) enum Paint {
     Strong,
 }
 
-impl Look {
-    pub(super) fn paint(&self, paint: Paint, text: &str) -> String {
+impl Format {
+    pub(super) fn paint(&self, tone: Tone, text: &str) -> String {
         let style = Style::new().force_styling(self.colour && !text.is_empty());
-        let style = match paint {
-            Paint::Good => style.green(),
-            Paint::Bad => style.red(),
-            Paint::Notice => style.yellow(),
-            Paint::Busy => style.cyan(),
-            Paint::Faint => style.dim(),
-            Paint::Strong => style.bold(),
+        let style = match tone {
+            Tone::Good => style.green(),
+            Tone::Bad => style.red(),
+            Tone::Notice => style.yellow(),
+            Tone::Busy => style.cyan(),
+            Tone::Faint => style.dim(),
+            Tone::Strong => style.bold(),
         };
         style.apply_to(text).to_string()
     }
 
     pub(super) fn spinner(&self) -> String {
-        self.paint(Paint::Busy, SPINNER[(self.now_ms / 80.0) as usize % SPINNER.len()])
+        self.paint(Tone::Busy, SPINNER[(self.now_ms / 80.0) as usize % SPINNER.len()])
     }
 }
 
 /// At most `room` lines, the last of which counts the steps that were left out. Remarks may pass the width: a frame
 /// is cut when it is drawn, while a listing that stays should give the whole cause of a failure.
-pub(super) fn lines(board: &Board, room: usize, look: &Look) -> Vec<String> {
+pub(super) fn lines(board: &Board, room: usize, format: &Format) -> Vec<String> {
     let total = board.counts().total;
     let shown = board.select(if total <= room { total } else { room.saturating_sub(1) });
     let stage_of = |lineage: &Vec<&Row>| lineage[0].stage;
@@ -83,63 +83,64 @@ pub(super) fn lines(board: &Board, room: usize, look: &Look) -> Vec<String> {
             };
             let number = if at == 0 { stage_of(lineage).to_string() } else { String::new() };
             let (row, indent) = (lineage[lineage.len() - 1], "  ".repeat(lineage.len() - 1));
-            let id = text::line(row.id.as_str(), (look.width / 3).max(8));
+            let id = text::line(row.id.as_str(), (format.width / 3).max(8));
             cells.push([
-                look.paint(Paint::Faint, &format!("{number} {bracket}")),
-                format!("{indent}{} {id}", mark(row.status, look)),
-                if look.width < NARROW { String::new() } else { text::line(&row.tool, look.width / 4) },
-                time(row, look),
+                format.paint(Tone::Faint, &format!("{number} {bracket}")),
+                format!("{indent}{} {id}", mark(row.status, format)),
+                if format.width < NARROW { String::new() } else { text::line(&row.tool, format.width / 4) },
+                time(row, format),
                 if row.tokens > 0 { text::count(row.tokens, "token") } else { String::new() },
-                remarks(row, look),
+                remarks(row, format),
             ]);
         }
     }
     let mut lines = text::table(&cells, [Right, Left, Left, Right, Right, Left]);
     if shown.len() < total && room > 0 {
         lines.push(
-            look.paint(Paint::Faint, &format!("… and {}", text::count(total - shown.len(), "other step"))),
+            format.paint(Tone::Faint, &format!("… and {}", text::count(total - shown.len(), "other step"))),
         );
     }
     lines
 }
 
-fn mark(status: StepStatus, look: &Look) -> String {
+fn mark(status: StepStatus, format: &Format) -> String {
     match status {
-        StepStatus::Running => look.spinner(),
-        StepStatus::Completed => look.paint(Paint::Good, "✓"),
-        StepStatus::Failed => look.paint(Paint::Bad, "✗"),
-        StepStatus::Waiting => look.paint(Paint::Notice, "?"),
-        StepStatus::InDoubt => look.paint(Paint::Notice, "!"),
-        StepStatus::Skipped => look.paint(Paint::Faint, "-"),
-        _ => look.paint(Paint::Faint, "·"),
+        StepStatus::Running => format.spinner(),
+        StepStatus::Completed => format.paint(Tone::Good, "✓"),
+        StepStatus::Failed => format.paint(Tone::Bad, "✗"),
+        StepStatus::Waiting => format.paint(Tone::Notice, "?"),
+        StepStatus::InDoubt => format.paint(Tone::Notice, "!"),
+        StepStatus::Skipped => format.paint(Tone::Faint, "-"),
+        _ => format.paint(Tone::Faint, "·"),
     }
 }
 
-fn time(row: &Row, look: &Look) -> String {
-    let end = row.finished_ms.or((row.status == StepStatus::Running).then_some(look.now_ms));
+fn time(row: &Row, format: &Format) -> String {
+    let end = row.finished_ms.or((row.status == StepStatus::Running).then_some(format.now_ms));
     row.started_ms.zip(end).map(|(start, end)| text::duration(end - start)).unwrap_or_default()
 }
 
-fn remarks(row: &Row, look: &Look) -> String {
-    let paint = match row.status {
-        StepStatus::Failed => Some(Paint::Bad),
-        StepStatus::Waiting | StepStatus::InDoubt => Some(Paint::Notice),
-        StepStatus::Skipped => Some(Paint::Faint),
+fn remarks(row: &Row, format: &Format) -> String {
+    let tone = match row.status {
+        StepStatus::Failed => Some(Tone::Bad),
+        StepStatus::Waiting | StepStatus::InDoubt => Some(Tone::Notice),
+        StepStatus::Skipped => Some(Tone::Faint),
         _ => None,
     };
-    let trouble = paint.map(|paint| {
+    let problem = tone.map(|tone| {
         let why = row.error.as_ref().map(|error| format!(": {}", text::line(error, PLAIN_WIDTH)));
         let replaced = if row.replaced { ", replaced" } else { "" };
-        look.paint(paint, &format!("{}{replaced}{}", row.status, why.unwrap_or_default()))
+        format.paint(tone, &format!("{}{replaced}{}", row.status, why.unwrap_or_default()))
     });
     let needs = (!row.needs.is_empty()).then(|| {
         let named: Vec<&str> = row.needs.iter().take(NEEDS_NAMED).map(|need| need.as_str()).collect();
         let more = if row.needs.len() > NEEDS_NAMED { ", …" } else { "" };
-        look.paint(Paint::Faint, &text::line(&format!("← {}{more}", named.join(", ")), look.width))
+        format.paint(Tone::Faint, &text::line(&format!("← {}{more}", named.join(", ")), format.width))
     });
     let attempts = (row.attempts > 1).then(|| format!("attempt {}", row.attempts));
-    let result = row.result.as_ref().filter(|_| look.results).map(|result| format!("= {}", preview(result)));
-    [trouble, attempts, needs, result].into_iter().flatten().collect::<Vec<_>>().join("  ")
+    let result =
+        row.result.as_ref().filter(|_| format.results).map(|result| format!("= {}", preview(result)));
+    [problem, attempts, needs, result].into_iter().flatten().collect::<Vec<_>>().join("  ")
 }
 
 /// The start of a value as JSON. The rest, which may be megabytes, is never written.

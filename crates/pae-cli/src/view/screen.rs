@@ -45,13 +45,13 @@ impl Screen {
         usize::from(self.size.0).saturating_sub(1).max(1)
     }
 
-    /// Puts `staying` and then `frame` in the place of the previous frame, in one write so that nothing flickers.
-    pub(super) fn show(&mut self, staying: &[String], frame: &[String]) {
+    /// Puts `permanent` and then `frame` in the place of the previous frame, in one write so that nothing flickers.
+    pub(super) fn show(&mut self, permanent: &[String], frame: &[String]) {
         // Lines have been wrapped if the window was narrowed since.
         let up: usize =
             self.drawn.drain(..).map(|width| width.div_ceil(self.size.1.max(1).into()).max(1)).sum();
         let mut drawing = if up == 0 { String::new() } else { format!("\r\x1b[{up}A") };
-        for line in staying {
+        for line in permanent {
             let _ = writeln!(drawing, "{line}\x1b[K");
         }
         for line in frame {

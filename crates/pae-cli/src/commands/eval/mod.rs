@@ -4,13 +4,13 @@ mod goals;
 
 use console::Alignment::{Left, Right};
 use pae::{Engine, Job, ModelRole, PlannerKind, Report, RunId, RunStatus, Strategy};
+use pae_config::Config;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::goals::Goal;
 use crate::{
     args::{Common, EvalArgs},
-    config::Config,
     exit::{Exit, Failure, Outcome},
     output,
     setup::{Notes, Setup},

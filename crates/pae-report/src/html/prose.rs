@@ -4,7 +4,7 @@ use pulldown_cmark::{
     CodeBlockKind, Event, HeadingLevel, LinkType, Options, Parser, Tag, TagEnd, TextMergeStream,
 };
 
-use crate::render::excerpt::Excerpt;
+use crate::excerpt::Excerpt;
 
 const MARK: &str = r#"<mark title="No tool's result holds this number">"#;
 

@@ -1,16 +1,17 @@
 //! The execution report in Markdown.
 
-use pae::{Report, StepStatus};
+use pae_core::{Report, StepStatus};
 
-use super::{
+use crate::{
     changes::changes,
     excerpt::{self, Excerpt, Listing, label},
     figures::Figures,
     outline::Outline,
+    text,
 };
-use crate::text;
 
-pub(crate) fn markdown(report: &Report) -> String {
+/// The report as a Markdown document.
+pub fn markdown(report: &Report) -> String {
     let mut page = Page::default();
     page.summary(report);
     page.requests(report);

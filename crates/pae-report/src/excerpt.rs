@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use pae::{Report, Request, Usage};
+use pae_core::{Report, Request, Usage};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -19,16 +19,16 @@ const LIST_ITEMS: usize = 100;
 
 /// A string as it is, or any other value as indented JSON.
 #[derive(Serialize)]
-pub(super) struct Excerpt {
-    pub(super) text: String,
-    pub(super) is_json: bool,
+pub(crate) struct Excerpt {
+    pub(crate) text: String,
+    pub(crate) is_json: bool,
     /// The size that it was cut to, if it was.
-    pub(super) cut_to: Option<String>,
+    pub(crate) cut_to: Option<String>,
 }
 
 impl Excerpt {
-    pub(super) fn new(value: &Value, bytes: usize) -> Self {
-        let kept = pae::abridge(value, bytes);
+    pub(crate) fn new(value: &Value, bytes: usize) -> Self {
+        let kept = pae_core::abridge(value, bytes);
         let text = match &*kept {
             Value::String(text) => text.clone(),
             // Deep nesting can be nearly all indentation.
@@ -40,13 +40,13 @@ impl Excerpt {
         Self { text, is_json: !value.is_string(), cut_to }
     }
 
-    pub(super) fn answer(report: &Report) -> Option<Self> {
+    pub(crate) fn answer(report: &Report) -> Option<Self> {
         (!report.answer.is_null()).then(|| Self::new(&report.answer, ANSWER_BYTES))
     }
 }
 
 /// What a person is asked to decide on: a plan, or the parameters of a call. Nothing in it can reorder the text.
-pub(super) fn subject(request: &Request) -> Option<Excerpt> {
+pub(crate) fn subject(request: &Request) -> Option<Excerpt> {
     let plan = request.plan.as_ref().map(|plan| serde_json::json!(plan));
     let value = Some(plan.as_ref().unwrap_or(&request.params)).filter(|value| !value.is_null())?;
     let excerpt = Excerpt::new(value, VALUE_BYTES);
@@ -54,11 +54,11 @@ pub(super) fn subject(request: &Request) -> Option<Excerpt> {
 }
 
 /// The room for one step's parameters, and for its result, in whole KiB.
-pub(super) fn share(steps: usize) -> usize {
+pub(crate) fn share(steps: usize) -> usize {
     (ALL_VALUES_BYTES / (2 * steps).max(1)).clamp(1 << 10, VALUE_BYTES) >> 10 << 10
 }
 
-pub(super) fn note(text: &str) -> String {
+pub(crate) fn note(text: &str) -> String {
     let kept = &text[..text.floor_char_boundary(NOTE_BYTES)];
     if kept.len() == text.len() {
         text.into()
@@ -69,25 +69,25 @@ pub(super) fn note(text: &str) -> String {
 
 /// The start of a list.
 #[derive(Serialize)]
-pub(super) struct Listing<T> {
-    pub(super) items: Vec<T>,
+pub(crate) struct Listing<T> {
+    pub(crate) items: Vec<T>,
     /// How many are left out.
-    pub(super) more: usize,
+    pub(crate) more: usize,
 }
 
 impl<T> Listing<T> {
-    pub(super) fn new<S>(all: impl IntoIterator<Item = S>, show: impl FnMut(S) -> T) -> Self {
+    pub(crate) fn new<S>(all: impl IntoIterator<Item = S>, show: impl FnMut(S) -> T) -> Self {
         let mut all = all.into_iter();
         Self { items: all.by_ref().take(LIST_ITEMS).map(show).collect(), more: all.count() }
     }
 }
 
 /// The name of a status or a kind, for people: `in doubt`.
-pub(super) fn label(value: impl Serialize) -> String {
+pub(crate) fn label(value: impl Serialize) -> String {
     text::name(value).replace('_', " ")
 }
 
-pub(super) fn usage(usage: Usage) -> String {
+pub(crate) fn usage(usage: Usage) -> String {
     let calls = text::count(usage.model_calls, "model call");
     format!("{calls}, {} in and {} out", text::count(usage.input_tokens, "token"), usage.output_tokens)
 }

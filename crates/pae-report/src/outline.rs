@@ -3,35 +3,35 @@
 
 use std::{collections::HashMap, ops::Index};
 
-use pae::{Report, StepId, StepReport, StepStatus};
+use pae_core::{Report, StepId, StepReport, StepStatus};
 
 use crate::text;
 
 /// The most steps that a document lists.
 const LISTED_STEPS: usize = 2500;
 
-pub(super) struct Outline<'a> {
-    pub(super) nodes: Vec<Node<'a>>,
+pub(crate) struct Outline<'a> {
+    pub(crate) nodes: Vec<Node<'a>>,
     /// The steps that have no parent.
-    pub(super) top: Vec<usize>,
+    pub(crate) top: Vec<usize>,
 }
 
-pub(super) struct Node<'a> {
-    pub(super) step: &'a StepReport,
-    pub(super) parent: Option<usize>,
-    pub(super) depth: usize,
+pub(crate) struct Node<'a> {
+    pub(crate) step: &'a StepReport,
+    pub(crate) parent: Option<usize>,
+    pub(crate) depth: usize,
     /// Its instances, or the steps of its child run.
-    pub(super) children: Vec<usize>,
-    pub(super) needs: Vec<usize>,
-    pub(super) is_critical: bool,
+    pub(crate) children: Vec<usize>,
+    pub(crate) needs: Vec<usize>,
+    pub(crate) is_critical: bool,
     /// When it ended, or the run's last moment if it has started and not ended.
-    pub(super) end: Option<f64>,
+    pub(crate) end: Option<f64>,
     /// The revision of the run's own plan that it belongs to, then its own.
     generation: (u32, u32),
 }
 
 impl<'a> Outline<'a> {
-    pub(super) fn new(report: &'a Report) -> Self {
+    pub(crate) fn new(report: &'a Report) -> Self {
         let mut outline = Self { nodes: Vec::with_capacity(report.steps.len()), top: Vec::new() };
         let mut named: HashMap<&StepId, Vec<usize>> = HashMap::new();
         for (at, step) in report.steps.iter().enumerate() {
@@ -97,8 +97,8 @@ impl<'a> Outline<'a> {
         std::iter::successors(Some(at), |at| self[*at].parent)
     }
 
-    /// The steps that a document lists, in order: all, or the most telling ones with their parents.
-    pub(super) fn listed(&self) -> Vec<usize> {
+    /// The steps that a document lists, in order: all, or the most important ones with their parents.
+    pub(crate) fn listed(&self) -> Vec<usize> {
         let mut ranked: Vec<usize> = (0..self.nodes.len()).collect();
         ranked.sort_by_key(|at| (self[*at].rank(), self[*at].depth));
         let (mut is_listed, mut count) = (vec![false; self.nodes.len()], 0);
@@ -113,12 +113,12 @@ impl<'a> Outline<'a> {
         (0..self.nodes.len()).filter(|at| is_listed[*at]).collect()
     }
 
-    pub(super) fn has_child_run(&self, at: usize) -> bool {
+    pub(crate) fn has_child_run(&self, at: usize) -> bool {
         self[at].children.first().is_some_and(|child| !self[*child].step.id.as_str().ends_with(']'))
     }
 
     /// The tool, and how many instances or inner steps it came to.
-    pub(super) fn call(&self, at: usize) -> String {
+    pub(crate) fn call(&self, at: usize) -> String {
         let (tool, children) = (&self[at].step.tool, self[at].children.len());
         match children {
             0 => tool.to_string(),
@@ -129,7 +129,7 @@ impl<'a> Outline<'a> {
 }
 
 /// A step's name within its child run.
-pub(super) fn own_name(id: &StepId) -> &str {
+pub(crate) fn own_name(id: &StepId) -> &str {
     id.as_str().rsplit('/').next().unwrap_or_default()
 }
 
@@ -143,7 +143,7 @@ impl<'a> Index<usize> for Outline<'a> {
 
 impl Node<'_> {
     /// Where not all steps fit, the lowest ranks are shown.
-    pub(super) fn rank(&self) -> u8 {
+    pub(crate) fn rank(&self) -> u8 {
         match self.step.status {
             StepStatus::InDoubt => 0,
             StepStatus::Failed => 1,
@@ -154,16 +154,16 @@ impl Node<'_> {
         }
     }
 
-    pub(super) fn duration(&self) -> Option<String> {
+    pub(crate) fn duration(&self) -> Option<String> {
         Some(text::duration(self.step.finished_ms? - self.step.started_ms?))
     }
 
     /// What sets this step apart, in a word or two each.
-    pub(super) fn tags(&self) -> Vec<String> {
+    pub(crate) fn tags(&self) -> Vec<String> {
         let step = self.step;
         let tags = [
             (step.attempts > 1).then(|| text::count(step.attempts, "attempt")),
-            step.effect.filter(|effect| *effect != pae::Effect::Read).map(|effect| effect.to_string()),
+            step.effect.filter(|effect| *effect != pae_core::Effect::Read).map(|effect| effect.to_string()),
             step.optional.then(|| "optional".into()),
             step.replaced.then(|| "replaced".into()),
             (step.revision > 1).then(|| format!("plan {}", step.revision)),

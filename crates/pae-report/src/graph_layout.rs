@@ -2,37 +2,37 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{
+use crate::{
     excerpt::label,
     outline::{Outline, own_name},
+    text,
 };
-use crate::text;
 
-pub(super) struct Sketch {
+pub(crate) struct GraphLayout {
     /// In the order of their stages.
-    pub(super) boxes: Vec<Block>,
+    pub(crate) boxes: Vec<Block>,
     /// Pairs of places in `boxes`, and whether the critical path takes them.
-    pub(super) edges: BTreeMap<(usize, usize), bool>,
-    pub(super) is_folded: bool,
+    pub(crate) edges: BTreeMap<(usize, usize), bool>,
+    pub(crate) is_folded: bool,
 }
 
 /// One step, or several that are folded together.
-pub(super) struct Block {
-    pub(super) stage: usize,
-    /// The most telling comes first.
-    pub(super) steps: Vec<usize>,
+pub(crate) struct Block {
+    pub(crate) stage: usize,
+    /// The most important comes first.
+    pub(crate) steps: Vec<usize>,
 }
 
-/// The most that a sketch may have. Each is at least 2.
+/// The most that a layout may have. Each is at least 2.
 #[derive(Clone, Copy)]
-pub(super) struct Bounds {
-    pub(super) stages: usize,
-    pub(super) per_stage: usize,
+pub(crate) struct Bounds {
+    pub(crate) stages: usize,
+    pub(crate) per_stage: usize,
 }
 
-impl Sketch {
+impl GraphLayout {
     /// `steps` are siblings: the run's own, or those of one child run.
-    pub(super) fn new(outline: &Outline, steps: &[usize], bounds: Bounds) -> Self {
+    pub(crate) fn new(outline: &Outline, steps: &[usize], bounds: Bounds) -> Self {
         let mut stages = stages(outline, steps);
         let middle = (stages.len() > bounds.stages).then_some(bounds.stages / 2);
         if let Some(middle) = middle {
@@ -58,7 +58,7 @@ impl Sketch {
 
 impl Block {
     /// A name, and a line to go under it.
-    pub(super) fn label(&self, outline: &Outline) -> (String, String) {
+    pub(crate) fn label(&self, outline: &Outline) -> (String, String) {
         let first = outline[self.steps[0]].step;
         if let [at] = self.steps[..] {
             return (own_name(&first.id).into(), outline.call(at));

@@ -7,17 +7,17 @@ mod prose;
 mod timeline;
 
 use handlebars::Handlebars;
-use pae::{Report, Request, RequestKind};
+use pae_core::{Report, Request, RequestKind};
 use serde_json::{Value, json};
 
 use self::{diagram::Diagram, timeline::Timeline};
-use super::{
+use crate::{
     changes::changes,
     excerpt::{self, Excerpt, Listing, label, note},
     figures::Figures,
     outline::Outline,
+    text,
 };
-use crate::text;
 
 const TEMPLATES: [(&str, &str); 4] = [
     ("page", include_str!("page.hbs")),
@@ -26,7 +26,8 @@ const TEMPLATES: [(&str, &str); 4] = [
     ("excerpt", include_str!("excerpt.hbs")),
 ];
 
-pub(crate) fn html(report: &Report) -> String {
+/// The report as one self-contained web page.
+pub fn html(report: &Report) -> String {
     let mut templates = Handlebars::new();
     // Indenting a partial would indent the results inside it.
     templates.set_prevent_indent(true);

@@ -1,12 +1,12 @@
 //! The plan as a Mermaid flowchart.
 
-use pae::Report;
+use pae_core::Report;
 
-use super::{
+use crate::{
+    graph_layout::{Bounds, GraphLayout},
     outline::Outline,
-    sketch::{Bounds, Sketch},
+    text,
 };
-use crate::text;
 
 /// Mermaid draws nothing past these, unless it is configured to.
 const MAX_EDGES: usize = 500;
@@ -27,13 +27,14 @@ const CLASSES: &str = "  classDef completed stroke:#2da44e,stroke-width:2px
   classDef pending,skipped stroke:#8c959f,stroke-dasharray:4
 ";
 
-pub(crate) fn mermaid(report: &Report) -> String {
+/// The run's plan as a Mermaid flowchart, with each step's status.
+pub fn mermaid(report: &Report) -> String {
     let outline = Outline::new(report);
     let mut chart = String::new();
     for bounds in FOLDINGS {
-        let sketch = Sketch::new(&outline, &outline.top, bounds);
-        chart = flowchart(&outline, &sketch);
-        if sketch.edges.len() < MAX_EDGES && chart.len() < MAX_BYTES {
+        let layout = GraphLayout::new(&outline, &outline.top, bounds);
+        chart = flowchart(&outline, &layout);
+        if layout.edges.len() < MAX_EDGES && chart.len() < MAX_BYTES {
             break;
         }
     }
@@ -41,9 +42,9 @@ pub(crate) fn mermaid(report: &Report) -> String {
 }
 
 /// Nodes are numbered, since an id may be a keyword such as `end`, or be used twice.
-fn flowchart(outline: &Outline, sketch: &Sketch) -> String {
+fn flowchart(outline: &Outline, layout: &GraphLayout) -> String {
     let mut chart = String::from("flowchart LR\n");
-    for (place, block) in sketch.boxes.iter().enumerate() {
+    for (place, block) in layout.boxes.iter().enumerate() {
         let (step, (name, call)) = (outline[block.steps[0]].step, block.label(outline));
         let mut lines = vec![name, call];
         if block.steps.len() == 1 {
@@ -53,7 +54,7 @@ fn flowchart(outline: &Outline, sketch: &Sketch) -> String {
         let lines: Vec<String> = lines.iter().map(|line| escape(line)).collect();
         chart += &format!("  n{place}[\"{}\"]:::{}\n", lines.join("<br>"), step.status);
     }
-    for ((from, to), is_critical) in &sketch.edges {
+    for ((from, to), is_critical) in &layout.edges {
         chart += &format!("  n{from} {} n{to}\n", if *is_critical { "==>" } else { "-->" });
     }
     chart + CLASSES

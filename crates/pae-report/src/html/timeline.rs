@@ -1,15 +1,13 @@
 //! One row for each step: its attempts as bars in time, and the details that open beneath it.
 
-use pae::{Report, StepStatus};
+use pae_core::{Report, StepStatus};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::diagram::Diagram;
 use crate::{
-    render::{
-        excerpt::{self, Excerpt, Listing, label, note},
-        outline::{Node, Outline, own_name},
-    },
+    excerpt::{self, Excerpt, Listing, label, note},
+    outline::{Node, Outline, own_name},
     text,
 };
 

@@ -2,28 +2,28 @@
 
 use std::collections::HashMap;
 
-use pae::{Report, Revision, RevisionKind, StepDraft, StepId};
+use pae_core::{Report, Revision, RevisionKind, StepDraft, StepId};
 use serde::Serialize;
 
-use super::{
+use crate::{
     excerpt::{self, Listing},
     outline::own_name,
+    text,
 };
-use crate::text;
 
 const CALL_WIDTH: usize = 300;
 
 #[derive(Serialize)]
-pub(super) struct Change {
-    pub(super) title: String,
-    pub(super) at: String,
-    pub(super) reason: Option<String>,
+pub(crate) struct Change {
+    pub(crate) title: String,
+    pub(crate) at: String,
+    pub(crate) reason: Option<String>,
     /// One line for each step.
-    pub(super) removed: Listing<String>,
-    pub(super) added: Listing<String>,
+    pub(crate) removed: Listing<String>,
+    pub(crate) added: Listing<String>,
 }
 
-pub(super) fn changes(report: &Report) -> Listing<Change> {
+pub(crate) fn changes(report: &Report) -> Listing<Change> {
     // By the step that holds the child run, and the id within it.
     let mut planned: HashMap<(Option<&StepId>, &str), &StepDraft> = HashMap::new();
     let all = report.revisions.iter().filter_map(|revision| {
@@ -51,7 +51,7 @@ fn title(revision: &Revision) -> String {
 }
 
 fn call(step: &StepDraft) -> String {
-    let params = step.params.as_ref().map(|params| pae::abridge(params, CALL_WIDTH).to_string());
+    let params = step.params.as_ref().map(|params| pae_core::abridge(params, CALL_WIDTH).to_string());
     let words = [step.tool.as_deref(), params.as_deref().or(step.description.as_deref())];
     text::line(
         &format!("{}: {}", step.id, words.into_iter().flatten().collect::<Vec<_>>().join(" ")),

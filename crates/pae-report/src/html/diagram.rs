@@ -5,15 +5,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use pae::StepStatus;
+use pae_core::StepStatus;
 use serde::Serialize;
 
 use crate::{
-    render::{
-        excerpt::label,
-        outline::Outline,
-        sketch::{Block, Bounds, Sketch},
-    },
+    excerpt::label,
+    graph_layout::{Block, Bounds, GraphLayout},
+    outline::Outline,
     text,
 };
 
@@ -66,13 +64,13 @@ type Slot = (usize, usize);
 impl Diagram {
     /// `None` if there are no `steps`.
     pub(super) fn new(outline: &Outline, steps: &[usize], listed: &[usize]) -> Option<Self> {
-        let [roomy, tight] = FOLDINGS.map(|bounds| move || Sketch::new(outline, steps, bounds));
-        let sketch = Some(roomy()).filter(|sketch| sketch.edges.len() <= MAX_EDGES).unwrap_or_else(tight);
-        let columns = sketch.boxes.last()?.stage + 1;
-        let links = links(&sketch);
-        let (middles, height) = arrange(&sketch, &links, columns);
+        let [roomy, tight] = FOLDINGS.map(|bounds| move || GraphLayout::new(outline, steps, bounds));
+        let layout = Some(roomy()).filter(|layout| layout.edges.len() <= MAX_EDGES).unwrap_or_else(tight);
+        let columns = layout.boxes.last()?.stage + 1;
+        let links = links(&layout);
+        let (middles, height) = arrange(&layout, &links, columns);
 
-        let is_box = |(column, place): Slot| sketch.boxes[place].stage == column;
+        let is_box = |(column, place): Slot| layout.boxes[place].stage == column;
         let line = |(&(from, to), &is_critical): (&(Slot, Slot), &bool)| {
             let (x1, x2) = (left(from.0) + BOX_WIDTH, left(to.0));
             let (y1, y2, bend) = (middles[&from], middles[&to], (x1 + x2) / 2);
@@ -88,9 +86,9 @@ impl Diagram {
             width,
             height,
             least_width: width * 3 / 4,
-            boxes: sketch.boxes.iter().enumerate().map(shape).collect(),
+            boxes: layout.boxes.iter().enumerate().map(shape).collect(),
             lines,
-            is_folded: sketch.is_folded,
+            is_folded: layout.is_folded,
         })
     }
 }
@@ -100,11 +98,11 @@ fn left(column: usize) -> usize {
 }
 
 /// Cuts each edge into links between neighbouring columns.
-fn links(sketch: &Sketch) -> BTreeMap<(Slot, Slot), bool> {
+fn links(layout: &GraphLayout) -> BTreeMap<(Slot, Slot), bool> {
     let mut links = BTreeMap::new();
-    for (&(from, to), is_critical) in &sketch.edges {
-        let last = sketch.boxes[to].stage;
-        for column in sketch.boxes[from].stage..last {
+    for (&(from, to), is_critical) in &layout.edges {
+        let last = layout.boxes[to].stage;
+        for column in layout.boxes[from].stage..last {
             let next = (column + 1, if column + 1 == last { to } else { from });
             *links.entry(((column, from), next)).or_default() |= is_critical;
         }
@@ -115,19 +113,19 @@ fn links(sketch: &Sketch) -> BTreeMap<(Slot, Slot), bool> {
 /// Gives the middle of each slot, and the height of the whole. To lessen crossings, each column is sorted by where
 /// its slots' neighbours are, going right and left in turn.
 fn arrange(
-    sketch: &Sketch,
+    layout: &GraphLayout,
     links: &BTreeMap<(Slot, Slot), bool>,
     count: usize,
 ) -> (HashMap<Slot, usize>, usize) {
     let mut neighbours: BTreeMap<Slot, Vec<Slot>> =
-        sketch.boxes.iter().enumerate().map(|(place, block)| ((block.stage, place), Vec::new())).collect();
+        layout.boxes.iter().enumerate().map(|(place, block)| ((block.stage, place), Vec::new())).collect();
     for &(from, to) in links.keys() {
         neighbours.entry(from).or_default().push(to);
         neighbours.entry(to).or_default().push(from);
     }
     let mut columns = vec![Vec::new(); count];
     neighbours.keys().for_each(|slot| columns[slot.0].push(*slot));
-    let size = |slot: &Slot| if sketch.boxes[slot.1].stage == slot.0 { BOX_SLOT } else { LANE_SLOT };
+    let size = |slot: &Slot| if layout.boxes[slot.1].stage == slot.0 { BOX_SLOT } else { LANE_SLOT };
     let height = columns.iter().map(|slots| slots.iter().map(size).sum()).max().unwrap_or(0);
 
     let mut middles: HashMap<Slot, usize> = HashMap::new();

@@ -2,12 +2,11 @@
 
 use std::collections::VecDeque;
 
-use pae::{Report, StepReport};
+use pae_core::{Report, StepReport};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::excerpt::Listing;
-use crate::text;
+use crate::{excerpt::Listing, text};
 
 const STEPS: usize = 8;
 const FIGURES_PER_STEP: usize = 8;
@@ -17,26 +16,26 @@ const VISITS: usize = 200;
 const FIGURE_BYTES: usize = 32;
 
 #[derive(Serialize)]
-pub(super) struct Figures {
-    pub(super) unsupported: Listing<String>,
-    pub(super) sources: Vec<Source>,
+pub(crate) struct Figures {
+    pub(crate) unsupported: Listing<String>,
+    pub(crate) sources: Vec<Source>,
 }
 
 #[derive(Serialize)]
-pub(super) struct Source {
-    pub(super) step: String,
-    pub(super) figures: Vec<Figure>,
+pub(crate) struct Source {
+    pub(crate) step: String,
+    pub(crate) figures: Vec<Figure>,
 }
 
 #[derive(Serialize)]
-pub(super) struct Figure {
-    pub(super) path: String,
-    pub(super) value: String,
+pub(crate) struct Figure {
+    pub(crate) path: String,
+    pub(crate) value: String,
 }
 
 impl Figures {
     /// `None` if no model had a part in the answer.
-    pub(super) fn of(report: &Report) -> Option<Self> {
+    pub(crate) fn of(report: &Report) -> Option<Self> {
         if report.usage.model_calls == 0 || report.answer.is_null() {
             return None;
         }

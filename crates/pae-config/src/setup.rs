@@ -1,0 +1,207 @@
+//! From a configuration to an agent, starting only what is needed.
+
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+
+use pae::{
+    Agent, AgentBuilder, BuildError, ConfigError, Model, ModelConfig, ModelError, ModelErrorKind, ModelReply,
+    ModelRequest, ModelRole, PlanDraft, TextSink, Tool, async_trait,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Config, Error, ModelChoice};
+
+/// The tools that exist only with a model, and the role that each needs.
+const MODEL_TOOLS: [(&str, ModelRole); 3] =
+    [("llm", ModelRole::Step), ("agent", ModelRole::Planner), ("subplan", ModelRole::Planner)];
+const ASK_USER: &str = "ask_user";
+
+/// What an agent will do with the configured models.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ModelUse {
+    /// They are never called, and plans do not name their tools.
+    Unused,
+    /// They are never called, but their tools are listed and checked against.
+    Listed,
+    /// They would write the answer, but the run can do without one.
+    Optional,
+    /// They will be called.
+    Required,
+}
+
+impl ModelUse {
+    /// What running `plan` as written takes.
+    pub fn of(plan: &PlanDraft) -> Self {
+        let calls_model = |tool: Option<&str>| tool.is_none_or(|tool| role_of(tool).is_some());
+        if plan.steps.iter().any(|step| calls_model(step.tool.as_deref())) {
+            Self::Required
+        } else if plan.output.is_none() {
+            Self::Optional
+        } else {
+            Self::Unused
+        }
+    }
+}
+
+/// A configuration, and the choices that decide which of its tools and models are started.
+pub struct Setup {
+    /// What to build.
+    pub config: Config,
+    /// What the models are needed for.
+    pub model_use: ModelUse,
+    /// The SQLite file for runs. Without one, they are kept in memory.
+    pub store: Option<PathBuf>,
+    /// Show the planner similar past runs.
+    pub memory: bool,
+    /// What had to be left out of the agent, and why. Building adds to it.
+    pub warnings: Vec<String>,
+    models: Vec<(Option<ModelRole>, ModelConfig)>,
+    /// The only tools that will be named, if that is known.
+    wanted: Option<BTreeSet<String>>,
+}
+
+impl Config {
+    /// Starts every configured tool, and gives a builder to which a store and further tools can be added.
+    pub async fn builder(self) -> Result<AgentBuilder, Error> {
+        let strategy = self.strategy;
+        Ok(Setup::new(self, &ModelChoice::default()).builder().await?.strategy(strategy))
+    }
+}
+
+impl Setup {
+    /// Every tool, the models, and no store. Each job chooses its own strategy.
+    pub fn new(config: Config, choice: &ModelChoice) -> Self {
+        let (models, memory, warnings) = (config.models(choice), config.memory, Vec::new());
+        Self { config, models, model_use: ModelUse::Required, wanted: None, store: None, memory, warnings }
+    }
+
+    /// Leaves out the groups of configured tools that are not needed to supply `tools`.
+    pub fn want_only<'n>(&mut self, tools: impl Iterator<Item = &'n str>) {
+        self.wanted = Some(tools.collect::<BTreeSet<_>>().into_iter().map(String::from).collect());
+    }
+
+    /// The models of all roles.
+    pub fn models(&self) -> impl Iterator<Item = &ModelConfig> {
+        self.models.iter().map(|(_, model)| model)
+    }
+
+    /// The model that serves `role`.
+    pub fn model(&self, role: ModelRole) -> Option<&ModelConfig> {
+        let of = |wanted| self.models.iter().find(|(role, _)| *role == wanted).map(|(_, model)| model);
+        of(Some(role)).or_else(|| of(None))
+    }
+
+    /// Starts the tools and opens the store. No model is contacted or loaded.
+    pub async fn build(&mut self) -> Result<Agent, Error> {
+        self.builder().await?.build().map_err(|error| match error {
+            BuildError::Engine(_) => self.config.refuse(error),
+            _ => Error::new(error),
+        })
+    }
+
+    /// Like [`build`](Self::build), but leaves the builder open for additions.
+    pub async fn builder(&mut self) -> Result<AgentBuilder, Error> {
+        let builder = Agent::builder()
+            .limits(self.config.limits)
+            .plain_steps(self.config.plain_steps)
+            .replan_policy(self.config.replan_policy)
+            .early_reads(self.config.early_reads.unwrap_or(true))
+            .prompts(self.config.prompts()?)
+            .memory(self.memory);
+        let builder = self.config.planner.into_iter().fold(builder, AgentBuilder::planner_kind);
+        let builder = self.store.iter().fold(builder, AgentBuilder::store);
+        let builder = self.add_models(builder)?;
+        self.add_tools(builder).await
+    }
+
+    fn add_models(&mut self, mut builder: AgentBuilder) -> Result<AgentBuilder, Error> {
+        match self.model_use {
+            ModelUse::Unused => self.models.clear(),
+            ModelUse::Optional => {
+                let model = self.model(ModelRole::Synthesizer).cloned();
+                self.models = model.map(|model| (Some(ModelRole::Synthesizer), model)).into_iter().collect();
+            }
+            ModelUse::Listed | ModelUse::Required => {}
+        }
+        for (role, config) in self.models.clone() {
+            let model = match (config.connect(), self.model_use) {
+                (Ok(model), _) => model,
+                (Err(error), ModelUse::Listed) if is_lacking(&error) => Arc::new(Unavailable(error)),
+                (Err(error), ModelUse::Optional) if is_lacking(&error) => {
+                    self.warnings.push(format!("no answer will be written: {error}"));
+                    self.models.clear();
+                    break;
+                }
+                (Err(error), _) => return Err(Error::new(error)),
+            };
+            builder = match role {
+                Some(role) => builder.model_for(role, model),
+                None => builder.model(model),
+            };
+        }
+        Ok(builder)
+    }
+
+    async fn add_tools(&self, mut builder: AgentBuilder) -> Result<AgentBuilder, Error> {
+        let (builtins, mut tools) = (pae::tools::builtins(), Vec::new());
+        let has = |tools: &[Tool], name: &str| {
+            name == ASK_USER || builtins.iter().chain(tools).any(|tool| tool.spec().name == name)
+        };
+        let mut left_out = false;
+        for group in self.config.tool_groups() {
+            left_out = self.wanted.as_ref().is_some_and(|names| names.iter().all(|name| has(&tools, name)));
+            if !left_out {
+                let started = group.tools(self.config.base(), &data_dir()?).await;
+                tools.extend(started.map_err(|error| self.config.refuse(error))?);
+            }
+        }
+        for (name, changes) in &self.config.tools {
+            // The engine refuses changes to a tool that it does not have, which is right only for a misspelt name.
+            let absent_today = match role_of(name) {
+                Some(role) => self.model(role).is_none() || (name != "llm" && self.config.limits.depth == 0),
+                None => left_out && !has(&tools, name),
+            };
+            if !absent_today {
+                builder = builder.tool_override(name, changes.clone());
+            }
+        }
+        Ok(builder.tools(tools))
+    }
+}
+
+fn role_of(tool: &str) -> Option<ModelRole> {
+    MODEL_TOOLS.iter().find(|(name, _)| *name == tool).map(|(_, role)| *role)
+}
+
+/// The model is named well, but cannot be had on this machine today.
+fn is_lacking(error: &ConfigError) -> bool {
+    matches!(
+        error,
+        ConfigError::MissingKey { .. }
+            | ConfigError::MalformedKey { .. }
+            | ConfigError::NoSuchModel { .. }
+            | ConfigError::LocalDisabled
+    )
+}
+
+/// Stands in for a model that cannot be had, so that the tools which need a model can be listed.
+struct Unavailable(ConfigError);
+
+#[async_trait]
+impl Model for Unavailable {
+    fn name(&self) -> &str {
+        "unavailable"
+    }
+
+    async fn complete(&self, _: &ModelRequest, _: TextSink<'_>) -> Result<ModelReply, ModelError> {
+        Err(ModelError::new(ModelErrorKind::Invalid, &self.0))
+    }
+}
+
+/// Where runs, indexes and imported data are kept: `PAE_DATA_DIR`, or `pae` in the user's data folder.
+pub fn data_dir() -> Result<PathBuf, Error> {
+    let given = std::env::var_os("PAE_DATA_DIR").filter(|folder| !folder.is_empty());
+    let folder = given.map(PathBuf::from).or_else(|| Some(dirs::data_local_dir()?.join("pae")));
+    folder.ok_or_else(|| Error::new("this user has no data folder: set PAE_DATA_DIR"))
+}

@@ -1,0 +1,87 @@
+//! Text for people: with control characters escaped, and cut to the columns that a terminal gives it.
+
+use std::{borrow::Cow, fmt::Write};
+
+use console::{measure_text_width, truncate_str};
+use serde::Serialize;
+
+/// No terminal is this wide, so the rest of a longer line need not be looked at.
+const LONGEST_LINE: usize = 2000;
+
+/// Characters that reorder or break the text around them, and so can disguise what a person approves.
+fn is_bidi(c: char) -> bool {
+    matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn is_control(c: char) -> bool {
+    c.is_control() && c != '\n' && c != '\t'
+}
+
+/// Spells out the characters that `is_unsafe` accepts, as JSON would. The `\r` of a Windows line end stays.
+fn escape(text: &str, is_unsafe: impl Fn(char) -> bool) -> Cow<'_, str> {
+    if !text.contains(&is_unsafe) {
+        return text.into();
+    }
+    let mut safe = String::with_capacity(text.len());
+    for (at, c) in text.char_indices() {
+        if is_unsafe(c) && !text[at..].starts_with("\r\n") {
+            let _ = write!(safe, "\\u{:04x}", u32::from(c));
+        } else {
+            safe.push(c);
+        }
+    }
+    safe.into()
+}
+
+/// Escapes control characters and direction marks. JSON stays the same value, and needs this too:
+/// `serde_json` leaves C1 controls and direction marks as they are.
+pub fn for_terminal(text: &str) -> Cow<'_, str> {
+    escape(text, |c| is_control(c) || is_bidi(c))
+}
+
+/// Escapes control characters, but keeps the direction marks, which Arabic and Hebrew text needs.
+pub fn for_file(text: &str) -> Cow<'_, str> {
+    escape(text, is_control)
+}
+
+/// `text` as one escaped line of at most `width` columns.
+pub fn line(text: &str, width: usize) -> String {
+    let spaced = |c| if matches!(c, '\n' | '\r' | '\t') { ' ' } else { c };
+    let flat: String = text.trim().chars().take(LONGEST_LINE).map(spaced).collect();
+    fit(&for_terminal(&flat), width)
+}
+
+/// Cuts an escaped line, which may have colours, to `width` columns.
+pub fn fit(line: &str, width: usize) -> String {
+    if measure_text_width(line) <= width {
+        line.into()
+    } else {
+        truncate_str(line, width.max(1), "…").into()
+    }
+}
+
+/// `1 step`, `2 steps`.
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+/// `3.0 ms`, `1.2 s`, `2 min 5 s`.
+pub fn duration(ms: f64) -> String {
+    match ms {
+        ..9.95 => format!("{:.1} ms", ms.max(0.0)),
+        ..999.5 => format!("{ms:.0} ms"),
+        ..59_950.0 => format!("{:.1} s", ms / 1000.0),
+        _ => {
+            let seconds = (ms / 1000.0).round() as u64;
+            format!("{} min {} s", seconds / 60, seconds % 60)
+        }
+    }
+}
+
+/// The name that a library enum has in JSON and TOML.
+pub fn name(value: impl Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+}
