@@ -65,6 +65,10 @@ pub(super) async fn tools(common: &Common) -> Outcome {
             let _ = writeln!(listing, "    takes: {}", text::line(&params.join(", "), 400));
         }
     }
+    for note in specs.iter().flat_map(|spec| &spec.setup_notes) {
+        let lines: Vec<_> = note.lines().map(|line| text::line(line, 2000)).collect();
+        let _ = writeln!(listing, "\n{}", lines.join("\n    "));
+    }
     output::either(common.json, &specs.iter().map(describe).collect::<Vec<_>>(), &listing)
 }
 
@@ -102,5 +106,6 @@ fn describe(spec: &ToolSpec) -> Value {
         "per_second": spec.per_second,
         "input_schema": spec.input_schema,
         "output_schema": spec.output_schema,
+        "setup_notes": spec.setup_notes,
     })
 }

@@ -43,6 +43,9 @@ pub struct ToolSpec {
     pub retries: u32,
     /// At most this many calls start in a second.
     pub per_second: Option<f64>,
+    /// Notes for whoever set the tool up, such as how a file was read. They reach no model and no store.
+    #[serde(skip)]
+    pub setup_notes: Vec<String>,
 }
 
 impl ToolSpec {
@@ -65,6 +68,7 @@ impl ToolSpec {
             timeout: Duration::from_secs(120),
             retries: 2,
             per_second: None,
+            setup_notes: Vec::new(),
         }
     }
 
