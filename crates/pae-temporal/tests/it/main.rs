@@ -2,6 +2,7 @@
 
 mod kit;
 mod real;
+mod record;
 mod replay;
 mod suite;
 

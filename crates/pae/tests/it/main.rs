@@ -3,6 +3,7 @@
 
 mod children;
 mod prompt_size;
+mod release;
 mod replanning;
 mod replies;
 mod strategies;
