@@ -8,6 +8,8 @@ mod id;
 mod plan;
 mod report;
 pub mod run;
+#[doc(hidden)]
+pub mod text;
 mod tool;
 mod traits;
 mod value;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pae_core::{JournalError, Memo, Report, RunStatus, StepReport, StepStatus, abridge};
+use pae_core::{JournalError, Memo, Report, RunStatus, StepReport, StepStatus, abridge, text::is_unspaced};
 
 use crate::Engine;
 
@@ -65,11 +65,10 @@ pub(crate) async fn similar(engine: &Engine, goal: &str) -> Result<Vec<Memo>, Jo
 
 /// Words; and in scripts written without spaces, each pair of neighbouring characters.
 fn terms(goal: &str) -> BTreeSet<String> {
-    const FIRST_CJK: char = '\u{2E80}';
     let mut terms = BTreeSet::new();
     for word in goal.to_lowercase().split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
         let chars: Vec<char> = word.chars().collect();
-        if chars.len() > 2 && chars.iter().any(|c| *c >= FIRST_CJK) {
+        if chars.len() > 2 && word.contains(is_unspaced) {
             terms.extend(chars.windows(2).map(String::from_iter));
         } else {
             terms.insert(word.to_owned());

@@ -1,5 +1,6 @@
 //! Where a model's requests go, and which key goes with them.
 
+use pae_core::text::Secrets;
 use reqwest::Url;
 
 use super::Provider;
@@ -7,8 +8,6 @@ use crate::{ConfigError, ModelConfig, http};
 
 /// The key for servers that are not the provider's own.
 const OTHER_SERVER_KEY: &str = "PAE_API_KEY";
-/// Anything shorter is a placeholder such as `x`, and replacing it would garble the message.
-const SHORTEST_SECRET: usize = 4;
 
 pub(super) struct Endpoint {
     pub(super) url: Url,
@@ -76,16 +75,10 @@ impl Endpoint {
 
     /// `message` without the key or the URL's credentials, which servers do quote back.
     pub(super) fn scrub(&self, message: &str) -> String {
-        let login = self.url.password().unwrap_or(self.url.username());
-        let in_query = self.url.query().into_iter().flat_map(|query| query.split('&'));
-        let in_query = in_query.filter_map(|pair| pair.split_once('='));
-        let in_url =
-            in_query.filter(|(name, _)| *name != "api-version").map(|(_, value)| value).chain([login]);
-        let decoded = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let secrets = in_url.flat_map(|secret| [secret.to_owned(), decoded(secret)]).chain(self.key.clone());
-        secrets
-            .filter(|secret| secret.len() >= SHORTEST_SECRET)
-            .fold(message.to_owned(), |message, secret| message.replace(&secret, "[redacted]"))
+        let mut secrets = Secrets::default();
+        secrets.add_url(self.url.as_str());
+        self.key.iter().for_each(|key| secrets.add(key));
+        secrets.redact(message)
     }
 }
 

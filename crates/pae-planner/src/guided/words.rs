@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use crate::toolbox::is_unspaced;
+use pae_core::text::is_unspaced;
 
 const MOST_WORDS: usize = 6;
 /// Well within what providers allow an enumeration.

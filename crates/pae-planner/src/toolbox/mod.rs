@@ -8,7 +8,7 @@ use std::{collections::HashSet, fmt::Write};
 use pae_core::{Effect, ToolSpec};
 
 pub(crate) use self::{
-    rank::{content_terms, is_unspaced, label, rank, terms},
+    rank::{content_terms, label, rank, terms},
     shape::{Field, Shape},
 };
 use crate::room::clip;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use pae_core::ToolSpec;
+use pae_core::{ToolSpec, text::is_unspaced};
 
 /// The tools, the most relevant to `text` first. Ties keep their order.
 pub(crate) fn rank<'a>(tools: &[&'a ToolSpec], text: &str) -> Vec<&'a ToolSpec> {
@@ -76,11 +76,6 @@ pub(crate) fn label(name: &str) -> String {
 pub(crate) fn content_terms(text: &str) -> BTreeSet<String> {
     &terms(text)
         - &terms("a all an and at by each for from in is it my of on one or our s that the their to who with")
-}
-
-/// Whether `c` is Thai, kana or a Chinese character, none of which put spaces between words.
-pub(crate) fn is_unspaced(c: char) -> bool {
-    matches!(c, '\u{e00}'..='\u{e7f}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}')
 }
 
 /// Crude, but the same for `create`, `creates` and `creating`.

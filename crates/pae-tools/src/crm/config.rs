@@ -107,8 +107,9 @@ impl CrmConfig {
 
     #[cfg(feature = "hubspot")]
     fn hubspot(&self) -> Result<Vec<Tool>, CrmError> {
+        use pae_core::text::Secrets;
+
         use super::HubSpot;
-        use crate::support::secrets::Secrets;
 
         if let Some(key) = self
             .files()

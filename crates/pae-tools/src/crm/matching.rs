@@ -1,15 +1,10 @@
 //! Compares names as people type them, and picks the one customer that a text means.
 
-use pae_core::ToolError;
+use pae_core::{ToolError, text::is_cjk};
 
 use super::Customer;
 
 const MAX_CANDIDATES: usize = 10;
-
-/// Chinese, Japanese and Korean. Spelling these in Latin letters would make different names equal.
-pub(super) fn is_east_asian(c: char) -> bool {
-    matches!(c, '\u{3040}'..='\u{d7ff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..) && c.is_alphanumeric()
-}
 
 /// Lower-case words with no accents, and spaces for everything between them.
 pub(super) fn fold(text: &str) -> String {
@@ -19,7 +14,8 @@ pub(super) fn fold(text: &str) -> String {
         match c {
             '\'' | '’' | '\u{300}'..='\u{36f}' => {}
             _ if c.is_ascii() || !c.is_alphanumeric() => folded.push(plain(c)),
-            _ if is_east_asian(c) => folded.push(c),
+            // Spelling these in Latin letters would make different names equal.
+            _ if is_cjk(c) => folded.push(c),
             _ => match deunicode::deunicode_char(c) {
                 Some(latin) => folded.extend(latin.chars().filter(char::is_ascii_alphanumeric).map(plain)),
                 None => folded.extend(c.to_lowercase()),
@@ -48,18 +44,14 @@ pub(super) fn country_key(text: &str) -> String {
 pub(super) fn has_words(text: &str, wanted: &str) -> bool {
     let (text, wanted) = (fold(text), fold(wanted));
     let has = |word: &str| {
-        if word.contains(is_east_asian) {
-            text.contains(word)
-        } else {
-            text.split(' ').any(|found| found == word)
-        }
+        if word.contains(is_cjk) { text.contains(word) } else { text.split(' ').any(|found| found == word) }
     };
     !wanted.trim().is_empty() && wanted.split_whitespace().all(has)
 }
 
 /// East Asian names put the family name first, with no space.
 pub(super) fn full_name(first: &str, last: &str) -> String {
-    if first.chars().chain(last.chars()).all(is_east_asian) {
+    if first.chars().chain(last.chars()).all(is_cjk) {
         format!("{last}{first}")
     } else {
         format!("{first} {last}")

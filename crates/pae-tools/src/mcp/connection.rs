@@ -14,7 +14,7 @@ use futures::{
     FutureExt,
     future::{BoxFuture, Shared},
 };
-use pae_core::ToolError;
+use pae_core::{ToolError, text::Secrets};
 use reqwest::{
     Url,
     header::{HeaderName, HeaderValue},
@@ -43,7 +43,6 @@ use crate::support::{
     environment::Environment,
     http::LazyClient,
     process::{self, Group},
-    secrets::Secrets,
 };
 
 const PING_TIMEOUT: Duration = Duration::from_secs(3);

@@ -12,14 +12,14 @@ use std::{
     time::Duration,
 };
 
-use pae_core::Tool;
+use pae_core::{Tool, text::Secrets};
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use serde::Deserialize;
 
 use self::{connection::Endpoint, server::Server};
 use crate::{
     ToolsError,
-    support::{environment::Environment, http, paths, secrets::Secrets},
+    support::{environment::Environment, http, paths},
 };
 
 /// An `[mcp.NAME]` table: one server, with a `command` or a `url`.

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use pae_core::{ToolError, ToolErrorKind};
+use pae_core::{ToolError, ToolErrorKind, text::Secrets};
 use rmcp::{
     ServiceError,
     model::{CallToolRequestParams, CallToolResult, Tool},
@@ -23,7 +23,6 @@ use super::{
     connection::{Connection, Endpoint},
     failure,
 };
-use crate::support::secrets::Secrets;
 
 const MAX_PAGES: usize = 1000;
 

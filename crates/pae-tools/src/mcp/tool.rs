@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use pae_core::{Effect, Tool, ToolError, ToolSpec};
+use pae_core::{Effect, Tool, ToolError, ToolSpec, text::Secrets};
 use rmcp::model::{self, CallToolRequestParams, CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 
 use super::server::Server;
-use crate::support::{first_chars, secrets::Secrets};
+use crate::support::first_chars;
 
 const MAX_ERROR_CHARS: usize = 4000;
 

@@ -11,7 +11,7 @@ use rusqlite::{Connection, OptionalExtension, Result, TransactionBehavior, param
 use super::{Hit, document::Document, terms};
 
 /// Part of the file's name. Raise it when the schema or the indexed form of text changes.
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 /// A passage's row id is its file's id times this, plus its place in the file.
 const ROWS_PER_FILE: i64 = 1 << 20;
 

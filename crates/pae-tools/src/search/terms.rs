@@ -3,6 +3,8 @@
 //! Chinese and Japanese have no spaces, and FTS5's trigram tokenizer misses two-character words. So each such
 //! character is indexed as a word of its own, and a query asks for neighbouring pairs as phrases.
 
+use pae_core::text::is_cjk;
+
 /// Separates tokens, and is taken out of snippets again.
 const GAP: char = '\u{1f}';
 
@@ -11,17 +13,11 @@ const STOP_WORDS: [&str; 26] = [
     "is", "of", "on", "or", "s", "that", "the", "to", "was", "what", "with",
 ];
 
-/// Kana, Han and Hangul, whose words take particles with no space between.
-fn is_unspaced(c: char) -> bool {
-    matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}')
-        || matches!(c, '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{323af}')
-}
-
 /// The form in which text is indexed.
 pub(super) fn spread(text: &str) -> String {
     let mut spread = String::with_capacity(text.len());
     for c in text.chars() {
-        if is_unspaced(c) { spread.extend([GAP, c, GAP]) } else { spread.push(c) }
+        if is_cjk(c) { spread.extend([GAP, c, GAP]) } else { spread.push(c) }
     }
     spread
 }
@@ -38,8 +34,8 @@ pub(super) fn expression(query: &str) -> Option<String> {
     let chars: Vec<char> = query.to_lowercase().chars().collect();
     let mut terms: Vec<String> = Vec::new();
     for word in chars.split(|&c| !is_in_word(c)) {
-        for run in word.chunk_by(|&a, &b| is_unspaced(a) == is_unspaced(b)) {
-            if is_unspaced(run[0]) && run.len() > 1 {
+        for run in word.chunk_by(|&a, &b| is_cjk(a) == is_cjk(b)) {
+            if is_cjk(run[0]) && run.len() > 1 {
                 terms.extend(run.windows(2).map(|pair| format!("{} {}", pair[0], pair[1])));
             } else {
                 terms.push(run.iter().collect());

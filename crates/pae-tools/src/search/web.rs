@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pae_core::{Context, ToolError};
+use pae_core::{Context, ToolError, text::Secrets};
 use reqwest::{RequestBuilder, Response, StatusCode, Url};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,7 +11,6 @@ use super::{Hit, Provider};
 use crate::support::{
     first_chars,
     http::{self, LazyClient},
-    secrets::Secrets,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);

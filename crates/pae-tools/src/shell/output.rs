@@ -1,10 +1,11 @@
 //! What a program printed, as a result or as part of an error.
 
+use pae_core::text::Secrets;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::support::{capture::Capture, secrets::Secrets};
+use crate::support::capture::Capture;
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -2,9 +2,8 @@
 
 use std::collections::VecDeque;
 
+use pae_core::text::Secrets;
 use tokio::io::{AsyncRead, AsyncReadExt};
-
-use super::secrets::Secrets;
 
 /// The two ends of a stream.
 pub(crate) struct Capture {

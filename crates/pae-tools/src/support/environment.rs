@@ -7,9 +7,8 @@ use std::{
     path::PathBuf,
 };
 
+use pae_core::text::Secrets;
 use tokio::process::Command;
-
-use super::secrets::Secrets;
 
 /// What programs need to start at all. None of these holds a secret.
 const BASICS: &[&str] = if cfg!(windows) {

@@ -17,7 +17,6 @@ pub(crate) mod page;
 pub(crate) mod paths;
 #[cfg(any(feature = "shell", feature = "mcp"))]
 pub(crate) mod process;
-pub(crate) mod secrets;
 
 /// The first `limit` characters of `text`.
 pub(crate) fn first_chars(text: &str, limit: usize) -> &str {

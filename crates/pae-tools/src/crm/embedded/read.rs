@@ -2,12 +2,13 @@
 //!
 //! A table has a column for a field only if its export had one, so that planners are shown no empty columns.
 
+use pae_core::text::is_cjk;
 use rusqlite::{Connection, Params, Result, named_params, types::ValueRef};
 use serde_json::{Map, Value};
 
 use crate::crm::{
     Customer, Grain, Money, Order, OrderFilter, Owner, Sales, Ticket,
-    matching::{fold, is_east_asian, key},
+    matching::{fold, key},
 };
 
 /// The most customers that one step of a search gives.
@@ -93,7 +94,7 @@ pub(super) fn search(connection: &Connection, text: &str) -> Result<Vec<Customer
     };
     let mut found = find(vec![("key = ?", whole_key(text))], "")?;
     if found.is_empty() && !words.is_empty() {
-        let test = |word: &str| if word.contains(is_east_asian) { "instr(key, ?)" } else { "key = ?" };
+        let test = |word: &str| if word.contains(is_cjk) { "instr(key, ?)" } else { "key = ?" };
         found = find(words.iter().map(|word| (test(word), (*word).to_owned())).collect(), " INTERSECT ")?;
     }
     if found.is_empty() && !words.is_empty() {

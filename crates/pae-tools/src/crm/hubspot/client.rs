@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use pae_core::ToolError;
+use pae_core::{ToolError, text::Secrets};
 use reqwest::{RequestBuilder, StatusCode, Url, header::RETRY_AFTER};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -18,6 +18,7 @@ pub(super) struct Client {
     http: reqwest::Client,
     base: Url,
     token: String,
+    secrets: Secrets,
     searches: Pace,
     others: Pace,
 }
@@ -54,7 +55,9 @@ impl Client {
             .map_err(|error| CrmError::Config(format!("no HTTP client: {error}")))?;
         let (searches, others) =
             (Pace::new(5, Duration::from_secs(1)), Pace::new(100, Duration::from_secs(10)));
-        Ok(Self { http, base, token: token.into(), searches, others })
+        let mut secrets = Secrets::default();
+        secrets.add(token);
+        Ok(Self { http, base, token: token.into(), secrets, searches, others })
     }
 
     fn url(&self, path: &str) -> String {
@@ -108,12 +111,12 @@ impl Client {
             let unreadable =
                 |error: serde_json::Error| format!("HubSpot's reply is not as expected: {error}");
             return serde_json::from_slice(&body)
-                .map_err(|e| ToolError::unusable_result(self.scrub(&unreadable(e))));
+                .map_err(|e| ToolError::unusable_result(self.secrets.redact(&unreadable(e))));
         }
         let body: Value = serde_json::from_slice(&body).unwrap_or_default();
         let message = format!(
             "HubSpot answered {status}: {:.300}",
-            self.scrub(body["message"].as_str().unwrap_or("no reason"))
+            self.secrets.redact(body["message"].as_str().unwrap_or("no reason"))
         );
         Err(match status {
             StatusCode::TOO_MANY_REQUESTS if body["policyName"] != "DAILY" => {
@@ -125,10 +128,6 @@ impl Client {
             _ if status.is_server_error() => ToolError::unknown(message),
             _ => ToolError::failed(message),
         })
-    }
-
-    fn scrub(&self, text: &str) -> String {
-        text.replace(&self.token, "[token]")
     }
 }
 

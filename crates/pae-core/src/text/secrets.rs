@@ -1,20 +1,37 @@
-//! Values that must reach no result and no error.
+//! Values that must reach no result, error or log.
 //!
 //! This catches a program or a service that repeats a key by accident, not one that disguises it.
 
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 const MASK: &str = "[redacted]";
-/// Shorter values, such as `true` or `1`, would mask ordinary output.
-const SHORTEST: usize = 6;
+/// Anything shorter is a placeholder such as `x`, and masking it would garble every message.
+const SHORTEST_KEY: usize = 4;
+/// A variable may hold no secret at all, and a value such as `true` would mask ordinary output.
+const SHORTEST_VARIABLE: usize = 6;
 
 /// A set of secret values. It has no `Debug`, on purpose.
 #[derive(Clone, Default)]
-pub(crate) struct Secrets(Vec<String>);
+pub struct Secrets(Vec<String>);
 
 impl Secrets {
+    /// Keeps `value` secret.
+    pub fn add(&mut self, value: &str) {
+        self.add_from(SHORTEST_KEY, value);
+    }
+
+    /// Keeps the login in `url` secret, and the values in its query other than an API's version.
+    pub fn add_url(&mut self, url: &str) {
+        let query = url.split(['?', '#']).nth(1).unwrap_or_default();
+        let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
+        for value in pairs.filter(|(name, _)| *name != "api-version").map(|pair| pair.1).chain(logins(url)) {
+            self.add_encoded(SHORTEST_KEY, value);
+        }
+    }
+
     /// Reads the variable that `setting` names, and keeps its value secret.
-    pub(crate) fn read(&mut self, variable: &str, setting: &str) -> Result<String, String> {
+    pub fn read(&mut self, variable: &str, setting: &str) -> Result<String, String> {
         let value = std::env::var(variable).unwrap_or_default().trim().to_owned();
         if value.is_empty() {
             // Someone who pasted the key itself into the setting must not see it in a log.
@@ -25,14 +42,14 @@ impl Secrets {
                 format!("`{setting}` must be the name of an environment variable that is set")
             });
         }
-        self.add(&value);
+        self.add_from(SHORTEST_VARIABLE, &value);
         // A header's value may be `Bearer TOKEN`, and the token may be repeated alone.
-        self.add(value.rsplit(' ').next().unwrap_or_default());
+        self.add_from(SHORTEST_VARIABLE, value.rsplit(' ').next().unwrap_or_default());
         Ok(value)
     }
 
     /// Keeps what looks secret in a variable: all of it if its name says so, and any password in a URL.
-    pub(crate) fn consider(&mut self, name: &str, value: &str) {
+    pub fn consider(&mut self, name: &str, value: &str) {
         const ENDINGS: [&str; 8] =
             ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "COOKIE"];
         const WORDS: [&str; 6] = ["AUTH", "AUTHORIZATION", "DSN", "PASS", "PAT", "PWD"];
@@ -41,18 +58,18 @@ impl Secrets {
         };
         let name = name.to_ascii_uppercase();
         if name != "PWD" && name.split(|c: char| !c.is_ascii_alphabetic()).any(is_secret) {
-            self.add(value.trim());
+            self.add_from(SHORTEST_VARIABLE, value.trim());
         }
-        for after_scheme in value.split("://").skip(1) {
-            let authority = after_scheme.split('/').next().unwrap_or_default();
-            if let Some((user, _)) = authority.rsplit_once('@') {
-                self.add(user.split_once(':').map_or(user, |(_, password)| password));
-            }
-        }
+        logins(value).for_each(|login| self.add_encoded(SHORTEST_VARIABLE, login));
     }
 
-    fn add(&mut self, value: &str) {
-        if value.len() >= SHORTEST {
+    fn add_encoded(&mut self, shortest: usize, value: &str) {
+        self.add_from(shortest, value);
+        self.add_from(shortest, &percent_decode_str(value).decode_utf8_lossy());
+    }
+
+    fn add_from(&mut self, shortest: usize, value: &str) {
+        if value.len() >= shortest {
             let as_json = Value::from(value).to_string();
             self.0.extend([value.to_owned(), as_json[1..as_json.len() - 1].to_owned()]);
             // Longest first, so that a secret inside another does not leave the rest showing.
@@ -62,12 +79,12 @@ impl Secrets {
     }
 
     /// `text` with every secret masked.
-    pub(crate) fn redact(&self, text: &str) -> String {
+    pub fn redact(&self, text: &str) -> String {
         self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
     }
 
     /// Masks the secrets in every string and key of `value`.
-    pub(crate) fn redact_value(&self, value: Value) -> Value {
+    pub fn redact_value(&self, value: Value) -> Value {
         match value {
             value if self.0.is_empty() => value,
             Value::String(text) => self.redact(&text).into(),
@@ -80,7 +97,7 @@ impl Secrets {
     }
 
     /// Redacts the two sides of a cut, which may have split a secret.
-    pub(crate) fn redact_around_cut(&self, before: &str, after: &str) -> (String, String) {
+    pub fn redact_around_cut(&self, before: &str, after: &str) -> (String, String) {
         let (mut before, mut after) = (self.redact(before), self.redact(after));
         let splits = || self.0.iter().flat_map(|s| s.char_indices().map(|(at, _)| s.split_at(at)));
         let start = splits().filter(|(start, _)| before.ends_with(start)).map(|(start, _)| start.len()).max();
@@ -89,6 +106,14 @@ impl Secrets {
         after.drain(..end.unwrap_or(0));
         (before, after)
     }
+}
+
+/// The password of each URL in `text`, or its user if it has only that.
+fn logins(text: &str) -> impl Iterator<Item = &str> {
+    text.split("://").skip(1).filter_map(|after_scheme| {
+        let (user, _) = after_scheme.split('/').next()?.rsplit_once('@')?;
+        Some(user.split_once(':').map_or(user, |(_, password)| password))
+    })
 }
 
 #[cfg(test)]
@@ -116,6 +141,14 @@ mod tests {
         ] {
             assert_eq!(secrets(name, value).redact(value), shown, "{name}");
         }
+    }
+
+    #[test]
+    fn what_a_url_carries_is_masked_in_both_spellings() {
+        let mut secrets = Secrets::default();
+        secrets.add_url("https://me:p%40ss@host.test/v1?api-version=2026-01&sig=a%2Fbcd");
+        let masked = secrets.redact("p%40ss p@ss a/bcd host.test 2026-01");
+        assert_eq!(masked, "[redacted] [redacted] [redacted] host.test 2026-01");
     }
 
     #[test]
