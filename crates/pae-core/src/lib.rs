@@ -22,8 +22,8 @@ pub use report::{
     RevisionKind, RunStatus, StepReport, StepStatus, Usage,
 };
 pub use tool::{
-    Approval, Catalog, CatalogError, Effect, EffectRule, Handler, Tool, ToolError, ToolErrorKind,
-    ToolOverride, ToolSpec, schema_of,
+    Approval, Catalog, CatalogError, ConcurrencyLimit, Effect, EffectRule, Handler, Tool, ToolError,
+    ToolErrorKind, ToolOverride, ToolSpec, schema_of,
 };
 pub use traits::{
     context::{Context, Host, Material},

@@ -40,3 +40,10 @@ pub(crate) struct Need {
     /// Referred to as `.each`.
     pub(crate) each: bool,
 }
+
+impl Need {
+    /// The step can start on each item as soon as the source has finished that item.
+    pub(crate) fn is_only_each(&self) -> bool {
+        self.each && !self.listed && !self.result
+    }
+}

@@ -11,8 +11,8 @@ use serde_json::{Map, Value};
 use super::{
     Settings,
     command::Caller,
-    marks::Marks,
     state::{FrameId, NodeId},
+    taint::Taint,
 };
 use crate::{
     Answer, Effect, FailureKind, ModelReply, Occasion, Plan, Problem, Rejection, Request, RequestId,
@@ -115,7 +115,8 @@ pub(super) enum Fact {
     Expanded {
         step: NodeId,
         items: Arc<Value>,
-        marks: Marks,
+        #[serde(rename = "marks")]
+        taint: Taint,
     },
     Started {
         step: NodeId,
@@ -183,7 +184,8 @@ pub(super) struct Adopted {
     /// Steps of earlier revisions that are no longer part of the plan.
     pub(super) removed: Vec<NodeId>,
     /// The untrusted text that its planner had been shown.
-    pub(super) marks: Marks,
+    #[serde(rename = "marks")]
+    pub(super) taint: Taint,
     /// How many of the frame's steps had ended when the planner was asked.
     pub(super) seen: u32,
     /// Nothing of it runs until a person approves.
@@ -200,7 +202,7 @@ impl Adopted {
             kind,
             plan: plan.program,
             removed: Vec::new(),
-            marks: Marks::default(),
+            taint: Taint::default(),
             seen: 0,
             review,
             warnings,
@@ -214,8 +216,8 @@ pub(super) struct Inputs {
     /// Left out where the plan or an earlier fact gives them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) params: Option<Arc<Value>>,
-    #[serde(default, skip_serializing_if = "Marks::is_empty")]
-    pub(super) marks: Marks,
+    #[serde(rename = "marks", default, skip_serializing_if = "Taint::is_empty")]
+    pub(super) taint: Taint,
     /// Results were cut to fit a prompt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) cut: bool,
@@ -226,13 +228,13 @@ pub(super) struct Failure {
     pub(super) kind: FailureKind,
     pub(super) error: String,
     /// Untrusted text that the error may quote, besides what the step was called with.
-    #[serde(default, skip_serializing_if = "Marks::is_empty")]
-    pub(super) marks: Marks,
+    #[serde(rename = "marks", default, skip_serializing_if = "Taint::is_empty")]
+    pub(super) taint: Taint,
 }
 
 impl Failure {
     pub(super) fn new(kind: FailureKind, error: impl Into<String>) -> Self {
-        Self { kind, error: error.into(), marks: Marks::default() }
+        Self { kind, error: error.into(), taint: Taint::default() }
     }
 }
 

@@ -100,7 +100,7 @@ fn admits(state: &State, fact: &Fact) -> bool {
         | Fact::Stopped { frame, .. }
         | Fact::Concluded { frame, .. } => known(frame),
         Fact::Expanded { step, .. } => {
-            open(step) && state[*step].group().is_some() && !state[*step].is_expanded()
+            open(step) && state[*step].fanout.is_some() && !state[*step].is_expanded()
         }
         Fact::Reused { step, from } => open(step) && exists(from),
         Fact::Started { step, .. }

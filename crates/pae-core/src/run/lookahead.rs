@@ -6,9 +6,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde_json::{Map, Value};
 
-use super::Environment;
+use super::{
+    Environment,
+    admission::{Action, Admission, Candidate, PlanStatus, Risks, admit},
+};
 use crate::{
-    Effect, PlanDraft, StepDraft, StepId,
+    PlanDraft, StepDraft, StepId,
     check::{Earlier, Surroundings, check_params},
     plan::{
         Program,
@@ -116,11 +119,6 @@ impl Lookahead {
         let program = &self.steps[&id].program;
         let step = &program.steps[0];
         let spec = self.env.tools.get(&step.tool)?;
-        // Whatever the gate, a rate limit or a budget has a say in must wait for the run.
-        let gated = !spec.url_params.is_empty() && !matches!(step.params, Expr::Literal(_));
-        if gated || spec.uses_model || spec.per_second.is_some() || spec.name == ASK_USER {
-            return None;
-        }
         let params = step.params.evaluate(&mut |reference| {
             let source = match &reference.source {
                 Source::Result(source) => self.steps.get(source).and_then(|source| source.result.as_ref()),
@@ -128,7 +126,20 @@ impl Lookahead {
             };
             reference.select(source.ok_or_else(String::new)?, &*self.env.resolver)
         });
-        let params = params.ok().filter(|params| spec.effect_of(params) == Effect::Read)?;
+        let params = params.ok()?;
+        // No run tracks where these values came from, so any that a result gave may be untrusted.
+        let unvouched_url = !spec.url_params.is_empty() && !matches!(step.params, Expr::Literal(_));
+        let risks = Risks { effect: spec.effect_of(&params), unvouched_url, ..Risks::default() };
+        let action = if spec.name == ASK_USER {
+            Action::Delegate
+        } else {
+            Action::Call { risks, metered: spec.is_metered() }
+        };
+        let candidate =
+            Candidate { action, plan: PlanStatus::Unchecked, awaits_monitor: false, begun: false };
+        if admit(candidate) != Admission::Start {
+            return None;
+        }
         check_params(&self.env.tools, &step.tool, &params).ok()?;
         Some(EarlyCall { step: id, tool: step.tool.clone(), params, written: program.draft.clone() })
     }

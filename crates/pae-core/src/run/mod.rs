@@ -11,18 +11,24 @@
 //! 3. It starts what [`Run::poll_command`] gives.
 //! 4. It waits for some of that to end, for a person's answer, or for [`Run::wake_at`].
 
+mod admission;
 mod budget;
 mod command;
+mod conclusion;
+mod consultations;
 mod decide;
 mod fact;
-mod gate;
 mod history;
+mod launch;
 mod lookahead;
-mod marks;
-mod remote;
+mod questions;
+mod replan;
+mod resolve;
+mod reuse;
 mod schedule;
 mod setup;
 mod state;
+mod taint;
 mod view;
 
 use std::{collections::VecDeque, time::Duration};
@@ -36,8 +42,9 @@ pub use self::{
     setup::{Environment, Launch, Limits, Settings},
 };
 use self::{
-    decide::Desk,
+    consultations::Consultations,
     fact::{Fact, Micros},
+    reuse::Reusable,
     schedule::Schedule,
     state::{FrameId, Replies, State},
 };
@@ -48,10 +55,8 @@ pub struct Run {
     state: State,
     env: Environment,
     schedule: Schedule,
-    /// What is under way for each frame. Like the schedule, it is not journaled: a resume starts it afresh.
-    desks: Vec<Desk>,
-    /// How many desks have a consultation under way.
-    consulting: usize,
+    consultations: Consultations,
+    reusable: Reusable,
     /// The run's own clock, which stands still while it waits for a person or for a resume.
     now: Micros,
     /// The driver's clock at the latest input.
@@ -68,7 +73,7 @@ pub struct Run {
 impl Run {
     /// Creates a run, checking its saved plan if it has one. The driver's clock starts at zero.
     pub fn start(launch: Launch, env: Environment) -> Result<Self, Problems> {
-        let created = decide::create(launch, &env)?;
+        let created = launch::create(launch, &env)?;
         let mut run = Self::new(State::new(&created), env);
         run.batch.records.push(Record::new(0, Fact::Created(Box::new(created))));
         if let Some(events) = &mut run.events {
@@ -102,8 +107,8 @@ impl Run {
             state,
             env,
             schedule: Schedule::default(),
-            desks: Vec::new(),
-            consulting: 0,
+            consultations: Consultations::default(),
+            reusable: Reusable::default(),
             driver_now: Duration::ZERO,
             batch: Batch::default(),
             commands: VecDeque::new(),
@@ -151,7 +156,7 @@ impl Run {
         if self.is_over() || self.status() == RunStatus::Waiting {
             return None;
         }
-        let next = [self.schedule.next_retry(), self.deadline()].into_iter().flatten().min()?;
+        let next = [self.schedule.next_timer(), self.deadline()].into_iter().flatten().min()?;
         Some(self.driver_now.saturating_add(Duration::from_micros(next.saturating_sub(self.now))))
     }
 

@@ -1,4 +1,4 @@
-//! Which ready call goes next: concurrency slots, rate limits and back-off. It knows nothing of plans.
+//! Where the steps that are ready wait, and which goes next: holds, slots, pools, rate limits and timers. It knows nothing of plans.
 
 use std::{
     cmp::Reverse,
@@ -6,25 +6,49 @@ use std::{
     sync::Arc,
 };
 
-use super::{fact::Micros, state::NodeId};
+use foldhash::HashMap;
+
+use super::{
+    fact::Micros,
+    state::{FrameId, NodeId},
+};
+use crate::ConcurrencyLimit;
 
 /// The longest remaining path first, then the order of the plan.
 type Queue = BinaryHeap<(u32, Reverse<NodeId>)>;
 
 /// Steps that are ready but not started. Each is here at most once.
 #[derive(Debug)]
-pub(super) struct Schedule<T = super::decide::Prepared> {
+pub(super) struct Schedule<T = super::resolve::Prepared> {
     ready: Queue,
     /// By node: the call of each step that is here.
     calls: Vec<Option<T>>,
-    retries: BTreeSet<(Micros, NodeId)>,
-    retry_times: BTreeMap<NodeId, Micros>,
+    timers: BTreeSet<(Micros, NodeId)>,
+    timer_of: BTreeMap<NodeId, Micros>,
     /// By rate-limited tool: the step whose permit is awaited. It holds a slot, so that a permit is never saved up
     /// and spent in a burst.
     permits: BTreeMap<Arc<str>, NodeId>,
     /// By rate-limited tool: the steps behind that one. They go back to `ready` one at a time.
     lanes: BTreeMap<Arc<str>, Queue>,
     running: usize,
+    /// By frame: steps that admission holds back.
+    held: HashMap<FrameId, Held>,
+    pools: BTreeMap<String, Pool>,
+    /// By step: the pools in which it has a place.
+    pooled: HashMap<NodeId, Vec<String>>,
+}
+
+#[derive(Debug, Default)]
+struct Held {
+    steps: Vec<NodeId>,
+    monitor_wanted: bool,
+}
+
+/// The calls under one [`ConcurrencyLimit`]. Those that wait hold no slot.
+#[derive(Debug, Default)]
+struct Pool {
+    members: usize,
+    waiting: Queue,
 }
 
 impl<T> Default for Schedule<T> {
@@ -32,11 +56,14 @@ impl<T> Default for Schedule<T> {
         Self {
             ready: BinaryHeap::new(),
             calls: Vec::new(),
-            retries: BTreeSet::new(),
-            retry_times: BTreeMap::new(),
+            timers: BTreeSet::new(),
+            timer_of: BTreeMap::new(),
             permits: BTreeMap::new(),
             lanes: BTreeMap::new(),
             running: 0,
+            held: HashMap::default(),
+            pools: BTreeMap::new(),
+            pooled: HashMap::default(),
         }
     }
 }
@@ -91,34 +118,84 @@ impl<T> Schedule<T> {
         self.running += 1;
     }
 
-    pub(super) fn returned(&mut self) {
+    pub(super) fn returned(&mut self, step: NodeId) {
         self.running -= 1;
+        self.leave_pools(step);
     }
 
-    pub(super) fn retry_at(&mut self, when: Micros, step: NodeId) {
-        self.retries.insert((when, step));
-        self.retry_times.insert(step, when);
+    /// Gives a step a place under each of its tool's limits. If one is full, the step waits for it, and this is false.
+    pub(super) fn enter_pools(&mut self, rank: u32, step: NodeId, limits: &[ConcurrencyLimit]) -> bool {
+        if limits.is_empty() || self.pooled.contains_key(&step) {
+            return true;
+        }
+        let is_full = |limit: &&ConcurrencyLimit| {
+            self.pools.get(&limit.pool).is_some_and(|pool| pool.members >= limit.calls.get())
+        };
+        let full = limits.iter().find(is_full);
+        for limit in limits {
+            let pool = self.pools.entry(limit.pool.clone()).or_default();
+            match full {
+                None => pool.members += 1,
+                Some(full) if full.pool == limit.pool => pool.waiting.push((rank, Reverse(step))),
+                // The step may have been woken for a place here, which the next can use.
+                Some(_) if pool.members < limit.calls.get() => self.ready.extend(pool.waiting.pop()),
+                Some(_) => {}
+            }
+        }
+        if full.is_none() {
+            self.pooled.insert(step, limits.iter().map(|limit| limit.pool.clone()).collect());
+        }
+        full.is_none()
     }
 
-    pub(super) fn forget_retry(&mut self, step: NodeId) {
-        if let Some(when) = self.retry_times.remove(&step) {
-            self.retries.remove(&(when, step));
+    pub(super) fn leave_pools(&mut self, step: NodeId) {
+        for name in self.pooled.remove(&step).into_iter().flatten() {
+            let pool = self.pools.entry(name).or_default();
+            pool.members -= 1;
+            self.ready.extend(pool.waiting.pop());
         }
     }
 
-    pub(super) fn next_retry(&self) -> Option<Micros> {
-        self.retries.first().map(|(when, _)| *when)
+    pub(super) fn hold(&mut self, frame: FrameId, step: NodeId, for_monitor: bool) {
+        let held = self.held.entry(frame).or_default();
+        held.steps.push(step);
+        held.monitor_wanted |= for_monitor;
     }
 
-    pub(super) fn pop_retry(&mut self, now: Micros) -> Option<NodeId> {
-        let (_, step) = *self.retries.first().filter(|(when, _)| *when <= now)?;
-        self.forget_retry(step);
+    /// Whether a held step has asked for the monitor since the last call.
+    pub(super) fn take_monitor_wanted(&mut self, frame: FrameId) -> bool {
+        self.held.get_mut(&frame).is_some_and(|held| std::mem::take(&mut held.monitor_wanted))
+    }
+
+    /// A step that still waits for the monitor will say so again; a replaced one must not.
+    pub(super) fn release_held(&mut self, frame: FrameId) -> Vec<NodeId> {
+        self.held.remove(&frame).unwrap_or_default().steps
+    }
+
+    pub(super) fn wake_at(&mut self, when: Micros, step: NodeId) {
+        self.timers.insert((when, step));
+        self.timer_of.insert(step, when);
+    }
+
+    pub(super) fn cancel_timer(&mut self, step: NodeId) {
+        if let Some(when) = self.timer_of.remove(&step) {
+            self.timers.remove(&(when, step));
+        }
+    }
+
+    pub(super) fn next_timer(&self) -> Option<Micros> {
+        self.timers.first().map(|(when, _)| *when)
+    }
+
+    pub(super) fn pop_due(&mut self, now: Micros) -> Option<NodeId> {
+        let (_, step) = *self.timers.first().filter(|(when, _)| *when <= now)?;
+        self.cancel_timer(step);
         Some(step)
     }
 
     /// Whether no call is under way or waiting for time to pass.
     pub(super) fn is_idle(&self) -> bool {
-        self.running == 0 && self.permits.is_empty() && self.retries.is_empty()
+        self.running == 0 && self.permits.is_empty() && self.timers.is_empty()
     }
 }
 
@@ -140,8 +217,32 @@ mod tests {
         }
         let first: Vec<char> = std::iter::from_fn(|| start_next(&mut schedule, 2)).collect();
         assert_eq!(first, ['b', 'a']);
-        schedule.returned();
+        schedule.returned(NodeId::at(1));
         assert_eq!(start_next(&mut schedule, 2), Some('c'));
+    }
+
+    #[test]
+    fn a_place_that_a_woken_step_cannot_use_goes_to_the_next() {
+        let limit = |pool: &str, calls: usize| ConcurrencyLimit::new(pool, calls.try_into().unwrap());
+        let (both, server) = ([limit("server", 2), limit("tool", 1)], [limit("server", 2)]);
+        let limits = [&both[..], &server, &both, &server];
+        let mut schedule = Schedule::default();
+        "abcd".chars().enumerate().for_each(|(index, name)| schedule.push(NodeId::at(index), 1, name));
+        let start_all = |schedule: &mut Schedule<char>| {
+            let mut started = String::new();
+            while let Some((rank, step)) = schedule.pop(9) {
+                if schedule.enter_pools(rank, step, limits[step.index()]) {
+                    schedule.started();
+                    started.extend(schedule.take(step));
+                }
+            }
+            started
+        };
+        assert_eq!(start_all(&mut schedule), "ab");
+        schedule.returned(NodeId::at(1));
+        assert_eq!(start_all(&mut schedule), "d");
+        schedule.returned(NodeId::at(0));
+        assert_eq!(start_all(&mut schedule), "c");
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use super::{
     fact::{Fact, Micros},
-    state::{FrameId, NodeId, NodeState, Shape, State},
+    state::{FrameId, NodeId, State, StepState},
 };
 use crate::{
     Event, EventKind, Occasion, PlanDraft, Progress, Report, RunStatus, StepReport, StepStatus,
@@ -75,27 +75,27 @@ impl State {
 
     fn step_report(&self, id: NodeId) -> StepReport {
         let (node, step) = (&self[id], self.step(id));
-        let (status, error) = match &node.state {
-            NodeState::Pending => (StepStatus::Pending, None),
-            NodeState::Asking(_) => (StepStatus::Waiting, None),
-            NodeState::Running | NodeState::Retrying => (StepStatus::Running, None),
-            NodeState::InDoubt(request) => {
+        let (status, error) = match node.state() {
+            StepState::Blocked { .. } | StepState::Ready => (StepStatus::Pending, None),
+            StepState::Asking(_) => (StepStatus::Waiting, None),
+            StepState::Running | StepState::Retrying => (StepStatus::Running, None),
+            StepState::InDoubt(request) => {
                 (StepStatus::InDoubt, self.request(request).map(|open| open.request.message.clone()))
             }
-            NodeState::Done => (StepStatus::Completed, None),
-            NodeState::Failed(failure) => (StepStatus::Failed, Some(failure.error.clone())),
-            NodeState::Skipped(skip) => (StepStatus::Skipped, Some(skip.reason.clone())),
+            StepState::Done => (StepStatus::Completed, None),
+            StepState::Failed(failure) => (StepStatus::Failed, Some(failure.error.clone())),
+            StepState::Skipped(skip) => (StepStatus::Skipped, Some(skip.reason.clone())),
         };
         let name = |id: NodeId| self[id].name.clone();
-        let (parent, depends_on) = match node.shape {
-            Shape::Instance { group, .. } => {
-                let followed = step.needs.iter().zip(&self[group].needs).filter(|(need, _)| need.each);
+        let (parent, depends_on) = match node.instance.as_ref().map(|instance| instance.parent) {
+            Some(parent) => {
+                let followed = step.needs.iter().zip(&self[parent].edges.needs).filter(|(need, _)| need.each);
                 (
-                    Some(group),
+                    Some(parent),
                     followed.filter_map(|(_, source)| self.partner(id, *source)).map(name).collect(),
                 )
             }
-            _ => (self[node.frame].parent, node.needs.iter().copied().map(name).collect()),
+            None => (self[node.frame].parent, node.edges.needs.iter().copied().map(name).collect()),
         };
         StepReport {
             id: node.name.clone(),
@@ -103,22 +103,22 @@ impl State {
             status,
             result: node.result.clone(),
             error,
-            attempts: node.attempts,
-            started_ms: node.started.map(millis),
-            finished_ms: node.finished.map(millis),
+            attempts: node.call.attempts,
+            started_ms: node.timing.started.map(millis),
+            finished_ms: node.timing.finished.map(millis),
             description: self.draft(id).description.clone(),
             parent: parent.map(name),
             depends_on,
-            params: node.params.clone().unwrap_or_else(null),
-            effect: node.effect,
+            params: node.call.params.clone().unwrap_or_else(null),
+            effect: node.call.effect,
             failure: node.failure().map(|failure| failure.kind),
-            retried: node.retried.clone(),
-            usage: node.usage,
+            retried: node.call.retried.clone(),
+            usage: node.call.usage,
             revision: self[node.plan].revision.number,
             optional: node.optional,
             replaced: self.is_replaced(id),
-            untrusted: !node.marks.is_empty(),
-            cut: node.cut,
+            untrusted: !node.taint.is_empty(),
+            cut: node.call.cut,
         }
     }
 
@@ -127,7 +127,7 @@ impl State {
         self[id].replaced || self[self[id].frame].parent.is_some_and(|parent| self.is_replaced(parent))
     }
 
-    pub(super) fn plan_in_force(&self, frame: FrameId) -> PlanDraft {
+    pub(super) fn current_plan(&self, frame: FrameId) -> PlanDraft {
         let mut plan = PlanDraft::new(
             self.steps_of(frame).filter(|id| !self[*id].replaced).map(|id| self.draft(id).clone()),
         );

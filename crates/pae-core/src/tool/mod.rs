@@ -16,7 +16,7 @@ pub use self::{
     catalog::{Catalog, CatalogError},
     error::{ToolError, ToolErrorKind},
     schema::schema_of,
-    spec::{Approval, Effect, EffectRule, ToolOverride, ToolSpec},
+    spec::{Approval, ConcurrencyLimit, Effect, EffectRule, ToolOverride, ToolSpec},
 };
 use crate::Context;
 

@@ -1,6 +1,6 @@
 //! What a tool declares about itself. Every safety rule of a run follows from this.
 
-use std::time::Duration;
+use std::{num::NonZeroUsize, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -46,6 +46,26 @@ pub struct ToolSpec {
     /// Notes for whoever set the tool up, such as how a file was read. They reach no model and no store.
     #[serde(skip)]
     pub setup_notes: Vec<String>,
+    /// How many of its calls may be under way at once. A call must fit every limit listed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub concurrency: Vec<ConcurrencyLimit>,
+}
+
+/// A limit on the calls under way at once, shared by all tools that name the same `pool`, such as those of one server.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ConcurrencyLimit {
+    /// What the limit is on.
+    pub pool: String,
+    /// How many calls it takes at once.
+    pub calls: NonZeroUsize,
+}
+
+impl ConcurrencyLimit {
+    /// A limit with these parts.
+    pub fn new(pool: impl Into<String>, calls: NonZeroUsize) -> Self {
+        Self { pool: pool.into(), calls }
+    }
 }
 
 impl ToolSpec {
@@ -69,6 +89,7 @@ impl ToolSpec {
             retries: 2,
             per_second: None,
             setup_notes: Vec::new(),
+            concurrency: Vec::new(),
         }
     }
 
@@ -91,6 +112,11 @@ impl ToolSpec {
     pub fn with_effect(mut self, effect: Effect) -> Self {
         self.effect = effect;
         self
+    }
+
+    /// Whether a budget or a limit of the run has a say in when it is called.
+    pub(crate) fn is_metered(&self) -> bool {
+        self.uses_model || self.per_second.is_some() || !self.concurrency.is_empty()
     }
 
     /// The effect of a call with these parameters.
@@ -177,6 +203,8 @@ pub struct ToolOverride {
     pub retries: Option<u32>,
     /// See [`ToolSpec::per_second`].
     pub per_second: Option<f64>,
+    /// How many calls of this tool may be under way at once.
+    pub concurrency: Option<NonZeroUsize>,
 }
 
 impl ToolOverride {
@@ -194,6 +222,11 @@ impl ToolOverride {
         spec.timeout = self.timeout_ms.map_or(spec.timeout, Duration::from_millis);
         spec.retries = self.retries.unwrap_or(spec.retries);
         spec.per_second = self.per_second.or(spec.per_second);
+        let pool = format!("tools.{}", spec.name);
+        if let Some(calls) = self.concurrency {
+            spec.concurrency.retain(|limit| limit.pool != pool);
+            spec.concurrency.push(ConcurrencyLimit { pool, calls });
+        }
     }
 }
 

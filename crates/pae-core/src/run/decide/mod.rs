@@ -4,57 +4,30 @@
 
 mod call;
 mod conclude;
-mod consult;
-mod fate;
-mod launch;
-mod model_step;
+mod frame;
 mod outcome;
-mod phase;
 mod reopen;
-mod resolve;
 mod revise;
 mod step;
-mod vet;
 
-use foldhash::HashMap;
-
-pub(super) use self::{call::Prepared, launch::create};
 use super::{
     Run,
     fact::{Conclusion, Fact, Stop},
-    state::{FrameId, NodeId},
+    state::FrameId,
 };
-use crate::{Answer, Catalog, RequestId, RunStatus, value::null};
-
-/// What is under way for one frame.
-#[derive(Default)]
-pub(super) struct Desk {
-    consultation: Option<consult::Pending>,
-    consultations: u32,
-    /// Steps that could start, but for the frame's phase.
-    held: Vec<NodeId>,
-    /// One of those waits for the monitor to look at a result.
-    wants_look: bool,
-    /// The tools of a child run.
-    tools: Option<Catalog>,
-    /// For each `for_each` that replaced another: the finished instances that it may still take over.
-    reusable: HashMap<NodeId, step::Reusable>,
-}
+use crate::{Answer, RequestId, RunStatus, value::null};
 
 impl Run {
     /// Decides until nothing more follows.
     pub(super) fn settle(&mut self) {
         self.check_deadline();
-        while let Some(step) = self.schedule.pop_retry(self.now) {
+        while let Some(step) = self.schedule.pop_due(self.now) {
             self.retry(step);
         }
         // Steps are started last, so that a failure holds back the writes that it might change.
         loop {
             if let Some(frame) = self.state.touched.phases.pop() {
-                // A held step that still waits for the monitor will say so again; a replaced one must not.
-                self.desk(frame).wants_look = false;
-                let held = std::mem::take(&mut self.desk(frame).held);
-                self.state.touched.nodes.extend(held);
+                self.state.touched.nodes.extend(self.schedule.release_held(frame));
             } else if let Some(step) = self.state.touched.nodes.pop_front() {
                 self.advance_step(step);
             } else if let Some(frame) = self.state.touched.frames.pop_front() {
@@ -67,7 +40,7 @@ impl Run {
     }
 
     fn pause_if_idle(&mut self) {
-        let idle = self.schedule.is_idle() && self.consulting == 0;
+        let idle = self.schedule.is_idle() && self.consultations.is_empty();
         if !idle || self.state.ended || self.state.paused.is_some() {
             return;
         }
@@ -81,13 +54,6 @@ impl Run {
         self.emit(Fact::Ended);
     }
 
-    fn desk(&mut self, frame: FrameId) -> &mut Desk {
-        if self.desks.len() <= frame.index() {
-            self.desks.resize_with(frame.index() + 1, Desk::default);
-        }
-        &mut self.desks[frame.index()]
-    }
-
     pub(super) fn on_answer(&mut self, request: RequestId, answer: Answer) {
         if self.state.request(&request).is_some_and(|open| open.request.accepts(&answer).is_ok()) {
             self.emit(Fact::Answered { request, answer: Box::new(answer) });
@@ -95,7 +61,7 @@ impl Run {
     }
 
     pub(super) fn warn(&mut self, message: String) {
-        if self.state.is_news(&message) {
+        if self.state.is_new_warning(&message) {
             self.emit(Fact::Warned(message));
         }
     }

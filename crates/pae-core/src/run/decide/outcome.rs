@@ -4,15 +4,15 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
 
-use super::resolve::Obstacle;
 use crate::{
     Effect, FailureKind, RequestKind, ToolError, ToolErrorKind,
     run::{
         Run, Ticket,
         command::Caller,
-        fact::{Fact, Failure},
+        fact::Fact,
         micros,
-        state::{NodeId, NodeState},
+        resolve::NoResult,
+        state::{NodeId, StepState},
     },
     value::limit_passed,
 };
@@ -32,12 +32,12 @@ impl Run {
     pub(in crate::run) fn running(&self, ticket: Ticket) -> Option<NodeId> {
         let Caller::Step(id) = ticket.caller else { return None };
         let node = self.state.nodes.get(id.index())?;
-        (matches!(node.state, NodeState::Running) && node.attempts == ticket.serial).then_some(id)
+        (matches!(node.state(), StepState::Running) && node.call.attempts == ticket.serial).then_some(id)
     }
 
     pub(in crate::run) fn on_return(&mut self, ticket: Ticket, outcome: Result<Value, ToolError>) {
         let Some(step) = self.running(ticket) else { return };
-        self.schedule.returned();
+        self.schedule.returned(step);
         let outcome = outcome.and_then(|result| match limit_passed(&result) {
             Some(limit) => {
                 Err(ToolError::unusable_result(format_args!("the call ended, but its result {limit}")))
@@ -56,7 +56,7 @@ impl Run {
         let node = &self.state[id];
         let mut message = error.to_string();
         message.truncate(message.floor_char_boundary(LONGEST_ERROR));
-        let is_write = node.effect == Some(Effect::Write);
+        let is_write = node.call.effect == Some(Effect::Write);
         let (retryable, kind) = match error.kind() {
             Unknown | TimedOut | UnusableResult if is_write => return self.doubt(id, &message),
             NothingHappened => (true, FailureKind::Tool),
@@ -65,35 +65,37 @@ impl Run {
             Unknown => (true, FailureKind::Unknown),
             TimedOut => (true, FailureKind::TimedOut),
         };
-        let retries_left = self.spec(id).is_some_and(|spec| node.retried.len() < spec.retries as usize);
+        let retries_left = self
+            .env
+            .tools
+            .get(&self.state.step(id).tool)
+            .is_some_and(|spec| node.call.retried.len() < spec.retries as usize);
         let asked_wait = error.retry_after().unwrap_or_default();
-        if retryable && retries_left && asked_wait <= LONGEST_RETRY_AFTER && self.called_off(id).is_none() {
-            let wait = backoff(node.retried.len(), id).max(asked_wait);
+        if retryable && retries_left && asked_wait <= LONGEST_RETRY_AFTER && self.abandonment(id).is_none() {
+            let wait = backoff(node.call.retried.len(), id).max(asked_wait);
             self.emit(Fact::Retrying { step: id, error: message });
-            self.schedule.retry_at(self.now + micros(wait), id);
+            self.schedule.wake_at(self.now + micros(wait), id);
         } else {
-            self.give_way(id, Obstacle::Fail(Failure::new(kind, message)));
+            self.end_without_result(id, NoResult::failed(kind, message));
         }
     }
 
     pub(super) fn doubt(&mut self, id: NodeId, why: &str) {
         let node = &self.state[id];
-        let (params, marks) = (node.params.clone().unwrap_or_default(), node.marks.clone());
+        let (params, taint) = (node.call.params.clone().unwrap_or_default(), node.taint.clone());
         self.ask_about(
             id,
             RequestKind::InDoubt,
             format!("it may or may not have happened: {why}"),
             params,
-            &marks,
+            &taint,
         );
     }
 
     /// A step's back-off is over.
     pub(super) fn retry(&mut self, id: NodeId) {
-        if matches!(self.state[id].state, NodeState::Retrying)
-            && let Err(obstacle) = self.ready(id)
-        {
-            self.give_way(id, obstacle);
+        if matches!(self.state[id].state(), StepState::Retrying) {
+            self.take_up(id);
         }
     }
 }

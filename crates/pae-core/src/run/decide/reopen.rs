@@ -1,16 +1,20 @@
 //! Cutting a run off, and taking it up again: cancellation, the deadline and resumption.
 
-use super::{consult::Topic, resolve::Obstacle};
+use std::time::Duration;
+
 use crate::{
     Answer, Effect, FailureKind, PlanDraft, Problem, ProblemKind, Problems, RequestId, RequestKind,
     RunStatus,
     check::check_params,
     run::{
-        Command, Run, Settings, Ticket,
+        Command, Input, Run, Settings, Ticket,
+        admission::Action,
         command::Caller,
-        fact::{Fact, Failure},
-        gate::Decision,
-        state::{FrameId, NodeId, NodeState},
+        consultations::Topic,
+        fact::Fact,
+        questions::tools_of,
+        resolve::{Evaluator, NoResult},
+        state::{FrameId, NodeId, StepState},
     },
 };
 
@@ -18,7 +22,7 @@ impl Run {
     fn calls_under_way(&self) -> Vec<NodeId> {
         let is_called = |id: &NodeId| {
             let node = &self.state[*id];
-            matches!(node.state, NodeState::Running) && node.effect.is_some()
+            matches!(node.state(), StepState::Running) && node.call.effect.is_some()
         };
         (0..self.state.nodes.len()).map(NodeId::at).filter(is_called).collect()
     }
@@ -27,13 +31,26 @@ impl Run {
     fn interrupt(&mut self, why: &str) {
         for id in self.calls_under_way() {
             let node = &self.state[id];
-            let today = self.env.tools.get(&self.state.step(id).tool).zip(node.params.as_ref());
-            if node.effect.max(today.map(|(spec, params)| spec.effect_of(params))) == Some(Effect::Write) {
+            let today = self.env.tools.get(&self.state.step(id).tool).zip(node.call.params.as_ref());
+            if node.call.effect.max(today.map(|(spec, params)| spec.effect_of(params))) == Some(Effect::Write)
+            {
                 self.doubt(id, why);
             } else {
                 self.emit(Fact::Interrupted(id));
             }
         }
+    }
+
+    /// Like [`Input::Cancel`], where the driver knows that the calls with these tickets never began. Those are not
+    /// in doubt, and run after a resume.
+    pub fn cancel_unstarted(&mut self, now: Duration, unstarted: &[Ticket]) {
+        self.set_clock(now);
+        for ticket in unstarted {
+            if let Some(step) = self.running(*ticket).filter(|_| !self.is_over()) {
+                self.emit(Fact::Interrupted(step));
+            }
+        }
+        self.handle(now, Input::Cancel);
     }
 
     pub(in crate::run) fn cancel(&mut self) {
@@ -57,11 +74,11 @@ impl Run {
         let reason = self.time_limit_reached();
         self.stop(FrameId::ROOT, reason.clone());
         for id in self.calls_under_way() {
-            if self.state[id].effect == Some(Effect::Read) {
-                let ticket = Ticket { caller: Caller::Step(id), serial: self.state[id].attempts };
+            if self.state[id].call.effect == Some(Effect::Read) {
+                let ticket = Ticket { caller: Caller::Step(id), serial: self.state[id].call.attempts };
                 self.commands.push_back(Command::Abort(ticket));
-                self.schedule.returned();
-                self.give_way(id, Obstacle::Fail(Failure::new(FailureKind::Budget, reason.clone())));
+                self.schedule.returned(id);
+                self.end_without_result(id, NoResult::failed(FailureKind::Budget, reason.clone()));
             }
         }
         for frame in (0..self.state.frames.len()).map(FrameId::at) {
@@ -85,8 +102,8 @@ impl Run {
             self.recheck(*frame)?;
         }
         let nodes = (0..self.state.nodes.len()).map(NodeId::at);
-        for id in nodes.clone().filter(|id| matches!(self.state[*id].state, NodeState::Retrying)) {
-            self.schedule.retry_at(self.now, id);
+        for id in nodes.clone().filter(|id| matches!(self.state[*id].state(), StepState::Retrying)) {
+            self.schedule.wake_at(self.now, id);
         }
         self.state.touched.nodes = nodes.collect();
         self.state.touched.frames = frames.into();
@@ -94,18 +111,18 @@ impl Run {
     }
 
     /// Checks the steps that have yet to run against today's tools.
-    fn recheck(&mut self, frame: FrameId) -> Result<(), Problems> {
+    fn recheck(&self, frame: FrameId) -> Result<(), Problems> {
         if self.state[frame].conclusion.is_some() || self.state[frame].stop.is_some() {
             return Ok(());
         }
-        let tools = self.tools_of(frame);
+        let tools = tools_of(&self.state, &self.env, frame);
         let state = &self.state;
         let to_run = |id: &NodeId| {
             let node = &state[*id];
             !node.has_ended()
                 && !node.replaced
                 && node.child.is_none()
-                && !matches!(node.state, NodeState::InDoubt(_))
+                && !matches!(node.state(), StepState::InDoubt(_))
         };
         let steps: Vec<NodeId> = state.steps_of(frame).filter(to_run).collect();
         // Only tools can have changed. A path that finds nothing is its step's failure, as without a resume.
@@ -118,10 +135,9 @@ impl Run {
                 return Err(stale);
             }
         }
-        let calls =
-            steps.iter().flat_map(|id| std::iter::once(*id).chain(state[*id].instances())).filter(to_run);
+        let calls = steps.iter().flat_map(|id| state.with_instances(*id)).filter(to_run);
         let misfit = |id: NodeId| {
-            let error = check_params(&tools, &state.step(id).tool, state[id].params.as_ref()?).err()?;
+            let error = check_params(&tools, &state.step(id).tool, state[id].call.params.as_ref()?).err()?;
             Some(Problem::new(ProblemKind::Params, error).in_step(&state[id].name))
         };
         let problems: Problems = calls.filter_map(misfit).take(20).collect();
@@ -132,7 +148,10 @@ impl Run {
     ///
     /// The driver approves them through its journal, so that a person's "no" at the same moment is not lost.
     pub fn needless_approvals(&self) -> Vec<RequestId> {
-        let needless = |id: NodeId| self.prepare(id).is_ok_and(|call| self.gate(id, &call) == Decision::Run);
+        let needless = |id: NodeId| {
+            let call = Evaluator::new(&self.state, &self.env, id).prepare();
+            call.is_ok_and(|call| !Action::call(&self.state, &self.env, id, &call).needs_approval())
+        };
         let approvals =
             self.state.requests.values().filter(|open| open.request.kind == RequestKind::Approval);
         let approvals = approvals.filter(|open| self.state.step_of(open.by).is_some_and(needless));

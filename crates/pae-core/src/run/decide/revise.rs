@@ -5,14 +5,17 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use serde_json::{Value, json};
 
-use super::{consult::Pending, fate::Fate, launch::no_steps};
 use crate::{
     Action, Catalog, Plan, PlanDraft, Problem, ProblemKind, Problems, Proposal, Rejection, RevisionKind,
     StepId,
     check::{Earlier, Surroundings},
     run::{
         Run, Ticket,
+        consultations::Shown,
         fact::{Adopted, Fact},
+        launch::no_steps,
+        questions::tools_of,
+        replan::{Change, PlanDiff},
         state::{FrameId, NodeId, Phase},
     },
     value::limit_passed,
@@ -23,7 +26,7 @@ const REPAIRS: u32 = 2;
 
 impl Run {
     pub(in crate::run) fn on_proposal(&mut self, ticket: Ticket, proposal: Result<Box<Proposal>, String>) {
-        let Some((frame, asked)) = self.take_consultation(ticket) else { return };
+        let Some((frame, _, shown)) = self.take_consultation(ticket) else { return };
         let Proposal { action, state } = match proposal {
             Ok(proposal) => *proposal,
             Err(error) => return self.planning_failed(frame, format!("the planner failed: {error}")),
@@ -33,9 +36,9 @@ impl Run {
         }
         let state = (!state.is_null()).then(|| Arc::new(state));
         match action {
-            Action::Replace(draft) => self.revise(frame, draft, RevisionKind::Replace, &asked, state),
+            Action::Replace(draft) => self.revise(frame, draft, RevisionKind::Replace, &shown, state),
             Action::Extend(draft) if draft.steps.is_empty() => self.satisfy(frame, None),
-            Action::Extend(draft) => self.revise(frame, draft, RevisionKind::Extend, &asked, state),
+            Action::Extend(draft) => self.revise(frame, draft, RevisionKind::Extend, &shown, state),
             Action::Done(answer) => self.satisfy(frame, answer.filter(|answer| !answer.is_null())),
             Action::Decline(reason) => self.give_up(frame, format!("the planner declined: {reason}")),
             Action::Unreadable(rejection) => self.reject(frame, rejection, state),
@@ -80,10 +83,10 @@ impl Run {
         frame: FrameId,
         draft: PlanDraft,
         kind: RevisionKind,
-        asked: &Pending,
+        shown: &Shown,
         state: Option<Arc<Value>>,
     ) {
-        let (plan, removed) = match self.check_revision(frame, draft.clone(), kind, asked) {
+        let (plan, removed) = match self.check_revision(frame, draft.clone(), kind, shown) {
             Ok(checked) => checked,
             Err(problems) => {
                 return self.reject(frame, Rejection::new(json!(draft).to_string(), problems), state);
@@ -98,31 +101,32 @@ impl Run {
         if kind == RevisionKind::Extend && current.plans.len() >= turns {
             return self.give_up(frame, format!("the limit of {turns} turns was reached"));
         }
+        let diff = PlanDiff { state: &self.state, env: &self.env, frame, shown };
         // A round may repeat a call, as polling does; only its planner can tell whether that is progress.
         let repeats =
-            if current.extending { plan.program.steps.is_empty() } else { !self.offers_news(frame, &plan) };
+            if current.extending { plan.program.steps.is_empty() } else { !diff.has_new_steps(&plan) };
         if repeats && !current.plans.is_empty() {
             let failing = removed.iter().any(|id| self.state[*id].fell_short());
             if failing || (current.extending && kind == RevisionKind::Extend) {
                 return self.planning_failed(frame, "the new plan offered nothing new".into());
             }
-            let same_output = plan.draft().output.is_none()
-                || plan.draft().output == self.state.plan_in_force(frame).output;
+            let same_output =
+                plan.draft().output.is_none() || plan.draft().output == self.state.current_plan(frame).output;
             if !current.extending
                 && same_output
                 && removed.len() == plan.program.steps.len()
-                && self.restates(&plan, &removed)
+                && diff.restates(&plan, &removed)
             {
                 return self.emit(Fact::Continued { frame, closed: None });
             }
         }
         let adopted = Adopted::new(frame, kind, plan, self.state.settings.review);
-        let adopted = Adopted { removed, marks: asked.marks.clone(), seen: asked.seen, ..adopted };
+        let adopted = Adopted { removed, taint: shown.taint.clone(), seen: shown.seen, ..adopted };
         self.emit(Fact::Adopted { adopted: Box::new(adopted), state });
     }
 
     fn turn_limit(&self, frame: FrameId) -> usize {
-        let params = self.state[frame].parent.and_then(|parent| self.state[parent].params.as_ref());
+        let params = self.state[frame].parent.and_then(|parent| self.state[parent].call.params.as_ref());
         let limit = u64::from(self.env.limits.turns);
         params.and_then(|params| params["max_turns"].as_u64()).map_or(limit, |turns| turns.min(limit))
             as usize
@@ -130,40 +134,42 @@ impl Run {
 
     /// Checks a draft against the run as it now is. Gives its new steps, and the old steps that it removes.
     fn check_revision(
-        &mut self,
+        &self,
         frame: FrameId,
         mut draft: PlanDraft,
         kind: RevisionKind,
-        asked: &Pending,
+        shown: &Shown,
     ) -> Result<(Plan, Vec<NodeId>), Problems> {
         if draft.steps.is_empty() && draft.output.is_none() && self.state[frame].plans.is_empty() {
             return Err(no_steps().into());
         }
-        let tools = self.tools_of(frame);
-        let fates = self.fates(frame, &draft, kind, asked);
-        let fate_of = |step: &StepId| self.state.find(frame, step).and_then(|old| fates.get(&old).copied());
+        let tools = tools_of(&self.state, &self.env, frame);
+        let changes = PlanDiff { state: &self.state, env: &self.env, frame, shown }.changes(&draft, kind);
+        let change_of =
+            |step: &StepId| self.state.find(frame, step).and_then(|old| changes.get(&old).copied());
         let (mut problems, mut restated) = (Vec::new(), HashSet::default());
         draft.steps.retain(|step| {
-            let message = match fate_of(&step.id) {
-                None | Some(Fate::Removed) => return true,
-                Some(Fate::Kept) if restated.insert(step.id.clone()) => return false,
-                Some(Fate::Kept) => "two steps have this id",
-                Some(Fate::Contradicted) => {
+            let message = match change_of(&step.id) {
+                None | Some(Change::Removed) => return true,
+                Some(Change::Kept) if restated.insert(step.id.clone()) => return false,
+                Some(Change::Kept) => "two steps have this id",
+                Some(Change::Contradicted) => {
                     "a step with this id has already run; leave it out, or give the new step another id"
                 }
             };
             problems.push(Problem::new(ProblemKind::Id, message).in_step(&step.id));
             false
         });
-        let stays = |old: &NodeId| match fates.get(old) {
-            Some(Fate::Kept | Fate::Contradicted) => true,
+        let stays = |old: &NodeId| match changes.get(old) {
+            Some(Change::Kept | Change::Contradicted) => true,
             // What the instances of a `for_each` gave can be used even if it failed.
-            Some(Fate::Removed) | None => self.state[*old].is_expanded() && self.state[*old].has_begun(),
+            Some(Change::Removed) | None => self.state[*old].is_expanded() && self.state[*old].has_begun(),
         };
         let plan = self.check_among(frame, draft, &tools, &stays);
         match plan {
             Ok(plan) if problems.is_empty() => {
-                let removed = self.state.steps_of(frame).filter(|old| fates.get(old) == Some(&Fate::Removed));
+                let removed =
+                    self.state.steps_of(frame).filter(|old| changes.get(old) == Some(&Change::Removed));
                 Ok((plan, removed.collect()))
             }
             Ok(_) => Err(problems.into_iter().collect()),

@@ -1,90 +1,97 @@
-//! A step's life up to its call: skipped, held, expanded, asked about or queued. And the end of a compound step.
+//! A step up to its call: skipped, held, expanded, asked about or queued. And the end of a step that has parts.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::sync::Arc;
 
-use foldhash::HashMap;
 use serde_json::Value;
 
-use super::resolve::Obstacle;
 use crate::{
-    Effect, FailureKind, Request, RequestKind, RunKind, RunStatus,
+    FailureKind, Request, RequestKind, RunStatus,
     run::{
         Run,
+        admission::{Action, Admission, Candidate, admit},
         command::Caller,
-        fact::{Fact, Failure, Inputs, Skip, SkipCause},
-        marks::Marks,
-        state::{FrameId, NodeId, NodeState, Phase, Shape},
+        fact::{Fact, Inputs, Skip, SkipCause},
+        resolve::{Evaluator, NoResult, Prepared, Work},
+        state::{FrameId, NodeId, StepState},
+        taint::Taint,
     },
-    tool::catalog::{AGENT, ASK_USER, SUBPLAN},
 };
-
-/// Finished instances, by their item and parameters.
-pub(super) type Reusable = HashMap<(Arc<Value>, Arc<Value>), VecDeque<NodeId>>;
 
 impl Run {
     pub(super) fn advance_step(&mut self, id: NodeId) {
         let node = &self.state[id];
-        if node.has_ended() {
-            return;
-        }
-        if let Some(child) = node.child {
-            return self.follow_child(id, child);
-        }
-        if node.is_expanded() {
-            return self.end_group(id);
-        }
-        if matches!(node.state, NodeState::Running | NodeState::InDoubt(_)) {
-            return;
-        }
-        if let Some(skip) = self.called_off(id) {
-            return self.call_off(id, skip);
-        }
-        if !matches!(node.state, NodeState::Pending) || node.unmet > 0 || self.schedule.contains(id) {
-            return;
-        }
-        if let Err(obstacle) = self.ready(id) {
-            self.give_way(id, obstacle);
+        match (node.state(), node.child) {
+            (StepState::Done | StepState::Failed(_) | StepState::Skipped(_) | StepState::InDoubt(_), _) => {}
+            (StepState::Running, Some(child)) => self.follow_child(id, child),
+            (StepState::Running, None) if node.is_expanded() => self.follow_instances(id),
+            (StepState::Running, None) => {}
+            _ if let Some(skip) = self.abandonment(id) => self.abandon(id, skip),
+            (StepState::Ready, _) if !self.schedule.contains(id) => self.take_up(id),
+            _ => {}
         }
     }
 
     /// Takes a step whose dependencies have ended as far as it can go.
-    pub(super) fn ready(&mut self, id: NodeId) -> Result<(), Obstacle> {
-        self.check_sources(id)?;
-        if self.awaits_clearance(id) {
-            self.hold(id);
-            return Ok(());
+    pub(super) fn take_up(&mut self, id: NodeId) {
+        let mut evaluator = Evaluator::new(&self.state, &self.env, id);
+        if let Err(no_result) = evaluator.check_sources() {
+            return self.end_without_result(id, no_result);
         }
-        if self.state[id].group().is_some() {
-            return self.expand(id);
-        }
-        self.check_conditions(id)?;
-        let call = self.prepare(id)?;
-        let kind = match &*self.state.step(id).tool {
-            SUBPLAN => Some(RunKind::Subplan),
-            AGENT => Some(RunKind::Agent),
-            _ => None,
+        let work = evaluator.work();
+        let (action, call) = match &work {
+            Work::End(_) | Work::Expand(..) => (Action::Internal, None),
+            Work::Child(_, call) | Work::Question(call) => (Action::Delegate, Some(call)),
+            Work::Call(call) => (Action::call(&self.state, &self.env, id, call), Some(call)),
         };
-        let question = &*self.state.step(id).tool == ASK_USER;
-        if (call.effect != Effect::Read || kind.is_some() || question) && self.plan_in_question(id) {
-            self.hold(id);
-        } else if let Some(from) = self.take_reusable(id, &call.params) {
-            self.emit(Fact::Reused { step: id, from });
-        } else if let Some(kind) = kind {
-            let inputs = Inputs { params: Some(call.params), marks: call.marks, cut: call.cut };
-            self.emit(Fact::Opened { step: id, kind, inputs });
-        } else if question {
-            let question = call.params["question"].as_str().unwrap_or_default().to_owned();
-            self.ask_about(id, RequestKind::Question, question, call.params, &call.marks);
-        } else if let Some(call) = self.pass_gate(id, call) {
-            self.schedule.push(id, self.state[id].rank, call);
+        let admission = self.admission(id, action);
+        if let (Some(call), Admission::Ask(_) | Admission::Start) = (call, admission)
+            && let Some(from) = self.reusable.take(&self.state, id, &call.params)
+        {
+            return self.emit(Fact::Reused { step: id, from });
         }
-        Ok(())
+        if !self.is_admitted(id, admission, call) {
+            return;
+        }
+        match work {
+            Work::End(no_result) => self.end_without_result(id, no_result),
+            Work::Expand(items, taint) => self.expand(id, items, taint),
+            Work::Child(kind, call) => {
+                let inputs = Inputs { params: Some(call.params), taint: call.taint, cut: call.cut };
+                self.emit(Fact::Opened { step: id, kind, inputs });
+            }
+            Work::Question(call) => {
+                let question = call.params["question"].as_str().unwrap_or_default().to_owned();
+                self.ask_about(id, RequestKind::Question, question, call.params, &call.taint);
+            }
+            Work::Call(call) => self.schedule.push(id, self.state[id].edges.rank, call),
+        }
     }
 
-    pub(super) fn give_way(&mut self, step: NodeId, obstacle: Obstacle) {
-        self.emit(match obstacle {
-            Obstacle::Skip(skip) => Fact::Skipped { step, skip: Box::new(skip) },
-            Obstacle::Fail(failure) => Fact::Failed { step, failure: Box::new(failure) },
+    pub(super) fn admission(&self, id: NodeId, action: Action) -> Admission {
+        admit(Candidate::new(&self.state, &self.env, id, action))
+    }
+
+    /// Holds the step or asks about its call, if admission says so.
+    pub(super) fn is_admitted(&mut self, id: NodeId, admission: Admission, call: Option<&Prepared>) -> bool {
+        let frame = self.state[id].frame;
+        match (admission, call) {
+            (Admission::Start, _) => return true,
+            (Admission::Ask(why), Some(call)) => {
+                self.ask_about(id, RequestKind::Approval, why.into(), call.params.clone(), &call.taint);
+            }
+            (Admission::HoldForMonitor, _) => {
+                self.schedule.hold(frame, id, true);
+                self.state.touched.frames.push_back(frame);
+            }
+            _ => self.schedule.hold(frame, id, false),
+        }
+        false
+    }
+
+    pub(super) fn end_without_result(&mut self, step: NodeId, no_result: NoResult) {
+        self.emit(match no_result {
+            NoResult::Skip(skip) => Fact::Skipped { step, skip: Box::new(skip) },
+            NoResult::Fail(failure) => Fact::Failed { step, failure: Box::new(failure) },
         });
     }
 
@@ -94,7 +101,7 @@ impl Run {
         kind: RequestKind,
         message: String,
         params: Arc<Value>,
-        marks: &Marks,
+        taint: &Taint,
     ) {
         let request = Request {
             id: self.state.next_request_id(),
@@ -103,17 +110,17 @@ impl Run {
             tool: Some(self.state.step(id).tool.clone()),
             params,
             message,
-            untrusted_sources: marks.sources().to_vec(),
+            untrusted_sources: taint.sources().to_vec(),
             plan: None,
         };
         self.emit(Fact::Asked { by: Caller::Step(id), request: Box::new(request) });
     }
 
     /// Why a step that is not under way is not to be started at all.
-    pub(super) fn called_off(&self, id: NodeId) -> Option<Skip> {
+    pub(super) fn abandonment(&self, id: NodeId) -> Option<Skip> {
         let node = &self.state[id];
-        let (cause, reason) = match self.stop_over(node.frame) {
-            _ if node.replaced && node.attempts == 0 => {
+        let (cause, reason) = match self.state.stop_reason(node.frame) {
+            _ if node.replaced && node.call.attempts == 0 => {
                 (SkipCause::Replan, "replaced by a re-plan".to_owned())
             }
             Some(reason) => (SkipCause::Stop, format!("the run was stopped: {reason}")),
@@ -122,120 +129,47 @@ impl Run {
         Some(Skip { cause, reason, culprit: None })
     }
 
-    /// Why this frame, or one that it is part of, was stopped.
-    fn stop_over(&self, frame: FrameId) -> Option<&str> {
-        let frame = &self.state[frame];
-        match &frame.stop {
-            Some(stop) => Some(&stop.reason),
-            None => self.stop_over(self.state[frame.parent?].frame),
-        }
-    }
-
-    fn call_off(&mut self, id: NodeId, skip: Skip) {
-        if let NodeState::Asking(request) = &self.state[id].state {
+    fn abandon(&mut self, id: NodeId, skip: Skip) {
+        if let StepState::Asking(request) = self.state[id].state() {
             self.emit(Fact::Withdrawn(request.clone()));
         }
-        self.schedule.forget_retry(id);
-        let node = &self.state[id];
-        let obstacle = match node.retried.last() {
-            _ if node.attempts == 0 => Obstacle::Skip(skip),
-            Some(last) => {
-                Obstacle::Fail(Failure::new(FailureKind::Budget, format!("{}; {}", last.error, skip.reason)))
-            }
-            None => {
-                Obstacle::Fail(Failure::new(FailureKind::Unknown, format!("interrupted; {}", skip.reason)))
-            }
+        self.schedule.cancel_timer(id);
+        let call = &self.state[id].call;
+        let no_result = match call.retried.last() {
+            _ if call.attempts == 0 => NoResult::Skip(skip),
+            Some(last) => NoResult::failed(FailureKind::Budget, format!("{}; {}", last.error, skip.reason)),
+            None => NoResult::failed(FailureKind::Unknown, format!("interrupted; {}", skip.reason)),
         };
-        self.give_way(id, obstacle);
+        self.end_without_result(id, no_result);
     }
 
-    pub(super) fn hold(&mut self, id: NodeId) {
-        self.desk(self.state[id].frame).held.push(id);
-    }
-
-    /// Whether the step must wait for a review, or for the monitor to look at a result that it depends on.
-    fn awaits_clearance(&mut self, id: NodeId) -> bool {
-        let (node, frame_id) = (&self.state[id], self.state[id].frame);
-        let frame = &self.state[frame_id];
-        if node.has_begun() {
-            return false;
-        }
-        if matches!(frame.phase, Phase::Reviewing) {
-            return true;
-        }
-        let unseen = |source: &NodeId| {
-            self.state[*source].is_done() && self.state[*source].order > frame.results_cleared
-        };
-        let waits = self.is_adaptive(frame_id) && node.needs.iter().any(unseen);
-        if waits {
-            self.desk(frame_id).wants_look = true;
-            self.state.touched.frames.push_back(frame_id);
-        }
-        waits
-    }
-
-    /// Whether a new plan may be about to replace this step.
-    pub(super) fn plan_in_question(&self, id: NodeId) -> bool {
-        let node = &self.state[id];
-        let settled =
-            matches!(self.state[node.frame].phase, Phase::Executing) && !self.has_new_failure(node.frame);
-        !settled && node.attempts == 0
-    }
-
-    fn expand(&mut self, id: NodeId) -> Result<(), Obstacle> {
-        let (items, marks) = self.items(id)?;
+    fn expand(&mut self, id: NodeId, items: Arc<Value>, taint: Taint) {
         let count = items.as_array().map_or(0, Vec::len);
         if let Some(reason) = self.too_many_steps(count) {
             let error = format!("its list has {count} items, and {reason}");
             self.stop(FrameId::ROOT, reason);
-            return Err(Obstacle::Fail(Failure::new(FailureKind::Budget, error)));
+            return self.end_without_result(id, NoResult::failed(FailureKind::Budget, error));
         }
-        self.emit(Fact::Expanded { step: id, items, marks });
-        Ok(())
+        self.emit(Fact::Expanded { step: id, items, taint });
     }
 
-    fn take_reusable(&mut self, id: NodeId, params: &Arc<Value>) -> Option<NodeId> {
-        let Shape::Instance { group, item, .. } = &self.state[id].shape else { return None };
-        let previous = self.state[*group].group()?.previous?;
-        let (group, frame, key) = (*group, self.state[id].frame, (item.clone(), params.clone()));
-        self.desk(frame);
-        let state = &self.state;
-        let reusable = self.desks[frame.index()].reusable.entry(group).or_insert_with(|| {
-            // A group may itself have been replaced before it took over all that it could.
-            let groups = std::iter::successors(Some(previous), |old| state[*old].group()?.previous);
-            let instances = groups
-                .filter(|old| state.step(*old).tool == state.step(id).tool)
-                .flat_map(|old| state[old].instances());
-            let mut reusable = Reusable::default();
-            for old in instances.filter(|old| state[*old].is_done() && !state[*old].reused) {
-                if let Some(key) = state[old].item().cloned().zip(state[old].params.clone()) {
-                    reusable.entry(key).or_default().push_back(old);
-                }
-            }
-            reusable
-        });
-        reusable.get_mut(&key)?.pop_front()
-    }
-
-    fn end_group(&mut self, id: NodeId) {
+    fn follow_instances(&mut self, id: NodeId) {
         let node = &self.state[id];
-        if node.group().is_some_and(|group| group.open > 0) {
+        if node.fanout.as_ref().is_some_and(|fanout| fanout.open > 0) {
             return;
         }
-        let short: Vec<NodeId> =
-            node.instances().filter(|instance| self.state[*instance].fell_short()).collect();
-        let mut failed =
-            short.iter().filter_map(|id| Some((&self.state[*id].name, self.state[*id].failure()?)));
-        let obstacle = match (failed.next(), short.first().map(|first| &self.state[*first].state)) {
+        let mut short = node.instances().iter().map(|id| &self.state[*id]).filter(|node| node.fell_short());
+        let mut failed = short.clone().filter_map(|node| Some((&node.name, node.failure()?)));
+        let no_result = match (failed.next(), short.next().map(|first| first.state())) {
             (Some((name, failure)), _) => {
-                let (count, total) = (failed.count() + 1, node.instances().count());
+                let (count, total) = (failed.count() + 1, node.instances().len());
                 let error = format!("{count} of {total} instances failed; `{name}`: {}", failure.error);
-                Obstacle::Fail(Failure::new(FailureKind::Part, error))
+                NoResult::failed(FailureKind::Part, error)
             }
-            (None, Some(NodeState::Skipped(skip))) => Obstacle::Skip((**skip).clone()),
+            (None, Some(StepState::Skipped(skip))) => NoResult::Skip((**skip).clone()),
             _ => return self.emit(Fact::Gathered(id)),
         };
-        self.give_way(id, obstacle);
+        self.end_without_result(id, no_result);
     }
 
     fn follow_child(&mut self, id: NodeId, child: FrameId) {
@@ -243,10 +177,10 @@ impl Run {
             Some(conclusion) if conclusion.status == RunStatus::Completed => self.emit(Fact::Gathered(id)),
             Some(conclusion) => {
                 let error = conclusion.reason.clone().unwrap_or_default();
-                self.give_way(id, Obstacle::Fail(Failure::new(FailureKind::Part, error)));
+                self.end_without_result(id, NoResult::failed(FailureKind::Part, error));
             }
             None => {
-                if let Some(reason) = self.stop_over(self.state[id].frame) {
+                if let Some(reason) = self.state.stop_reason(self.state[id].frame) {
                     self.stop(child, reason.to_owned());
                 }
             }

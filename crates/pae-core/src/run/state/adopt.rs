@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashMapExt, HashSet};
+use foldhash::{HashMap, HashMapExt};
 use serde_json::Value;
 
-use super::{Adoption, Frame, FrameId, Node, NodeId, NodeState, Phase, PlanId, Shape, State};
+use super::{Adoption, Frame, FrameId, Instance, Node, NodeId, Phase, PlanId, State, StepState};
 use crate::{
-    Revision, RevisionKind, RunKind, StepId,
-    plan::expr::{Expr, Source},
-    run::{fact::Adopted, marks::Marks, view::millis},
+    Revision, RevisionKind, RunKind,
+    run::{fact::Adopted, taint::Taint, view::millis},
 };
 
 impl State {
@@ -25,19 +24,16 @@ impl State {
             let name = parent
                 .as_ref()
                 .map_or_else(|| step.id.clone(), |parent| format!("{parent}/{}", step.id).into());
-            let shape = if step.for_each.is_some() { Shape::Group(Box::default()) } else { Shape::Single };
-            let mut node = Node::new(name, frame, plan, index as u32, shape);
+            let mut node = Node::new(name, frame, plan, index as u32);
             node.optional = draft.optional;
-            let id = NodeId::at(self.nodes.len());
+            node.fanout = step.for_each.is_some().then(Box::default);
+            ids.insert(step.id.clone(), NodeId::at(self.nodes.len()));
             self.nodes.push(node);
-            ids.insert(step.id.clone(), id);
-            if let Some(old) = self.find(frame, &step.id) {
-                self.succeed(old, id);
-            }
         }
         for (index, step) in program.steps.iter().enumerate() {
             let id = NodeId::at(first + index);
-            self[id].needs.reserve_exact(step.needs.len());
+            let mut unmet = self.find(frame, &step.id).map_or(0, |old| self.succeed(old, id));
+            self[id].edges.needs.reserve_exact(step.needs.len());
             for need in &step.needs {
                 let Some(source) = ids.get(&need.step).copied().or_else(|| self.find(frame, &need.step))
                 else {
@@ -46,18 +42,13 @@ impl State {
                 if source.index() < first {
                     ids.insert(need.step.clone(), source);
                 }
-                self[id].needs.push(source);
-                if need.each && !need.listed && !need.result {
-                    self.follow(id, source);
-                } else {
-                    self.wait_for(id, source);
-                }
+                self[id].edges.needs.push(source);
+                unmet +=
+                    if need.is_only_each() { self.follow(id, source) } else { self.wait_for(id, source) };
             }
-            if self[id].unmet == 0 {
-                self.touched.nodes.push_back(id);
-            }
+            self.set_state(id, StepState::Blocked { unmet });
         }
-        self.rank(first, &program.order, self[frame].parent.map_or(0, |parent| self[parent].rank));
+        self.rank(first, &program.order, self[frame].parent.map_or(0, |parent| self[parent].edges.rank));
 
         let revision = Revision {
             number: self[frame].plans.len() as u32 + 1,
@@ -70,15 +61,15 @@ impl State {
             adopted_ms: millis(self.now),
             plan: program.draft.clone(),
             removed: adopted.removed.iter().map(|id| self[*id].name.clone()).collect(),
-            untrusted: !adopted.marks.is_empty(),
+            untrusted: !adopted.taint.is_empty(),
         };
-        let marks = adopted.marks.clone();
+        let taint = adopted.taint.clone();
         self.plans.push(Adoption {
             program: program.clone(),
             revision,
             first: NodeId::at(first),
             ids,
-            marks,
+            taint,
         });
         adopted.warnings.iter().for_each(|warning| self.add_warning(warning));
 
@@ -96,98 +87,95 @@ impl State {
     /// Takes steps out of the plan. `decide` then skips those that have not begun.
     pub(super) fn remove(&mut self, steps: &[NodeId]) {
         for listed in steps {
-            for id in std::iter::once(*listed).chain(self[*listed].instances()) {
+            for id in Vec::from_iter(self.with_instances(*listed)) {
                 self[id].replaced = true;
                 self.touched.nodes.push_back(id);
             }
         }
     }
 
-    /// `new` takes over the id of `old`.
-    fn succeed(&mut self, old: NodeId, new: NodeId) {
+    /// `new` takes over the id of `old`. Like the next two, it gives how many more steps must end first.
+    fn succeed(&mut self, old: NodeId, new: NodeId) -> u32 {
         self[old].shadowed = true;
-        let previous =
-            if self[old].is_expanded() { Some(old) } else { self[old].group().and_then(|g| g.previous) };
-        if let (Some(previous), Some(group)) = (previous, self[new].group_mut()) {
-            group.previous = Some(previous);
-            // Its calls under way must end first, or the new group would make them again.
-            self.wait_for(new, previous);
-        }
+        let previous = if self[old].is_expanded() {
+            Some(old)
+        } else {
+            self[old].fanout.as_ref().and_then(|old| old.previous)
+        };
+        let (Some(previous), Some(fanout)) = (previous, &mut self[new].fanout) else { return 0 };
+        fanout.previous = Some(previous);
+        // Its calls under way must end first, or the new step would make them again.
+        self.wait_for(new, previous)
     }
 
-    fn wait_for(&mut self, id: NodeId, source: NodeId) {
-        if !self[source].has_ended() {
-            self[source].dependents.push(id);
-            self[id].unmet += 1;
+    fn wait_for(&mut self, id: NodeId, source: NodeId) -> u32 {
+        if self[source].has_ended() {
+            return 0;
         }
+        self[source].edges.dependents.push(id);
+        1
     }
 
-    fn follow(&mut self, id: NodeId, source: NodeId) {
+    fn follow(&mut self, id: NodeId, source: NodeId) -> u32 {
         let waits = !self[source].has_ended() && !self[source].is_expanded();
-        if let Some(group) = self[source].group_mut().filter(|_| waits) {
-            group.followers.push(id);
-            self[id].unmet += 1;
-        }
+        let Some(fanout) = self[source].fanout.as_mut().filter(|_| waits) else { return 0 };
+        fanout.followers.push(id);
+        1
     }
 
     fn rank(&mut self, first: usize, order: &[u32], base: u32) {
         for index in order.iter().rev() {
             let id = NodeId::at(first + *index as usize);
-            let followers = self[id].group().map_or(&[][..], |group| &group.followers);
-            let after = self[id].dependents.iter().chain(followers).map(|next| self[*next].rank).max();
-            self[id].rank = after.unwrap_or(base) + 1;
+            let followers = self[id].fanout.as_ref().map_or(&[][..], |fanout| &fanout.followers);
+            let after = self[id].edges.dependents.iter().chain(followers).map(|next| self[*next].edges.rank);
+            self[id].edges.rank = after.max().unwrap_or(base) + 1;
         }
     }
 
-    pub(super) fn expand(&mut self, group: NodeId, items: &Value, marks: &Marks) {
+    pub(super) fn expand(&mut self, parent: NodeId, items: &Value, taint: &Taint) {
         let items = items.as_array().map_or(&[][..], Vec::as_slice);
         let first = self.nodes.len();
-        let needs = self.step(group).needs.iter().zip(&self[group].needs);
+        let needs = self.step(parent).needs.iter().zip(&self[parent].edges.needs);
         let sources: Vec<NodeId> = needs.filter(|(need, _)| need.each).map(|(_, source)| *source).collect();
         self.nodes.reserve(items.len());
         for (position, item) in items.iter().enumerate() {
-            let of = &self[group];
-            let shape = Shape::Instance { group, position: position as u32, item: Arc::new(item.clone()) };
-            let mut node =
-                Node::new(format!("{}[{position}]", of.name).into(), of.frame, of.plan, of.index, shape);
-            (node.optional, node.rank) = (of.optional, of.rank);
+            let of = &self[parent];
+            let mut node = Node::new(format!("{}[{position}]", of.name).into(), of.frame, of.plan, of.index);
+            node.instance =
+                Some(Instance { parent, position: position as u32, item: Arc::new(item.clone()) });
+            (node.optional, node.edges.rank) = (of.optional, of.edges.rank);
             let id = NodeId::at(self.nodes.len());
             self.nodes.push(node);
-            for source in &sources {
-                if let Some(partner) = self.partner(id, *source) {
-                    self.wait_for(id, partner);
-                }
-            }
-            if self[id].unmet == 0 {
-                self.touched.nodes.push_back(id);
-            }
+            let mut wait =
+                |source: &NodeId| self.partner(id, *source).map_or(0, |partner| self.wait_for(id, partner));
+            let unmet = sources.iter().map(&mut wait).sum();
+            self.set_state(id, StepState::Blocked { unmet });
         }
+        self.set_state(parent, StepState::Running);
         let now = self.now;
-        let node = &mut self[group];
-        (node.state, node.started) = (NodeState::Running, Some(now));
-        node.marks.add(marks);
-        if let Some(state) = node.group_mut() {
-            (state.instances, state.open) = (Some(first..first + items.len()), items.len());
-            state.item_marks = marks.clone();
+        let node = &mut self[parent];
+        node.timing.started = Some(now);
+        node.taint.add(taint);
+        if let Some(fanout) = &mut node.fanout {
+            fanout.instances = Some((first..first + items.len()).map(NodeId::at).collect());
+            (fanout.open, fanout.item_taint) = (items.len(), taint.clone());
         }
-        self.release_followers(group);
-        self.touched.nodes.push_back(group);
+        self.release_followers(parent);
+        self.touched.nodes.push_back(parent);
     }
 
     /// Opens the child run of a step whose parameters are set.
     pub(super) fn open(&mut self, step: NodeId, kind: RunKind) {
         let node = &self[step];
-        let params = node.params.clone().unwrap_or_default();
+        let params = node.call.params.clone().unwrap_or_default();
         let mut frame = Frame::new(kind, params["task"].as_str().unwrap_or_default().to_owned());
         (frame.parent, frame.depth) = (Some(step), self[node.frame].depth + 1);
         frame.answer_schema = params.get("schema").cloned();
-        frame.marks = node.marks.clone();
+        frame.taint = node.taint.clone();
         frame.inputs.extend(node.item().map(|item| ("item".to_owned(), item.clone())));
-        if let Some(group) = self[self.listed(step)].group() {
-            frame.marks.add(&group.item_marks);
-        }
+        frame.taint.add(&self.item_taint(step));
         for source in self.sources_shown(step) {
-            frame.marks.add(&self[source].marks);
+            frame.taint.add(&self[source].taint);
             frame.inputs.insert(self.step(source).id.to_string(), self[source].result.clone());
         }
         let id = FrameId::at(self.frames.len());
@@ -195,33 +183,4 @@ impl State {
         self[step].child = Some(id);
         self.touched.frames.push_back(id);
     }
-
-    /// The steps whose results a model may be shown on behalf of step `id`: those that it lists, or names in its
-    /// parameters. An instance is kept to its own item: it is not shown the list, and of another step over the same
-    /// list only the matching instance.
-    pub(in crate::run) fn sources_shown(&self, id: NodeId) -> Vec<NodeId> {
-        let step = self.step(id);
-        let named = steps_named(&step.params);
-        let list_sources = step.for_each.as_ref().map(steps_named).unwrap_or_default();
-        let needs = step.needs.iter().zip(&self[self.listed(id)].needs);
-        needs
-            .filter(|(need, _)| {
-                (need.listed || named.contains(&need.step)) && !list_sources.contains(&need.step)
-            })
-            .map(|(need, source)| {
-                let same_list = |_: &NodeId| need.each || self.step(*source).for_each == step.for_each;
-                self.partner(id, *source).filter(same_list).unwrap_or(*source)
-            })
-            .collect()
-    }
-}
-
-fn steps_named(expr: &Expr) -> HashSet<&StepId> {
-    let mut steps = HashSet::default();
-    expr.each_reference(&mut |reference| {
-        if let Source::Result(step) | Source::Each(step) = &reference.source {
-            steps.insert(step);
-        }
-    });
-    steps
 }

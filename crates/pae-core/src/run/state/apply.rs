@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{FrameId, NodeId, NodeState, Phase, State};
+use super::{FrameId, NodeId, Phase, State, StepState};
 use crate::{
     Attempt, Effect, Judgement, Occasion, Usage, Verdict,
     run::{
@@ -44,14 +44,14 @@ impl State {
                 self.enter(*frame, Phase::planning(trigger.clone()));
             }
             Fact::Rejected { frame, rejection, state } => {
-                self.note(*frame, state.as_ref());
+                self.keep_planner_state(*frame, state.as_ref());
                 if let Phase::Planning { rejected, repairs, .. } = &mut self[*frame].phase {
                     (*rejected, *repairs) = (Some(rejection.clone()), *repairs + 1);
                 }
                 self.consulted(*frame);
             }
             Fact::Adopted { adopted, state } => {
-                self.note(adopted.frame, state.as_ref());
+                self.keep_planner_state(adopted.frame, state.as_ref());
                 self.adopt(adopted);
             }
             Fact::Satisfied { frame, answer, removed } => {
@@ -74,7 +74,7 @@ impl State {
                 self.consulted(*frame);
             }
 
-            Fact::Expanded { step, items, marks } => self.expand(*step, items, marks),
+            Fact::Expanded { step, items, taint } => self.expand(*step, items, taint),
             Fact::Started { step, effect, inputs, key, untrusted } => {
                 self.begin(*step, inputs);
                 self.call(*step, *effect, key.as_ref(), *untrusted);
@@ -84,18 +84,22 @@ impl State {
                 self.open(*step, *kind);
             }
             Fact::Retrying { step, error } => {
-                self.hear(*step);
+                self.taint_output(*step);
                 let node = &mut self[*step];
-                let started_ms = millis(node.attempt_started);
-                node.retried.push(Attempt { started_ms, finished_ms: millis(now), error: error.clone() });
-                node.state = NodeState::Retrying;
+                let started_ms = millis(node.timing.attempt_started);
+                node.call.retried.push(Attempt {
+                    started_ms,
+                    finished_ms: millis(now),
+                    error: error.clone(),
+                });
+                self.set_state(*step, StepState::Retrying);
             }
-            Fact::Interrupted(step) => self.reset(*step),
+            Fact::Interrupted(step) => self.set_state(*step, StepState::Ready),
             Fact::Finished { step, result } => self.finish(*step, result.clone()),
-            Fact::Gathered(step) => self.end(*step, NodeState::Done),
+            Fact::Gathered(step) => self.end(*step, StepState::Done),
             Fact::Reused { step, from } => self.reuse(*step, *from),
             Fact::Failed { step, failure } => self.fail(*step, (**failure).clone()),
-            Fact::Skipped { step, skip } => self.end(*step, NodeState::Skipped(skip.clone())),
+            Fact::Skipped { step, skip } => self.end(*step, StepState::Skipped(skip.clone())),
         }
     }
 
@@ -104,7 +108,7 @@ impl State {
         match fact {
             Fact::Started { effect, .. } => *effect != Effect::Read,
             Fact::Finished { step, .. } | Fact::Failed { step, .. } | Fact::Retrying { step, .. } => {
-                self[*step].effect.is_some_and(|effect| effect != Effect::Read)
+                self[*step].call.effect.is_some_and(|effect| effect != Effect::Read)
             }
             Fact::ModelReplied { .. } => true,
             Fact::Asked { .. }
@@ -117,19 +121,19 @@ impl State {
     }
 
     pub(super) fn add_warning(&mut self, message: &str) {
-        if self.is_news(message) {
+        if self.is_new_warning(message) {
             self.warnings.push(message.to_owned());
         }
     }
 
-    pub(in crate::run) fn is_news(&self, warning: &str) -> bool {
+    pub(in crate::run) fn is_new_warning(&self, warning: &str) -> bool {
         self.warnings.len() < MAX_WARNINGS && !self.warnings.iter().any(|known| known == warning)
     }
 
     fn charge(&mut self, caller: Caller, add: impl Fn(&mut Usage)) {
         add(&mut self.usage);
         if let Some(step) = self.step_of(caller) {
-            add(&mut self[step].usage);
+            add(&mut self[step].call.usage);
         }
     }
 
@@ -157,7 +161,7 @@ impl State {
         self.touched.frames.push_back(frame);
     }
 
-    fn note(&mut self, frame: FrameId, planner_state: Option<&Arc<Value>>) {
+    fn keep_planner_state(&mut self, frame: FrameId, planner_state: Option<&Arc<Value>>) {
         if let Some(state) = planner_state {
             self[frame].planner_state = state.clone();
         }
@@ -177,17 +181,16 @@ impl State {
         }
         let carry_on = matches!(verdict.judgement, Judgement::OnTrack | Judgement::Unreadable);
         let acts = !carry_on || verdict.question.is_some();
-        self.enter(frame, if acts { Phase::Weighing(Box::new(verdict.clone())) } else { Phase::Executing });
+        self.enter(frame, if acts { Phase::Judged(Box::new(verdict.clone())) } else { Phase::Executing });
     }
 
     pub(super) fn stop(&mut self, frame: FrameId, stop: Stop) {
         self[frame].stop = Some(stop);
         // Its requests are about to be withdrawn.
         self.paused = None;
-        let steps: Vec<NodeId> = self.steps_of(frame).collect();
-        for listed in steps {
-            self.touched.nodes.extend(std::iter::once(listed).chain(self.nodes[listed.index()].instances()));
-        }
+        let steps: Vec<NodeId> =
+            self.steps_of(frame).flat_map(|listed| self.with_instances(listed)).collect();
+        self.touched.nodes.extend(steps);
         self.touched.frames.push_back(frame);
     }
 }

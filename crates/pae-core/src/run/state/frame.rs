@@ -9,7 +9,7 @@ use crate::{
     Rejection, RequestId, RunKind, Verdict,
     run::{
         fact::{Conclusion, Stop},
-        marks::Marks,
+        taint::Taint,
     },
     value::null,
 };
@@ -22,7 +22,7 @@ pub(in crate::run) struct Frame {
     pub inputs: BTreeMap<String, Arc<Value>>,
     pub answer_schema: Option<Value>,
     /// The untrusted text in its task and inputs.
-    pub marks: Marks,
+    pub taint: Taint,
 
     pub phase: Phase,
     pub plans: Vec<PlanId>,
@@ -61,7 +61,7 @@ pub(in crate::run) enum Phase {
     Reviewing,
     Executing,
     /// The monitor's verdict calls for something that is not done yet.
-    Weighing(Box<Verdict>),
+    Judged(Box<Verdict>),
 }
 
 impl Phase {
@@ -79,7 +79,7 @@ impl Frame {
             goal,
             inputs: BTreeMap::new(),
             answer_schema: None,
-            marks: Marks::default(),
+            taint: Taint::default(),
             phase: Phase::planning(None),
             plans: Vec::new(),
             planner_state: null(),

@@ -4,9 +4,10 @@ mod adopt;
 mod apply;
 mod frame;
 mod ledger;
-mod life;
+mod lookup;
 mod node;
 mod requests;
+mod step_facts;
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -21,18 +22,17 @@ use serde_json::Value;
 use self::ledger::Ledger;
 pub(super) use self::{
     frame::{Frame, Phase},
-    node::{Node, NodeState, Shape},
+    node::{Instance, Node, StepState},
 };
 use super::{
     Settings,
     command::Caller,
     fact::{Created, Micros},
-    marks::Marks,
+    taint::Taint,
 };
 use crate::{
-    ModelReply, Request, RequestId, Revision, RunId, RunKind, RunStatus, Scope, StepDraft, StepId, Usage,
-    Verdict,
-    plan::{Program, Step},
+    ModelReply, Request, RequestId, Revision, RunId, RunKind, RunStatus, Scope, StepId, Usage, Verdict,
+    plan::Program,
 };
 
 pub(super) struct State {
@@ -88,7 +88,7 @@ pub(super) struct Adoption {
     pub(super) first: NodeId,
     /// What each id meant when it was adopted: its own steps, and those of earlier revisions that it names.
     pub(super) ids: HashMap<StepId, NodeId>,
-    pub(super) marks: Marks,
+    pub(super) taint: Taint,
 }
 
 pub(super) struct OpenRequest {
@@ -187,65 +187,6 @@ impl State {
             _ if root.plans.is_empty() => RunStatus::Created,
             _ => RunStatus::Executing,
         }
-    }
-
-    pub(super) fn step(&self, id: NodeId) -> &Step {
-        let node = &self[id];
-        &self[node.plan].program.steps[node.index as usize]
-    }
-
-    pub(super) fn draft(&self, id: NodeId) -> &StepDraft {
-        let node = &self[id];
-        &self[node.plan].program.draft.steps[node.index as usize]
-    }
-
-    /// The node that the plan lists: for an instance, its `for_each`.
-    pub(super) fn listed(&self, id: NodeId) -> NodeId {
-        match self[id].shape {
-            Shape::Instance { group, .. } => group,
-            _ => id,
-        }
-    }
-
-    /// The newest step of a frame with this id.
-    pub(super) fn find(&self, frame: FrameId, step: &StepId) -> Option<NodeId> {
-        self[frame].plans.iter().rev().find_map(|plan| self[*plan].ids.get(step).copied())
-    }
-
-    /// The steps that a frame's plans list, oldest first.
-    pub(super) fn steps_of(&self, frame: FrameId) -> impl Iterator<Item = NodeId> {
-        self[frame].plans.iter().flat_map(|plan| {
-            let Adoption { first, program, .. } = &self[*plan];
-            (first.index()..first.index() + program.steps.len()).map(NodeId::at)
-        })
-    }
-
-    /// A frame's steps, each followed by its instances and the steps of its child run.
-    pub(super) fn walk(&self, frame: FrameId, visit: &mut impl FnMut(NodeId)) {
-        for listed in self.steps_of(frame) {
-            for id in std::iter::once(listed).chain(self[listed].instances()) {
-                visit(id);
-                if let Some(child) = self[id].child {
-                    self.walk(child, visit);
-                }
-            }
-        }
-    }
-
-    /// All the untrusted text that someone who is shown a frame's task and steps has seen.
-    pub(super) fn marks_of(&self, frame: FrameId) -> Marks {
-        let mut marks = self[frame].marks.clone();
-        self.walk(frame, &mut |id| marks.add(&self[id].marks));
-        marks
-    }
-
-    /// The instance of `source` that matches instance `id`, if the two go over the same list.
-    pub(super) fn partner(&self, id: NodeId, source: NodeId) -> Option<NodeId> {
-        let Shape::Instance { position, item, .. } = &self[id].shape else { return None };
-        let partner = self[source].instances().nth(*position as usize)?;
-        // Within one plan, the checker has seen to it that the lists are the same.
-        let same = self[source].plan == self[id].plan || self[partner].item() == Some(item);
-        same.then_some(partner)
     }
 
     pub(super) fn request(&self, id: &RequestId) -> Option<&OpenRequest> {

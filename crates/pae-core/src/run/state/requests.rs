@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{FrameId, NodeState, OpenRequest, Phase, PlanId, State, request_number};
+use super::{FrameId, OpenRequest, Phase, PlanId, State, StepState, request_number};
 use crate::{
     Answer, FailureKind, Judgement, Request, RequestId, RequestKind,
     run::{
         command::Caller,
         fact::{Failure, Stop},
-        marks::Marks,
+        taint::Taint,
     },
 };
 
@@ -19,16 +19,16 @@ impl State {
         match by {
             Caller::Frame(frame) => self[frame].request = Some(request.id.clone()),
             Caller::Step(step) if request.kind == RequestKind::InDoubt => {
-                self.hear(step);
-                self[step].state = NodeState::InDoubt(request.id.clone());
+                self.taint_output(step);
+                self.set_state(step, StepState::InDoubt(request.id.clone()));
                 let next_plan = PlanId::at(self.plans.len());
                 self.ledger.doubted(self.step(step).tool.clone(), self.requests_made, next_plan);
             }
             Caller::Step(step) => {
+                self.set_state(step, StepState::Asking(request.id.clone()));
                 let node = &mut self[step];
-                (node.state, node.params) =
-                    (NodeState::Asking(request.id.clone()), Some(request.params.clone()));
-                request.untrusted_sources.iter().for_each(|source| node.marks.add(&Marks::from_step(source)));
+                node.call.params = Some(request.params.clone());
+                request.untrusted_sources.iter().for_each(|source| node.taint.add(&Taint::from_step(source)));
             }
         }
     }
@@ -41,7 +41,7 @@ impl State {
         }
         self.last_answered = self.step_of(open.by);
         match open.by {
-            Caller::Step(step) => self.reset(step),
+            Caller::Step(step) => self.set_state(step, StepState::Ready),
             Caller::Frame(frame) => {
                 self[frame].request = None;
                 self.touched.frames.push_back(frame);
@@ -59,7 +59,7 @@ impl State {
         };
         let tool = self.step(step).tool.clone();
         match answer {
-            Answer::Approve | Answer::Retry => self[step].approved = true,
+            Answer::Approve | Answer::Retry => self[step].call.approved = true,
             Answer::Text(text) => self.finish(step, Arc::new(text.as_str().into())),
             Answer::Done(result) => self.finish(step, Arc::new(result.clone())),
             Answer::Failed => {
@@ -77,7 +77,7 @@ impl State {
 
     fn answer_frame(&mut self, frame: FrameId, request: &Request, answer: &Answer) {
         match (&mut self[frame].phase, answer) {
-            (Phase::Weighing(verdict), answer) => {
+            (Phase::Judged(verdict), answer) => {
                 verdict.question = None;
                 if let Answer::Text(text) = answer {
                     verdict.judgement = Judgement::NeedsAdjustment;

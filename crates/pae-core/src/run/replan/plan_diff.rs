@@ -3,18 +3,27 @@
 use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};
 
-use super::consult::Pending;
 use crate::{
     Effect, Plan, PlanDraft, RevisionKind, StepDraft, StepId,
     run::{
-        Run,
-        state::{FrameId, NodeId, NodeState},
+        Environment,
+        consultations::Shown,
+        state::{FrameId, NodeId, State, StepState},
     },
 };
 
+/// Compares a planner's reply with the steps of its frame.
+pub(in crate::run) struct PlanDiff<'a> {
+    pub state: &'a State,
+    pub env: &'a Environment,
+    pub frame: FrameId,
+    /// What the planner knew.
+    pub shown: &'a Shown,
+}
+
 /// What a new plan means for a step of the old one.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fate {
+pub(in crate::run) enum Change {
     /// It stays. If the new plan restates it, that is this step, and not another.
     Kept,
     Removed,
@@ -22,21 +31,15 @@ pub(super) enum Fate {
     Contradicted,
 }
 
-impl Run {
-    /// The fate of every step of the plan in force.
-    pub(super) fn fates(
-        &self,
-        frame: FrameId,
-        draft: &PlanDraft,
-        kind: RevisionKind,
-        asked: &Pending,
-    ) -> HashMap<NodeId, Fate> {
+impl PlanDiff<'_> {
+    /// What becomes of every step of the current plan.
+    pub(in crate::run) fn changes(&self, draft: &PlanDraft, kind: RevisionKind) -> HashMap<NodeId, Change> {
         let restated: HashMap<&StepId, &StepDraft> =
             draft.steps.iter().map(|step| (&step.id, step)).collect();
-        let mut fates = HashMap::default();
-        for plan in &self.state[frame].plans {
+        let mut changes = HashMap::default();
+        for plan in &self.state[self.frame].plans {
             let plan = &self.state[*plan];
-            // In dependency order, since a step's fate may hang on those of the steps it follows.
+            // In dependency order, since what becomes of a step may hang on the steps it follows.
             for old in plan.program.order.iter().map(|index| NodeId::at(plan.first.index() + *index as usize))
             {
                 let node = &self.state[old];
@@ -44,50 +47,47 @@ impl Run {
                     let unchanged =
                         restated.get(&self.state.step(old).id).map(|new| self.is_same_call(old, new));
                     let loses_source =
-                        node.needs.iter().any(|source| fates.get(source) == Some(&Fate::Removed));
-                    fates.insert(old, self.fate(old, unchanged, loses_source, kind, asked));
+                        node.edges.needs.iter().any(|source| changes.get(source) == Some(&Change::Removed));
+                    changes.insert(old, self.change(old, unchanged, loses_source, kind));
                 }
             }
         }
-        fates
+        changes
     }
 
     /// `unchanged` is `None` if the new plan leaves the step out.
-    fn fate(
-        &self,
-        old: NodeId,
-        unchanged: Option<bool>,
-        loses_source: bool,
-        kind: RevisionKind,
-        asked: &Pending,
-    ) -> Fate {
+    fn change(&self, old: NodeId, unchanged: Option<bool>, loses_source: bool, kind: RevisionKind) -> Change {
         let node = &self.state[old];
-        let kept_if = |keep| if keep { Fate::Kept } else { Fate::Removed };
+        let kept_if = |keep| if keep { Change::Kept } else { Change::Removed };
         let left_alone = unchanged.is_none();
         let extends = left_alone && kind == RevisionKind::Extend;
-        let intact =
-            unchanged == Some(true) && !loses_source && !node.group().is_some_and(|group| group.spoilt);
-        match &node.state {
+        let intact = unchanged == Some(true)
+            && !loses_source
+            && !node.fanout.as_ref().is_some_and(|fanout| fanout.incomplete);
+        match node.state() {
             // A failure that the planner was not shown is not one that it has worked around, or wants tried again.
-            NodeState::Failed(_) if node.order > asked.seen => {
+            StepState::Failed(_) if node.timing.end_order > self.shown.seen => {
                 kept_if(left_alone || (unchanged == Some(true) && !loses_source))
             }
-            NodeState::Failed(_) => kept_if(left_alone && node.optional),
-            NodeState::Skipped(_) if node.is_absent() => kept_if(left_alone || intact),
-            NodeState::Skipped(_) => kept_if(extends && !loses_source),
-            NodeState::Running if node.is_expanded() => {
+            StepState::Failed(_) => kept_if(left_alone && node.optional),
+            StepState::Skipped(_) if node.is_absent() => kept_if(left_alone || intact),
+            StepState::Skipped(_) => kept_if(extends && !loses_source),
+            StepState::Running if node.is_expanded() => {
                 kept_if(intact || extends || (left_alone && node.has_begun()))
             }
             _ if node.has_begun() || node.is_done() => match unchanged {
                 // The planner saw this read as pending, and so was free to change it.
-                Some(false) if node.effect == Some(Effect::Read) && node.start_order > asked.begun => {
-                    Fate::Removed
+                Some(false)
+                    if node.call.effect == Some(Effect::Read)
+                        && node.timing.start_order > self.shown.begun =>
+                {
+                    Change::Removed
                 }
-                Some(false) => Fate::Contradicted,
-                _ => Fate::Kept,
+                Some(false) => Change::Contradicted,
+                _ => Change::Kept,
             },
             // A person has been asked about it, and need not be asked again.
-            _ if node.params.is_some() => kept_if(intact || extends),
+            _ if node.call.params.is_some() => kept_if(intact || extends),
             _ => kept_if(extends),
         }
     }
@@ -97,13 +97,14 @@ impl Run {
         new.make_canonical(self.env.plain_steps);
         // What a step waits for no longer matters once it has begun.
         let waits = !self.state[old].has_begun() && !self.state[old].is_done();
-        let signature = |step: &StepDraft| self.signature(self.state[old].frame, step, waits);
+        let signature = |step: &StepDraft| self.signature(step, waits);
         signature(self.state.draft(old)) == signature(&new)
     }
 
     /// All that makes a canonical step what it is. Its id and description do not.
-    fn signature(&self, frame: FrameId, step: &StepDraft, with_order: bool) -> Value {
-        let finished = |id: &StepId| self.state.find(frame, id).is_some_and(|old| self.state[old].is_done());
+    fn signature(&self, step: &StepDraft, with_order: bool) -> Value {
+        let finished =
+            |id: &StepId| self.state.find(self.frame, id).is_some_and(|old| self.state[old].is_done());
         let mut after: Vec<&StepId> =
             step.depends_on.iter().filter(|id| with_order && !finished(id)).collect();
         after.sort_unstable();
@@ -111,17 +112,14 @@ impl Run {
     }
 
     /// Whether the plan has a step unlike any that the frame has had.
-    pub(super) fn offers_news(&self, frame: FrameId, plan: &Plan) -> bool {
-        let known: HashSet<Value> = self
-            .state
-            .steps_of(frame)
-            .map(|old| self.signature(frame, self.state.draft(old), true))
-            .collect();
-        plan.draft().steps.iter().any(|step| !known.contains(&self.signature(frame, step, true)))
+    pub(in crate::run) fn has_new_steps(&self, plan: &Plan) -> bool {
+        let known: HashSet<Value> =
+            self.state.steps_of(self.frame).map(|old| self.signature(self.state.draft(old), true)).collect();
+        plan.draft().steps.iter().any(|step| !known.contains(&self.signature(step, true)))
     }
 
     /// Whether the plan has a step of the same id and call for each of `removed`.
-    pub(super) fn restates(&self, plan: &Plan, removed: &[NodeId]) -> bool {
+    pub(in crate::run) fn restates(&self, plan: &Plan, removed: &[NodeId]) -> bool {
         let new: HashMap<&StepId, &StepDraft> =
             plan.draft().steps.iter().map(|step| (&step.id, step)).collect();
         removed

@@ -4,58 +4,53 @@ use std::{borrow::Cow, sync::Arc};
 
 use serde_json::Value;
 
+use super::Evaluator;
 use crate::{
     Material, abridge,
     plan::expr::Source,
-    run::{
-        Run,
-        marks::Marks,
-        state::{NodeId, NodeState},
-    },
+    run::state::{NodeId, StepState},
     value::fair_share,
 };
 
 /// A `for_each` with more failed instances than this is summed up by its first few.
 const FAILURES_SHOWN: usize = 20;
 
-pub(super) struct Briefing {
+pub(in crate::run) struct Briefing {
     pub(super) params: Arc<Value>,
-    pub(super) materials: Vec<Material>,
+    pub(in crate::run) materials: Vec<Material>,
     pub(super) cut: bool,
 }
 
-impl Run {
-    pub(super) fn brief(&self, id: NodeId, marks: &mut Marks) -> Result<Briefing, String> {
-        let params = &self.state.step(id).params;
+impl Evaluator<'_> {
+    pub(in crate::run) fn brief(&mut self) -> Result<Briefing, String> {
+        let Self { state, id, .. } = *self;
+        let params = &state.step(id).params;
         let mut references = Vec::new();
         params.each_reference(&mut |reference| references.push(reference));
-        let values = references.iter().map(|reference| self.look_up(id, reference, marks));
+        let values = references.iter().map(|reference| self.look_up(reference));
         let values = values.collect::<Result<Vec<_>, _>>()?;
 
         let taken_whole: foldhash::HashSet<NodeId> =
-            references.iter().filter(|r| r.is_whole()).filter_map(|r| self.source_of(id, r)).collect();
-        let listed: foldhash::HashSet<_> = self.state.draft(id).depends_on.iter().collect();
+            references.iter().filter(|r| r.is_whole()).filter_map(|r| state.source_of(id, r)).collect();
+        let listed: foldhash::HashSet<_> = state.draft(id).depends_on.iter().collect();
         let (mut materials, mut failures) = (Vec::new(), Vec::new());
         let names_its_item = references.iter().any(|r| matches!(r.source, Source::Item | Source::Each(_)));
-        if let Some(item) = self.state[id].item().filter(|_| !names_its_item) {
-            marks.add(
-                &self.state[self.state.listed(id)].group().map(|g| g.item_marks.clone()).unwrap_or_default(),
-            );
+        if let Some(item) = state[id].item().filter(|_| !names_its_item) {
+            self.taint.add(&state.item_taint(id));
             materials.push(Material::new("item", "the item to work on", Ok(item.clone())));
         }
-        for source in self.state.sources_shown(id) {
-            let node = &self.state[source];
-            let depended_on = listed.contains(&self.state.step(source).id) && !taken_whole.contains(&source);
+        for source in state.sources_shown(id) {
+            let node = &state[source];
+            let depended_on = listed.contains(&state.step(source).id) && !taken_whole.contains(&source);
             if depended_on && node.failure().is_none() {
-                materials.push(self.material(source, marks));
+                materials.push(self.material(source));
             }
-            let parts = std::iter::once(source).chain(node.instances());
-            failures.extend(parts.filter_map(|part| self.culprit(part)).take(FAILURES_SHOWN));
+            let parts = state.with_instances(source);
+            failures.extend(parts.filter_map(|part| state.culprit(part)).take(FAILURES_SHOWN));
         }
         failures.sort_unstable();
         failures.dedup();
-        materials
-            .extend(failures.into_iter().take(FAILURES_SHOWN).map(|failed| self.material(failed, marks)));
+        materials.extend(failures.into_iter().take(FAILURES_SHOWN).map(|failed| self.material(failed)));
 
         let results = materials.iter().filter_map(|material| material.outcome.as_ref().ok());
         let all: Vec<&Value> = values.iter().chain(results).map(|value| &**value).collect();
@@ -77,20 +72,20 @@ impl Run {
         Ok(Briefing { params, materials, cut })
     }
 
-    fn material(&self, id: NodeId, marks: &mut Marks) -> Material {
+    fn material(&mut self, id: NodeId) -> Material {
         let node = &self.state[id];
-        marks.add(&node.marks);
+        self.taint.add(&node.taint);
         let mut about =
             self.state.draft(id).description.clone().unwrap_or_else(|| self.state.step(id).tool.to_string());
-        let outcome = match &node.state {
-            NodeState::Failed(failure) => {
+        let outcome = match node.state() {
+            StepState::Failed(failure) => {
                 // Which page was dead is in the parameters, not always in the error.
-                if let Some(params) = &node.params {
+                if let Some(params) = &node.call.params {
                     about = format!("{about} {}", abridge(params, 200));
                 }
                 Err(failure.error[..failure.error.floor_char_boundary(500)].to_owned())
             }
-            NodeState::Skipped(skip) if !node.is_expanded() => Err(skip.reason.clone()),
+            StepState::Skipped(skip) if !node.is_expanded() => Err(skip.reason.clone()),
             _ => Ok(node.result.clone()),
         };
         Material::new(&node.name, about, outcome)

@@ -1,13 +1,15 @@
 //! A frame's phase: when to ask the planner or the monitor, and what to make of a verdict.
 
-use super::consult::Topic;
 use crate::{
     Judgement, Occasion, Request, RequestKind, Verdict,
     run::{
-        Run, Ticket,
+        Command, Consultation, Question, Run, Ticket,
         command::Caller,
+        consultations::{Shown, Topic},
         fact::Fact,
+        questions, replan,
         state::{FrameId, Phase},
+        taint::Taint,
     },
     value::null,
 };
@@ -17,7 +19,7 @@ impl Run {
         if self.state[id].stop.is_some() && self.state[id].conclusion.is_none() {
             self.wind_down(id);
         }
-        let consulting = self.desk(id).consultation.is_some();
+        let consulting = self.consultations.topic(id).is_some();
         let frame = &self.state[id];
         if consulting || frame.request.is_some() {
             return;
@@ -30,17 +32,19 @@ impl Run {
             Phase::Reviewing => {
                 self.ask_person(id, RequestKind::Review, "approve this plan before it runs".into())
             }
-            Phase::Weighing(verdict) => self.act_on(id, (**verdict).clone()),
+            Phase::Judged(verdict) => self.act_on(id, (**verdict).clone()),
             Phase::Executing => self.oversee(id),
         }
     }
 
     fn oversee(&mut self, id: FrameId) {
-        let wants_look = std::mem::take(&mut self.desk(id).wants_look);
+        let monitor_wanted = self.schedule.take_monitor_wanted(id);
         let frame = &self.state[id];
-        if self.has_new_failure(id) {
+        if replan::has_new_failure(&self.state, &self.env, id) {
             self.ask_monitor(id, Occasion::Failure);
-        } else if self.is_adaptive(id) && frame.ended > frame.results_seen && (wants_look || frame.open == 0)
+        } else if replan::is_adaptive(&self.state, id)
+            && frame.ended > frame.results_seen
+            && (monitor_wanted || frame.open == 0)
         {
             self.ask_monitor(id, Occasion::Checkpoint);
         } else if frame.open == 0 && frame.extending {
@@ -52,7 +56,7 @@ impl Run {
 
     /// A stopped frame needs no more plans, verdicts or reviews.
     fn wind_down(&mut self, id: FrameId) {
-        if self.desk(id).consultation.as_ref().is_some_and(|pending| pending.topic != Topic::Synthesize) {
+        if self.consultations.topic(id).is_some_and(|topic| topic != Topic::Synthesize) {
             self.abort_consultation(id);
         }
         if let Some(request) = self.state[id].request.clone() {
@@ -60,24 +64,9 @@ impl Run {
         }
     }
 
-    fn may_replan(&self, id: FrameId) -> bool {
-        let pinned = id == FrameId::ROOT && self.state.saved_plan && !self.state.settings.replan;
-        self.env.has_planner && !pinned && self.state[id].closed.is_none()
-    }
-
-    /// Whether a failure has yet to be put before the failure policy. A planner that extends sees failures anyway.
-    pub(super) fn has_new_failure(&self, id: FrameId) -> bool {
-        let frame = &self.state[id];
-        frame.last_failure > frame.failures_seen && !frame.extending && self.may_replan(id)
-    }
-
-    pub(super) fn is_adaptive(&self, id: FrameId) -> bool {
-        self.state.settings.adaptive && id == FrameId::ROOT && !self.state[id].extending
-    }
-
     fn act_on(&mut self, frame: FrameId, verdict: Verdict) {
         let replans = self.env.limits.replans;
-        let may_replan = self.may_replan(frame) && self.state.replans < replans;
+        let may_replan = replan::is_allowed(&self.state, &self.env, frame) && self.state.replans < replans;
         match (verdict.judgement, verdict.question) {
             (_, Some(question)) if may_replan => self.ask_person(frame, RequestKind::Question, question),
             (Judgement::OffTrack, _) => {
@@ -88,7 +77,7 @@ impl Run {
                     verdict.suggestion.map(|text| format!("\nSuggestion: {text}")).unwrap_or_default();
                 self.emit(Fact::Planning { frame, trigger: Some(verdict.reason + &suggestion) });
             }
-            (Judgement::NeedsAdjustment, _) if self.may_replan(frame) => {
+            (Judgement::NeedsAdjustment, _) if replan::is_allowed(&self.state, &self.env, frame) => {
                 self.keep_plan(
                     frame,
                     format!("the limit of {replans} re-plans was reached (`limits.replans`)"),
@@ -111,7 +100,7 @@ impl Run {
         let frame = &self.state[id];
         let latest =
             frame.plans.last().map(|plan| &self.state[*plan]).filter(|_| kind == RequestKind::Review);
-        let marks = latest.map_or_else(|| self.state.marks_of(id), |plan| plan.marks.clone());
+        let taint = latest.map_or_else(|| self.state.taint_of(id), |plan| plan.taint.clone());
         let request = Request {
             id: self.state.next_request_id(),
             kind,
@@ -119,19 +108,51 @@ impl Run {
             tool: None,
             params: null(),
             message,
-            untrusted_sources: marks.sources().to_vec(),
+            untrusted_sources: taint.sources().to_vec(),
             plan: latest.map(|plan| plan.program.draft.clone()),
         };
         self.emit(Fact::Asked { by: Caller::Frame(id), request: Box::new(request) });
     }
 
+    fn ask_planner(&mut self, id: FrameId) {
+        if !self.env.has_planner {
+            return self.planning_failed(id, "there is no planner; configure a model".into());
+        }
+        self.consult(id, Topic::Plan, Question::Plan(questions::plan_request(&self.state, &self.env, id)));
+    }
+
+    pub(super) fn ask_monitor(&mut self, id: FrameId, occasion: Occasion) {
+        self.consult(
+            id,
+            Topic::Judge(occasion),
+            Question::Judge(questions::observation(&self.state, id, occasion)),
+        );
+    }
+
+    pub(super) fn consult(&mut self, id: FrameId, topic: Topic, question: Question) {
+        let taint = if topic == Topic::Plan { self.state.taint_of(id) } else { Taint::default() };
+        let shown = Shown { seen: self.state[id].ended, begun: self.state.begun, taint };
+        let ticket = self.consultations.begin(id, topic, shown);
+        let step = self.state[id].parent.map(|parent| self.state[parent].name.clone());
+        self.commands.push_back(Command::Consult(Box::new(Consultation { ticket, step, question })));
+    }
+
+    pub(super) fn take_consultation(&mut self, ticket: Ticket) -> Option<(FrameId, Topic, Shown)> {
+        self.consultations.end(ticket).inspect(|(frame, ..)| self.state.touched.frames.push_back(*frame))
+    }
+
+    pub(super) fn abort_consultation(&mut self, id: FrameId) -> Option<Topic> {
+        let (ticket, topic) = self.consultations.abort(id)?;
+        self.commands.push_back(Command::Abort(ticket));
+        Some(topic)
+    }
+
     pub(in crate::run) fn on_verdict(&mut self, ticket: Ticket, verdict: Result<Verdict, String>) {
-        let Some((frame, pending)) = self.take_consultation(ticket) else { return };
-        let Topic::Judge(occasion) = pending.topic else { return };
+        let Some((frame, Topic::Judge(occasion), shown)) = self.take_consultation(ticket) else { return };
         let verdict = verdict.unwrap_or_else(|error| Verdict::new(Judgement::Unreadable, error));
         if verdict.judgement == Judgement::Unreadable {
             self.warn(format!("the monitor gave no usable verdict: {}", verdict.reason));
         }
-        self.emit(Fact::Judged { frame, occasion, verdict: Box::new(verdict), seen: pending.seen });
+        self.emit(Fact::Judged { frame, occasion, verdict: Box::new(verdict), seen: shown.seen });
     }
 }

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The first fact of a run.
-pub(in crate::run) fn create(launch: Launch, env: &Environment) -> Result<Created, Problems> {
+pub(super) fn create(launch: Launch, env: &Environment) -> Result<Created, Problems> {
     let Launch { id, scope, nonce, goal, plan, inputs, answer_schema, settings } = launch;
     let refuse = |kind, message: String| Err(Problem::new(kind, message).into());
     if let Some((name, limit)) = inputs.iter().find_map(|(name, value)| Some((name, limit_passed(value)?))) {

@@ -1,4 +1,4 @@
-//! The mark that follows untrusted text through a run.
+//! Where the untrusted text in a value came from.
 
 use std::sync::Arc;
 
@@ -12,9 +12,9 @@ const NAMED: usize = 5;
 /// The first few steps from which untrusted text reached a value. Empty means trusted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Marks(Option<Arc<[StepId]>>);
+pub(super) struct Taint(Option<Arc<[StepId]>>);
 
-impl Marks {
+impl Taint {
     pub(super) fn from_step(step: &StepId) -> Self {
         Self(Some([step.clone()].into()))
     }

@@ -1,0 +1,72 @@
+//! Whether a call may be made without asking. A pure function of what is known about the call.
+
+use crate::{Approval, Effect};
+
+/// What is known about a call whose parameters are resolved.
+#[derive(Clone, Copy, Debug, Default)]
+pub(in crate::run) struct Risks {
+    pub(in crate::run) effect: Effect,
+    pub(in crate::run) approval: Approval,
+    /// Untrusted text reached a parameter that is not content.
+    pub(in crate::run) steered: bool,
+    /// It contacts an address made from untrusted text, which neither the goal nor any tool gave word for word.
+    pub(in crate::run) unvouched_url: bool,
+    /// It was planned after a call to this tool was denied.
+    pub(in crate::run) follows_denial: bool,
+    /// It was planned after a call to this tool fell in doubt, and that is not settled.
+    pub(in crate::run) follows_doubt: bool,
+    /// Another plan made this very write.
+    pub(in crate::run) repeats_write: bool,
+}
+
+impl Risks {
+    /// Why a person must approve the call, if one must.
+    pub(super) fn reason_to_ask(self) -> Option<&'static str> {
+        let changes = self.effect != Effect::Read;
+        // The most particular reason comes first, since a person is shown only one.
+        let reasons = [
+            (self.follows_denial, "an earlier call to this tool was denied"),
+            (self.follows_doubt, "an earlier call to this tool is in doubt"),
+            (self.repeats_write, "another plan of this run already made this very call"),
+            (self.unvouched_url, "its address was put together from untrusted text"),
+            (changes && self.steered, "untrusted text reached its parameters"),
+            (changes && self.approval == Approval::Ask, "it changes something, and the tool is not allowed"),
+        ];
+        let reason = reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason));
+        reason.filter(|_| self.approval != Approval::Never)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn asks(call: Risks) -> bool {
+        call.reason_to_ask().is_some()
+    }
+
+    #[test]
+    fn only_changes_need_approval() {
+        let read = Risks { effect: Effect::Read, ..Risks::default() };
+        assert!(!asks(read));
+        assert!(!asks(Risks { steered: true, ..read }));
+        assert!(asks(Risks { unvouched_url: true, ..read }));
+        assert!(asks(Risks { effect: Effect::Idempotent, ..read }));
+        assert!(asks(Risks::default()));
+    }
+
+    #[test]
+    fn allowing_a_tool_waives_less_than_never_asking() {
+        let allowed = Risks { approval: Approval::Allow, ..Risks::default() };
+        assert!(!asks(allowed));
+        for risky in [
+            Risks { steered: true, ..allowed },
+            Risks { follows_denial: true, ..allowed },
+            Risks { follows_doubt: true, ..allowed },
+            Risks { repeats_write: true, ..allowed },
+        ] {
+            assert!(asks(risky), "{risky:?}");
+            assert!(!asks(Risks { approval: Approval::Never, ..risky }), "{risky:?}");
+        }
+    }
+}

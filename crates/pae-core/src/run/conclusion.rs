@@ -1,0 +1,90 @@
+//! What a frame whose steps have ended comes to: why it fell short, and its answer. This only reads the state.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{
+    Environment,
+    state::{FrameId, NodeId, State, StepState},
+};
+use crate::{
+    check_value,
+    plan::expr::Source,
+    value::{limit_passed, null},
+};
+
+/// How many failures a reason names, and how much of each error it quotes.
+const NAMED: usize = 3;
+const QUOTED_BYTES: usize = 300;
+
+/// Why the frame's work is incomplete, if it is.
+pub(super) fn shortfall(state: &State, id: FrameId) -> Option<String> {
+    let frame = &state[id];
+    let stands = |step: &NodeId| state[*step].fell_short() && !state[*step].replaced;
+    let short: Vec<NodeId> = state.steps_of(id).filter(stands).collect();
+    let unplanned = frame.extending || (frame.plans.is_empty() && frame.answer.is_none());
+    let stop = frame.stop.as_ref().filter(|stop| stop.incomplete || unplanned || !short.is_empty());
+    if short.is_empty() && stop.is_none() {
+        return None;
+    }
+    let failures = short.iter().filter_map(|step| Some((&state[*step].name, state[*step].failure()?)));
+    let failed = failures.clone().count();
+    let mut parts: Vec<String> = stop.iter().map(|stop| stop.reason.clone()).collect();
+    parts.extend(failures.take(NAMED).map(|(name, failure)| {
+        if stop.is_some_and(|stop| failure.error.contains(&stop.reason)) {
+            return format!("step `{name}` was cut short");
+        }
+        let quoted = &failure.error[..failure.error.floor_char_boundary(QUOTED_BYTES)];
+        format!("step `{name}` failed: {quoted}{}", if quoted.len() < failure.error.len() { "…" } else { "" })
+    }));
+    if failed > NAMED {
+        parts.push(format!("{} more failed", failed - NAMED));
+    }
+    match (short.len() - failed, parts.is_empty(), short.first().map(|step| &state[*step])) {
+        (_, true, Some(node)) if let StepState::Skipped(skip) = node.state() => {
+            parts.push(format!("step `{}` was skipped: {}", node.name, skip.reason));
+        }
+        (0, ..) => {}
+        (1, ..) => parts.push("1 step was skipped".into()),
+        (skipped, ..) => parts.push(format!("{skipped} steps were skipped")),
+    }
+    // The error of a child run may have said it already.
+    let is_new = |closed: &String| stop.is_none() && !parts.iter().any(|part| part.contains(closed));
+    let closed = frame.closed.clone().filter(is_new);
+    parts.extend(closed);
+    Some(parts.join("; "))
+}
+
+/// The value of the latest `output` that the frame's plans gave.
+pub(super) fn output(state: &State, env: &Environment, id: FrameId) -> Option<Result<Arc<Value>, String>> {
+    let frame = &state[id];
+    let output = frame.plans.iter().rev().find_map(|plan| state[*plan].program.output.as_ref())?;
+    Some(output.evaluate(&mut |reference| {
+        let root = match &reference.source {
+            Source::Input(name) => frame.inputs.get(name),
+            Source::Result(step) => match state.find(id, step).map(|step| &state[step]) {
+                Some(node) if node.is_absent() => return Ok(null()),
+                Some(node) if node.is_done() || (node.is_expanded() && node.replaced) => Some(&node.result),
+                _ => None,
+            },
+            Source::Each(_) | Source::Item => None,
+        };
+        let root = root.ok_or_else(|| format!("`output` needs {reference}, which has no value"))?;
+        reference.select(root, &*env.resolver)
+    }))
+}
+
+/// An answer must fit the schema that was asked for. Without one, a child run answers in text.
+pub(super) fn fit_answer(state: &State, id: FrameId, answer: Arc<Value>) -> Result<Arc<Value>, String> {
+    if let Some(limit) = limit_passed(&answer) {
+        return Err(format!("it {limit}"));
+    }
+    match &state[id].answer_schema {
+        Some(schema) => check_value(schema, &answer)
+            .map(|()| answer)
+            .map_err(|e| format!("it does not fit the schema: {e}")),
+        None if id != FrameId::ROOT && !answer.is_string() => Ok(Arc::new(answer.to_string().into())),
+        None => Ok(answer),
+    }
+}

@@ -1,0 +1,38 @@
+//! The finished instances that a `for_each` may take over from the one that a re-plan replaced with it.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use foldhash::HashMap;
+use serde_json::Value;
+
+use super::state::{NodeId, State};
+
+/// Finished instances, by their item and parameters.
+type Finished = HashMap<(Arc<Value>, Arc<Value>), VecDeque<NodeId>>;
+
+/// By `for_each` step, indexed when its first instance asks.
+#[derive(Default)]
+pub(super) struct Reusable(HashMap<NodeId, Finished>);
+
+impl Reusable {
+    /// An earlier instance with the same item and call as `id`. Each is given out once.
+    pub(super) fn take(&mut self, state: &State, id: NodeId, params: &Arc<Value>) -> Option<NodeId> {
+        let parent = state[id].instance.as_ref()?.parent;
+        let previous = |step: &NodeId| state[*step].fanout.as_ref()?.previous;
+        let first = previous(&parent)?;
+        let finished = self.0.entry(parent).or_insert_with(|| {
+            // A step may itself have been replaced before it took over all that it could.
+            let instances = std::iter::successors(Some(first), previous)
+                .filter(|old| state.step(*old).tool == state.step(id).tool)
+                .flat_map(|old| state[old].instances());
+            let mut finished = Finished::default();
+            for old in instances.filter(|old| state[**old].is_done() && !state[**old].reused) {
+                if let Some(key) = state[*old].item().cloned().zip(state[*old].call.params.clone()) {
+                    finished.entry(key).or_default().push_back(*old);
+                }
+            }
+            finished
+        });
+        finished.get_mut(&(state[id].item()?.clone(), params.clone()))?.pop_front()
+    }
+}
