@@ -2,9 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use pae_core::{
-    Answer, Approval, Effect, EventKind, Report, RequestKind, RunStatus, StepReport, StepStatus, run::History,
-};
+use pae_core::{Answer, Effect, EventKind, Report, RunStatus, StepReport, StepStatus, run::History};
 
 use super::{Sim, world::key};
 
@@ -67,19 +65,10 @@ fn started_in_time(report: &Report, step: &StepReport) {
 
 fn effects_are_accounted_for(sim: &Sim, report: &Report) {
     let world = &sim.world;
-    let approved: Vec<_> = (world.requests.iter())
-        .filter(|request| world.answers.contains(&(request.id.clone(), Answer::Approve)))
-        .filter(|request| request.kind == RequestKind::Approval)
-        .map(|request| (&request.step, &request.params))
-        .collect();
     let mut keys = HashMap::new();
     for call in world.calls.iter().filter(|call| call.effect != Effect::Read) {
         let first = keys.entry(key(call).unwrap()).or_insert(call);
         assert_eq!((&first.tool, &first.params), (&call.tool, &call.params), "two calls share a key");
-        let asks = sim.script.env.tools.get(&call.tool).is_some_and(|spec| spec.approval == Approval::Ask);
-        let allowed = sim.resumed || sim.script.launch.settings.allow.iter().any(|tool| *tool == *call.tool);
-        let was_approved = approved.contains(&(&Some(call.step.clone()), &call.params));
-        assert!(was_approved || !asks || (allowed && &*call.tool != "pay"), "{} was not approved", call.step);
     }
     let mut landed = HashSet::new();
     for call in world.effects.iter().filter(|call| call.effect == Effect::Write) {

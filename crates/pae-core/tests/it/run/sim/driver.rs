@@ -11,7 +11,7 @@ use pae_core::{
     run::{Call, Command, Consultation, History, Input, Question, Record, Run, Ticket},
 };
 
-use super::{Script, World, audit, tools};
+use super::{Script, World, audit, consent, tools};
 
 const THINKING_MS: u64 = 100;
 const PERSON_MS: u64 = 1000;
@@ -60,7 +60,14 @@ impl Sim {
     pub(crate) fn start(mut script: Script) -> Result<Self, Problems> {
         script.env.events = !script.bare;
         let run = Run::start(script.launch.clone(), script.env.clone())?;
-        Ok(Self::new(run, script, World::default(), Vec::new()))
+        let mut world = World::default();
+        script
+            .launch
+            .plan
+            .iter()
+            .filter(|_| !script.bare)
+            .for_each(|plan| world.origins.note_saved_plan(plan));
+        Ok(Self::new(run, script, world, Vec::new()))
     }
 
     /// Another process takes over, with the first `kept` records and the answers that were given.
@@ -76,6 +83,10 @@ impl Sim {
         let mut sim = Self::new(run, script, world, journal);
         sim.resumed = true;
         for request in sim.run.needless_approvals() {
+            let tool = sim.run.requests().find(|open| open.id == request).and_then(|open| open.tool.clone());
+            let spec = sim.script.env.tools.get(&tool.unwrap()).unwrap();
+            assert!(consent::is_allowed(&sim, spec), "{request} was waived for a tool that is not allowed");
+            sim.world.waived.push(request.clone());
             sim.after(0, Happening::Input(Input::Answered(request, Answer::Approve)));
         }
         Ok(sim)
@@ -267,6 +278,10 @@ impl Sim {
         if !self.script.bare {
             let on_disk = self.synced == self.journal.len();
             assert!(call.effect == Effect::Read || on_disk, "{} was called before a sync", call.step);
+            consent::audit(self, &call);
+            if let (Ok(result), true) = (&outcome, self.script.env.tools.get(&call.tool).unwrap().untrusted) {
+                self.world.origins.note_untrusted_result(result);
+            }
             if call.effect != Effect::Read && (outcome.is_ok() || call.params["lands"] == true) {
                 self.world.land(&call);
             }
@@ -310,6 +325,9 @@ impl Sim {
             _ => unreachable!(),
         };
         if !self.script.bare {
+            if let (Question::Plan(request), Input::Planned(_, Ok(proposal))) = (&question, &input) {
+                self.world.origins.note_proposal(request, proposal, &script.env.tools);
+            }
             self.world.consultations.push(question);
         }
         self.after(ms, Happening::Reply(ticket, input));

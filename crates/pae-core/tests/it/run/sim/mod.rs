@@ -3,6 +3,7 @@
 //! The rules that must hold in every run are asserted as it goes, so each case tests those too.
 
 mod audit;
+mod consent;
 mod driver;
 mod notation;
 mod render;

@@ -8,6 +8,8 @@ use pae_core::{
 };
 use serde_json::Value;
 
+use super::consent::Origins;
+
 #[derive(Clone, Default)]
 pub(crate) struct World {
     pub calls: Vec<Call>,
@@ -18,6 +20,9 @@ pub(crate) struct World {
     pub requests: Vec<Request>,
     /// They are stored apart from the journal, and at once.
     pub answers: Vec<(RequestId, Answer)>,
+    /// The approvals that a resume gave, because it allowed their tool.
+    pub(super) waived: Vec<RequestId>,
+    pub(super) origins: Origins,
     pub model_calls: u64,
     pub tokens: u64,
     pub log: Vec<String>,
