@@ -36,7 +36,7 @@ pub use traits::{
     planner::{Action, Memo, PlanRequest, Planner, Proposal, Rejection, RunKind},
     synthesizer::{Digest, Findings, Synthesizer},
 };
-pub use value::{MAX_RESULT_BYTES, MAX_RESULT_DEPTH, abridge, abridge_all};
+pub use value::{MAX_RESULT_BYTES, MAX_RESULT_DEPTH, Usd, abridge, abridge_all};
 
 /// The attribute that implementations of this crate's asynchronous traits need.
 pub use async_trait::async_trait;

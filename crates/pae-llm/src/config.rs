@@ -3,48 +3,84 @@
 use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use pae_core::{Model, ModelError};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::hosted::{HostedModel, Provider};
 #[cfg(feature = "local")]
 use crate::local;
+use crate::{
+    ConfigError, Price,
+    hosted::{HostedModel, Provider},
+};
 
 /// Long enough for a reasoning model to think, or a CPU to read a prompt, in silence.
 const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(300);
+const DEFAULT_RETRY_TIME: Duration = Duration::from_secs(120);
 
 /// Which model to use, and how.
 ///
 /// A spec is `PROVIDER:MODEL`. The providers are `openai`, `anthropic`, `gemini`, `deepseek`, `qwen`,
-/// `openrouter`, `vllm`, `llamacpp`, `ollama` and `local`. Keys come from the environment.
+/// `openrouter`, `vllm`, `llamacpp`, `ollama` and `local`. Keys come from the environment, unless one
+/// is given.
 #[derive(Clone)]
 #[cfg_attr(not(feature = "local"), allow(dead_code))]
 pub struct ModelConfig {
     pub(crate) spec: String,
     pub(crate) base_url: Option<String>,
-    pub(crate) api_key_env: Option<String>,
+    pub(crate) api: Option<OpenAiApi>,
+    pub(crate) api_key: Option<Source>,
+    pub(crate) headers: Vec<(String, Source)>,
     pub(crate) context_tokens: Option<u32>,
     pub(crate) max_tokens: Option<u32>,
     pub(crate) temperature: Option<f32>,
     pub(crate) small: Option<bool>,
     pub(crate) stall_timeout: Duration,
+    pub(crate) retry_time: Duration,
+    pub(crate) fallback: Option<Box<Self>>,
+    pub(crate) price: Option<Price>,
+    pub(crate) prompt_cache: Option<bool>,
     pub(crate) extra: Map<String, Value>,
     pub(crate) cache_dir: Option<PathBuf>,
     pub(crate) hub_url: Option<String>,
     pub(crate) on_progress: Arc<dyn Fn(Preparation) + Send + Sync>,
 }
 
+/// Where a key or a header's value comes from.
+#[derive(Clone)]
+pub(crate) enum Source {
+    Value(String),
+    Variable(String),
+}
+
+/// OpenAI's two protocols, which compatible servers have copied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum OpenAiApi {
+    /// `/responses`, the default on OpenAI's own servers.
+    Responses,
+    /// `/chat/completions`, the default everywhere else.
+    Chat,
+}
+
 impl ModelConfig {
-    /// The model that `spec` names, such as `openai:gpt-5-mini` or `local:./model.gguf`.
+    /// The model that `spec` names, such as `ollama:qwen3` or `local:./model.gguf`.
     pub fn new(spec: impl Into<String>) -> Self {
         Self {
             spec: spec.into().trim().to_owned(),
             base_url: None,
-            api_key_env: None,
+            api: None,
+            api_key: None,
+            headers: Vec::new(),
             context_tokens: None,
             max_tokens: None,
             temperature: None,
             small: None,
             stall_timeout: DEFAULT_STALL_TIMEOUT,
+            retry_time: DEFAULT_RETRY_TIME,
+            fallback: None,
+            price: None,
+            prompt_cache: None,
             extra: Map::new(),
             cache_dir: None,
             hub_url: None,
@@ -65,7 +101,35 @@ impl ModelConfig {
     /// The name of the environment variable that holds the key, in place of the provider's usual one.
     #[must_use]
     pub fn api_key_env(mut self, variable: impl Into<String>) -> Self {
-        self.api_key_env = Some(variable.into());
+        self.api_key = Some(Source::Variable(variable.into()));
+        self
+    }
+
+    /// The key itself, in place of any in the environment. It is sent to whichever server is configured.
+    #[must_use]
+    pub fn api_key(mut self, key: impl Into<String>) -> Self {
+        self.api_key = Some(Source::Value(key.into()));
+        self
+    }
+
+    /// A header for every request. It replaces one of the same name that the adapter would send.
+    #[must_use]
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), Source::Value(value.into())));
+        self
+    }
+
+    /// Like [`header`](Self::header), with a secret value from the environment variable of this name.
+    #[must_use]
+    pub fn header_env(mut self, name: impl Into<String>, variable: impl Into<String>) -> Self {
+        self.headers.push((name.into(), Source::Variable(variable.into())));
+        self
+    }
+
+    /// Which of OpenAI's protocols to speak, for providers that use them.
+    #[must_use]
+    pub fn api(mut self, api: OpenAiApi) -> Self {
+        self.api = Some(api);
         self
     }
 
@@ -101,6 +165,35 @@ impl ModelConfig {
     #[must_use]
     pub fn stall_timeout(mut self, timeout: Duration) -> Self {
         self.stall_timeout = timeout;
+        self
+    }
+
+    /// How long a call is retried during an outage, from its first failure. Two minutes by default.
+    #[must_use]
+    pub fn retry_time(mut self, time: Duration) -> Self {
+        self.retry_time = time;
+        self
+    }
+
+    /// The model to call when retries have not helped, or the quota is spent. It inherits no settings.
+    #[must_use]
+    pub fn fallback(mut self, model: Self) -> Self {
+        self.fallback = Some(Box::new(model));
+        self
+    }
+
+    /// What the model charges, in place of the listed price.
+    #[must_use]
+    pub fn price(mut self, price: Price) -> Self {
+        self.price = Some(price);
+        self
+    }
+
+    /// Whether requests mark the part of a prompt that is worth caching. By default they do where the provider is
+    /// known to need it.
+    #[must_use]
+    pub fn prompt_cache(mut self, on: bool) -> Self {
+        self.prompt_cache = Some(on);
         self
     }
 
@@ -154,6 +247,10 @@ impl ModelConfig {
         Ok(Arc::new(HostedModel::new(provider, model, self)?))
     }
 
+    pub(crate) fn connect_fallback(&self) -> Result<Option<Arc<dyn Model>>, ConfigError> {
+        self.fallback.as_deref().map(Self::connect).transpose()
+    }
+
     /// How many bytes [`prepare`](Self::prepare) would download; `None` if the model needs no download.
     pub async fn download_size(&self) -> Result<Option<u64>, ModelError> {
         #[cfg(feature = "local")]
@@ -184,6 +281,7 @@ impl ModelConfig {
             (self.max_tokens == Some(0), "max_tokens", "at least 1"),
             (self.temperature.is_some_and(|t| !(0.0..=2.0).contains(&t)), "temperature", "from 0 to 2"),
             (self.stall_timeout.is_zero(), "the stall time-out", "more than zero"),
+            (self.price.is_some_and(|price| !price.is_valid()), "each rate of `price`", "zero or more"),
         ];
         match faults.into_iter().find(|(faulty, ..)| *faulty) {
             Some((_, setting, range)) => Err(ConfigError::OutOfRange { setting, range }),
@@ -192,7 +290,7 @@ impl ModelConfig {
     }
 }
 
-/// Leaves out the base URL and the extra fields, which may hold credentials.
+/// Leaves out the key, the base URL, the headers and the extra fields, which may hold credentials.
 impl fmt::Debug for ModelConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ModelConfig").field("spec", &self.spec).finish_non_exhaustive()
@@ -221,62 +319,4 @@ pub enum Preparation {
     },
     /// It is being read into memory.
     Loading,
-}
-
-/// Why a [`ModelConfig`] gives no model.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum ConfigError {
-    /// The spec is not `PROVIDER:MODEL`, or the provider is unknown.
-    #[error(
-        "`{spec}` is not a model spec: write PROVIDER:MODEL, such as `openai:gpt-5-mini`; the providers are {}, local",
-        Provider::names()
-    )]
-    #[non_exhaustive]
-    Spec {
-        /// What was given.
-        spec: String,
-    },
-    /// The key is not in the environment.
-    #[error("`{spec}` needs a key: set the environment variable {variable}")]
-    #[non_exhaustive]
-    MissingKey {
-        /// The model that needs it.
-        spec: String,
-        /// Where it was looked for.
-        variable: String,
-    },
-    /// The key cannot be put in a header.
-    #[error("the key in {variable} holds a line break or another character that no key has")]
-    #[non_exhaustive]
-    MalformedKey {
-        /// Where it came from.
-        variable: String,
-    },
-    /// The base URL cannot be used. It is not quoted, since it may hold credentials.
-    #[error("the base URL is not valid ({reason}): write one such as http://127.0.0.1:8080/v1")]
-    #[non_exhaustive]
-    BaseUrl {
-        /// What is wrong with it.
-        reason: String,
-    },
-    /// A number makes no sense.
-    #[error("{setting} must be {range}")]
-    #[non_exhaustive]
-    OutOfRange {
-        /// Which one.
-        setting: &'static str,
-        /// What it may be.
-        range: &'static str,
-    },
-    /// A `local:` spec names nothing that could be a model.
-    #[error("`{name}` is no file or folder here, nor a hub name such as HuggingFaceTB/SmolLM2-1.7B-Instruct")]
-    #[non_exhaustive]
-    NoSuchModel {
-        /// What follows `local:`.
-        name: String,
-    },
-    /// A `local:` spec was given to a build without the embedded model.
-    #[error("`local:` models need the cargo feature `local`, which this build lacks")]
-    LocalDisabled,
 }

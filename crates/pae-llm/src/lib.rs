@@ -1,7 +1,7 @@
 //! Language models for pae: OpenAI and compatible servers, Anthropic, Gemini, Ollama, a model that runs in
 //! process (feature `local`), and a scripted one for tests.
 //!
-//! [`ModelConfig`] turns a spec such as `openai:gpt-5-mini` into a [`pae_core::Model`]. Adapters classify
+//! [`ModelConfig`] turns a spec, `PROVIDER:MODEL`, into a [`pae_core::Model`]. Adapters classify
 //! errors and leave retrying to the run.
 //!
 //! ```
@@ -23,19 +23,24 @@
 //! ```
 
 mod config;
+mod error;
 mod hosted;
 mod http;
 #[cfg(feature = "local")]
 mod local;
 mod options;
+mod price;
 mod prompt;
 mod prompted_tools;
 mod reasoning;
 mod schema;
 mod scripted;
 
-pub use config::{ConfigError, ModelConfig, Preparation};
+pub use config::{ModelConfig, OpenAiApi, Preparation};
+pub use error::ConfigError;
+pub use hosted::EXAMPLE_MODEL;
 pub use options::ModelOptions;
+pub use price::Price;
 pub use scripted::{ScriptedModel, ScriptedReply};
 
 /// Twelve hex digits that tell `text` from others, and are the same in every release.

@@ -21,7 +21,7 @@
 //! let status = Tool::read("order_status", "Finds where an order is.", |args: Lookup| async move {
 //!     Ok::<_, ToolError>(format!("order {} has shipped", args.order))
 //! });
-//! // A script stands in for a real model, such as "openai:gpt-5-mini".
+//! // A script stands in for a real model, such as "ollama:qwen3".
 //! let model = ScriptedModel::new()
 //!     .reply(r#"{"steps": [{"id": "a", "tool": "order_status", "params": {"order": 1042}}]}"#)
 //!     .reply("It has shipped.");
@@ -53,7 +53,7 @@ pub use pae_core::{
     PlanRequest, Planner, Problem, ProblemKind, Problems, Progress, Proposal, Rejection, ReplanPolicy,
     Report, Request, RequestId, RequestKind, Revision, RevisionKind, RunFilter, RunId, RunKey, RunKind,
     RunLog, RunStatus, RunSummary, Scope, StepDraft, StepId, StepReport, StepStatus, Synthesizer, TextSink,
-    Tokens, Tool, ToolCall, ToolError, ToolErrorKind, ToolOffer, ToolOverride, ToolSpec, Usage, Verdict,
+    Tokens, Tool, ToolCall, ToolError, ToolErrorKind, ToolOffer, ToolOverride, ToolSpec, Usage, Usd, Verdict,
     abridge, async_trait, check_value,
     run::{Limits, Record, Settings},
     schema_of,
@@ -61,7 +61,10 @@ pub use pae_core::{
 #[cfg(feature = "sqlite")]
 pub use pae_exec::SqliteJournal;
 pub use pae_exec::{Canceller, Engine, Error, Job, MemoryJournal, Resume, RunHandle, TypedReport};
-pub use pae_llm::{ConfigError, ModelConfig, ModelOptions, Preparation, ScriptedModel, ScriptedReply};
+pub use pae_llm::{
+    ConfigError, EXAMPLE_MODEL, ModelConfig, ModelOptions, OpenAiApi, Preparation, Price, ScriptedModel,
+    ScriptedReply,
+};
 #[cfg(feature = "planner")]
 pub use pae_planner::{
     GuidedPlanner, ModelMonitor, ModelSynthesizer, PromptError, Prompts, ReactPlanner, WholePlanner,

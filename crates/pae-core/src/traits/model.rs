@@ -6,13 +6,15 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::{Usd, value::is_default};
+
 /// Receives the pieces of a reply's text as they are written. Reasoning is not sent here.
 pub type TextSink<'a> = &'a mut (dyn FnMut(&str) + Send);
 
 /// A language model. An implementation classifies its errors and does not retry; the run does that.
 #[async_trait]
 pub trait Model: Send + Sync {
-    /// A name for reports and traces, such as `openai:gpt-5-mini`.
+    /// A name for reports and traces, such as `ollama:qwen3`.
     fn name(&self) -> &str;
 
     /// Makes one call. Dropping the future abandons it.
@@ -22,6 +24,16 @@ pub trait Model: Send + Sync {
     /// What callers should allow for.
     fn profile(&self) -> ModelProfile {
         ModelProfile::default()
+    }
+
+    /// Whether its replies state their [cost](ModelReply::cost_usd). A limit on cost needs that.
+    fn has_price(&self) -> bool {
+        false
+    }
+
+    /// The model that the run calls when retrying this one has not helped.
+    fn fallback(&self) -> Option<Arc<dyn Model>> {
+        None
     }
 }
 
@@ -41,6 +53,14 @@ impl<M: Model + ?Sized> Model for Arc<M> {
 
     fn profile(&self) -> ModelProfile {
         (**self).profile()
+    }
+
+    fn has_price(&self) -> bool {
+        (**self).has_price()
+    }
+
+    fn fallback(&self) -> Option<Arc<dyn Model>> {
+        (**self).fallback()
     }
 }
 
@@ -174,8 +194,17 @@ pub struct ModelReply {
     pub tool_calls: Vec<ToolCall>,
     /// Why it stopped.
     pub finish: FinishReason,
-    /// What it cost.
+    /// The tokens that it used.
     pub tokens: Tokens,
+    /// What it cost, where the model's price is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<Usd>,
+    /// The provider's id for the reply.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The provider's name for the exact version of the model that wrote it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     /// Signatures and the like, which the adapter sends back with the next turn. Opaque to everyone else.
     #[serde(skip_serializing_if = "Value::is_null")]
     pub provider_state: Value,
@@ -219,12 +248,21 @@ pub struct Tokens {
     pub input: u64,
     /// In the reply, reasoning included.
     pub output: u64,
+    /// Those of the prompt that were read from the provider's cache.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cached: u64,
+    /// Those of the prompt that were written to it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cache_write: u64,
+    /// Those of the reply that were reasoning.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reasoning: u64,
 }
 
 impl Tokens {
     /// These counts.
     pub fn new(input: u64, output: u64) -> Self {
-        Self { input, output }
+        Self { input, output, ..Self::default() }
     }
 }
 
@@ -235,6 +273,8 @@ pub struct ModelError {
     kind: ModelErrorKind,
     message: String,
     retry_after: Option<Duration>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    retry_time: Option<Duration>,
 }
 
 /// Model errors, by what cures them.
@@ -261,13 +301,27 @@ pub enum ModelErrorKind {
 impl ModelError {
     /// An error of this kind.
     pub fn new(kind: ModelErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), retry_after: None }
+        Self { kind, message: message.to_string(), retry_after: None, retry_time: None }
     }
 
     /// Asks for at least this long before a retry.
     #[must_use]
     pub fn with_retry_after(mut self, wait: Duration) -> Self {
         self.retry_after = Some(wait);
+        self
+    }
+
+    /// Asks for retries to go on for this long, as befits an outage. Without it, a call is retried three times.
+    #[must_use]
+    pub fn with_retry_time(mut self, time: Duration) -> Self {
+        self.retry_time = Some(time);
+        self
+    }
+
+    /// The same error in other words.
+    #[must_use]
+    pub fn with_message(mut self, message: impl fmt::Display) -> Self {
+        self.message = message.to_string();
         self
     }
 
@@ -284,6 +338,11 @@ impl ModelError {
     /// How long the provider asked to be left alone.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
+    }
+
+    /// How long retries should go on, if the model says.
+    pub fn retry_time(&self) -> Option<Duration> {
+        self.retry_time
     }
 }
 

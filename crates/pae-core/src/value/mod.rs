@@ -2,14 +2,18 @@
 
 mod abridge;
 pub(crate) mod place;
+mod usd;
 pub(crate) mod wording;
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use self::abridge::{abridge, abridge_all};
 pub(crate) use self::abridge::{fair_share, size_up_to};
+pub use self::{
+    abridge::{abridge, abridge_all},
+    usd::Usd,
+};
 
 /// The largest result that a step may give, as compact JSON.
 pub const MAX_RESULT_BYTES: usize = 32 << 20;

@@ -8,10 +8,12 @@ use std::{
 use pae_core::{Message, ModelErrorKind, ModelRequest};
 use serde_json::Value;
 
-use super::{Call, failure::Failure};
-use crate::prompted_tools;
+use super::{Call, caching::CacheMark, failure::Failure};
+use crate::{prompt, prompted_tools};
 
 const REMEMBERED_SCHEMAS: usize = 64;
+/// More than most text has, so a prompt with more bytes for each token of a context does not fit it.
+const BYTES_PER_TOKEN: usize = 5;
 
 /// Ways of asking for JSON, weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +35,13 @@ pub(super) enum LimitField {
     MaxCompletionTokens,
 }
 
+/// The limit to send where the protocol demands one and the caller has set none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum ReplyLimit {
+    Long,
+    Short,
+}
+
 /// The features that a request uses.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Dialect {
@@ -45,6 +54,18 @@ pub(super) struct Dialect {
     pub(super) stream: bool,
     pub(super) stream_usage: bool,
     pub(super) native_tools: bool,
+    /// OpenAI's Responses protocol, in place of the provider's usual one.
+    pub(super) responses: bool,
+    pub(super) may_switch_to_responses: bool,
+    pub(super) encrypted_reasoning: bool,
+    /// Every earlier reply in a conversation with tools carries `reasoning_content`.
+    pub(super) reasoning_in_history: bool,
+    /// Earlier replies go back with their signatures and encrypted reasoning.
+    pub(super) provider_state: bool,
+    pub(super) cache: Option<CacheMark>,
+    pub(super) reply_limit: ReplyLimit,
+    /// The server is told the context size, and not left to choose its own.
+    pub(super) sets_context: bool,
 }
 
 /// One thing given up. Each can be made once, or moves down a finite scale, so negotiation ends.
@@ -60,6 +81,14 @@ pub(super) enum Concession {
     Stream,
     StreamUsage,
     NativeTools,
+    ChatCompletions,
+    EncryptedReasoning,
+    ReasoningInHistory,
+    /// For the conversation at hand alone.
+    ProviderState,
+    Cache(Option<CacheMark>),
+    LongReply,
+    ServersContext,
 }
 
 impl Dialect {
@@ -73,6 +102,14 @@ impl Dialect {
             stream: true,
             stream_usage: true,
             native_tools: true,
+            responses: false,
+            may_switch_to_responses: false,
+            encrypted_reasoning: true,
+            reasoning_in_history: false,
+            provider_state: true,
+            cache: None,
+            reply_limit: ReplyLimit::Long,
+            sets_context: false,
         }
     }
 
@@ -87,6 +124,13 @@ impl Dialect {
             Concession::Stream => self.stream = false,
             Concession::StreamUsage => self.stream_usage = false,
             Concession::NativeTools => self.native_tools = false,
+            Concession::ChatCompletions => (self.responses, self.may_switch_to_responses) = (true, false),
+            Concession::EncryptedReasoning => self.encrypted_reasoning = false,
+            Concession::ReasoningInHistory => self.reasoning_in_history = true,
+            Concession::ProviderState => self.provider_state = false,
+            Concession::Cache(mark) => self.cache = mark,
+            Concession::LongReply => self.reply_limit = ReplyLimit::Short,
+            Concession::ServersContext => self.sets_context = true,
         }
     }
 }
@@ -94,18 +138,57 @@ impl Dialect {
 impl Call<'_> {
     /// What to give up, if `failure` blames something that this call used and can do without.
     pub(super) fn concession_to(&self, failure: &Failure) -> Option<Concession> {
-        if failure.kind() != ModelErrorKind::Invalid || !matches!(failure.status, Some(400 | 422 | 500 | 501))
-        {
-            return None;
+        match failure.kind() {
+            ModelErrorKind::Invalid if matches!(failure.status, Some(400 | 422 | 500 | 501)) => self
+                .shorter_reply(failure)
+                .or_else(|| self.refused_feature(failure))
+                .or_else(|| self.weaker_output(failure)),
+            ModelErrorKind::TooLarge => self.shorter_reply(failure).or_else(|| self.larger_context()),
+            _ => None,
         }
+    }
+
+    fn shorter_reply(&self, failure: &Failure) -> Option<Concession> {
+        let is_long = self.request.max_tokens.is_none() && self.dialect.reply_limit == ReplyLimit::Long;
+        (is_long && failure.says(&["max_tokens"])).then_some(Concession::LongReply)
+    }
+
+    /// The server's own context may be smaller than the one that callers were promised.
+    fn larger_context(&self) -> Option<Concession> {
+        let promised = self.context_tokens.filter(|_| !self.dialect.sets_context)? as usize;
+        let bytes: usize = prompt::texts(&self.request).map(str::len).sum();
+        (bytes / BYTES_PER_TOKEN < promised).then_some(Concession::ServersContext)
+    }
+
+    fn refused_feature(&self, failure: &Failure) -> Option<Concession> {
         let (request, dialect) = (&self.request, &self.dialect);
+        let has_state = request
+            .messages
+            .iter()
+            .any(|message| matches!(message, Message::Assistant(reply) if !reply.provider_state.is_null()));
+        let weaker_mark = (dialect.cache == Some(CacheMark::Breakpoint)
+            && !failure.says(&["prompt_cache_key"]))
+        .then_some(CacheMark::Key);
         let has_system = request.messages.iter().any(|message| matches!(message, Message::System(_)));
         let other_limit = match dialect.limit_field {
             LimitField::MaxTokens => LimitField::MaxCompletionTokens,
             LimitField::MaxCompletionTokens => LimitField::MaxTokens,
         };
         let out_of_range = failure.says(&["maximum", "range", "less than"]);
-        let candidates: [(bool, &[&str], Concession); 6] = [
+        let candidates: [(bool, &[&str], Concession); 11] = [
+            (dialect.may_switch_to_responses, &["/responses"], Concession::ChatCompletions),
+            (dialect.cache.is_some(), &["prompt_cache", "cache_control"], Concession::Cache(weaker_mark)),
+            (
+                dialect.responses && dialect.encrypted_reasoning,
+                &["encrypted content is not supported"],
+                Concession::EncryptedReasoning,
+            ),
+            (!dialect.reasoning_in_history, &["reasoning_content"], Concession::ReasoningInHistory),
+            (
+                has_state,
+                &["signature", "`thinking`", "encrypted content", "encrypted_content", "'reasoning'"],
+                Concession::ProviderState,
+            ),
             (request.temperature.is_some() && !out_of_range, &["temperature"], Concession::Temperature),
             (
                 request.max_tokens.is_some() && dialect.may_rename_limit && !out_of_range,
@@ -126,7 +209,7 @@ impl Call<'_> {
             ),
         ];
         let blamed = candidates.into_iter().find(|(used, words, _)| *used && failure.says(words));
-        blamed.map(|(.., concession)| concession).or_else(|| self.weaker_output(failure))
+        blamed.map(|(.., concession)| concession)
     }
 
     fn weaker_output(&self, failure: &Failure) -> Option<Concession> {
@@ -184,11 +267,13 @@ impl Lessons {
     pub(super) fn learn(&self, request: &ModelRequest, concessions: &[Concession]) {
         let mut learned = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         for &concession in concessions {
-            if let Concession::OutputOfSchema(mode) = concession {
-                learned.schemas.push_front((request.schema.clone(), mode));
-                learned.schemas.truncate(REMEMBERED_SCHEMAS);
-            } else {
-                learned.dialect.make(concession);
+            match concession {
+                Concession::OutputOfSchema(mode) => {
+                    learned.schemas.push_front((request.schema.clone(), mode));
+                    learned.schemas.truncate(REMEMBERED_SCHEMAS);
+                }
+                Concession::ProviderState => {}
+                _ => learned.dialect.make(concession),
             }
         }
     }

@@ -79,11 +79,13 @@ impl Failure {
 
     /// The error that an event of a successful response holds, if any.
     pub(super) fn within(event: &Value) -> Option<Self> {
-        let holder = [event, &event["choices"][0]].into_iter().find(|holder| match &holder["error"] {
-            Value::Object(error) => !error.is_empty(),
-            other => !text(other).is_empty(),
-        });
-        let holder = holder.or((event["object"] == "error").then_some(event))?;
+        let holder = [event, &event["choices"][0], &event["response"]].into_iter().find(
+            |holder| match &holder["error"] {
+                Value::Object(error) => !error.is_empty(),
+                other => !text(other).is_empty(),
+            },
+        );
+        let holder = holder.or((event["object"] == "error" || event["type"] == "error").then_some(event))?;
         let error = holder.get("error").unwrap_or(holder);
         let mut codes = [&error["status_code"], &error["code"]].into_iter().filter_map(Value::as_u64);
         let status = codes.find(|code| (400..600).contains(code)).map(|code| code as u16);

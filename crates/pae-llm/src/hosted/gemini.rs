@@ -1,33 +1,35 @@
 //! Gemini's `generateContent` protocol.
 
 use pae_core::{FinishReason, Message, ModelReply, Tokens};
-use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use super::{
     Call, Protocol,
     dialect::OutputMode,
-    json::{items, list, object_or_empty, push_turn, set, system_text, text},
+    endpoint::is_vertex,
+    json::{count, items, list, object_or_empty, push_turn, set, system_text, text},
     reply::{PartialCall, ReplyBuilder},
 };
 use crate::schema;
 
 const STATE: &str = "gemini";
+/// What Gemini takes in place of the signature of a call that another model made.
+const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub(super) struct Gemini;
 
 impl Protocol for Gemini {
     fn path(&self, base: &str, model: &str) -> String {
         let has_version = ["/v1", "/v1beta", "/v1alpha"].iter().any(|version| base.ends_with(version));
-        let version = if has_version { "" } else { "/v1beta" };
+        let version = if has_version || is_vertex(base) { "" } else { "/v1beta" };
         format!(
             "{base}{version}/models/{}:streamGenerateContent?alt=sse",
             model.trim_start_matches("models/")
         )
     }
 
-    fn sign(&self, request: RequestBuilder, key: Option<&str>) -> RequestBuilder {
-        key.into_iter().fold(request, |request, key| request.header("x-goog-api-key", key))
+    fn key_header(&self) -> Option<&'static str> {
+        Some("x-goog-api-key")
     }
 
     fn output(&self, schema: &Value, ceiling: OutputMode) -> (OutputMode, Value) {
@@ -90,10 +92,12 @@ impl Protocol for Gemini {
     fn read(&self, event: &Value, reply: &mut ReplyBuilder<'_>) {
         let usage = &event["usageMetadata"];
         if let Some(input) = usage["promptTokenCount"].as_u64() {
-            let count = |field: &str| usage[field].as_u64().unwrap_or(0);
-            let output = count("candidatesTokenCount").saturating_add(count("thoughtsTokenCount"));
-            reply.tokens = Tokens::new(input, output);
+            let thoughts = count(&usage["thoughtsTokenCount"]);
+            reply.tokens = Tokens::new(input, count(&usage["candidatesTokenCount"]).saturating_add(thoughts));
+            (reply.tokens.cached, reply.tokens.reasoning) =
+                (count(&usage["cachedContentTokenCount"]), thoughts);
         }
+        reply.identify(&event["responseId"], &event["modelVersion"]);
         if event["promptFeedback"]["blockReason"].is_string() {
             reply.finish(FinishReason::Refused);
         }
@@ -113,11 +117,17 @@ impl Protocol for Gemini {
             "" => {}
             "STOP" => reply.finish(FinishReason::Stop),
             "MAX_TOKENS" => reply.finish(FinishReason::Length),
-            "SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" => {
+            "SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
+            | "ESCALATION" => {
                 reply.finish(FinishReason::Refused);
             }
-            reason @ ("MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL") => reply.abort(reason),
-            _ => reply.finish(FinishReason::Unknown),
+            reason @ ("MALFORMED_FUNCTION_CALL"
+            | "MALFORMED_RESPONSE"
+            | "MISSING_THOUGHT_SIGNATURE"
+            | "OTHER"
+            | "TOO_MANY_TOOL_CALLS"
+            | "UNEXPECTED_TOOL_CALL") => reply.abort(reason),
+            reason => reply.finish_unknown(reason),
         }
     }
 }
@@ -138,9 +148,10 @@ fn adapt(mut schema: Value) -> Value {
 fn assistant(reply: &ModelReply) -> Vec<Value> {
     let calls = reply.tool_calls.iter().enumerate().map(|(index, call)| {
         let state = &reply.provider_state[STATE][index];
+        let stand_in = (index == 0 && state.is_null()).then_some(NO_SIGNATURE);
         let mut part = json!({"functionCall": {"name": call.name, "args": object_or_empty(&call.params)}});
         set(&mut part["functionCall"], "id", state["id"].as_str());
-        set(&mut part, "thoughtSignature", state["signature"].as_str());
+        set(&mut part, "thoughtSignature", state["signature"].as_str().or(stand_in));
         part
     });
     (!reply.text.is_empty()).then(|| json!({"text": reply.text})).into_iter().chain(calls).collect()

@@ -72,3 +72,33 @@ pub(super) fn push_turn(turns: &mut Vec<Value>, role: &str, field: &str, parts: 
         _ => turns.push(json!({"role": role, field: parts})),
     }
 }
+
+/// The count in `value`, or zero if it is none.
+pub(super) fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
+}
+
+/// The blocks of an earlier reply, in the order that the model wrote them, which its signatures cover.
+///
+/// `kept` has the reply's blocks, with only a placeholder for each call. It is empty for another provider's reply.
+/// `text` and `calls` are the reply's own, each with the `type` of such blocks.
+pub(super) fn in_original_order(
+    kept: &Value,
+    (text_type, text): (&str, Option<Value>),
+    (call_type, mut calls): (&str, impl Iterator<Item = Value>),
+) -> Vec<Value> {
+    let mut blocks = Vec::new();
+    for block in items(kept) {
+        if block["type"] != call_type {
+            blocks.push(block.clone());
+        } else if let (Some(mut call), Some(placeholder)) = (calls.next(), block.as_object()) {
+            merge(&mut call, placeholder);
+            blocks.push(call);
+        }
+    }
+    if !blocks.iter().any(|block| block["type"] == text_type) {
+        blocks.extend(text);
+    }
+    blocks.extend(calls);
+    blocks
+}

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     Call, Protocol,
     dialect::OutputMode,
-    json::{items, object_or_empty, set, text},
+    json::{count, items, object_or_empty, set, text},
     openai,
     reply::{PartialCall, ReplyBuilder},
 };
@@ -23,9 +23,9 @@ impl Protocol for Ollama {
         openai::OpenAi.output(schema, ceiling.min(OutputMode::Schema))
     }
 
-    fn body(&self, Call { model, request, dialect, context_tokens }: &Call<'_>) -> Value {
+    fn body(&self, Call { model, request, dialect, context_tokens, .. }: &Call<'_>) -> Value {
         let mut options = json!({});
-        set(&mut options, "num_ctx", *context_tokens);
+        set(&mut options, "num_ctx", context_tokens.filter(|_| dialect.sets_context));
         // Without a limit, a model that loops is left to write ten times its context.
         set(&mut options, "num_predict", request.max_tokens.or(*context_tokens));
         set(&mut options, "temperature", request.temperature);
@@ -58,13 +58,13 @@ impl Protocol for Ollama {
             ));
         }
         if event["done"] == true {
-            let count = |field: &str| event[field].as_u64().unwrap_or(0);
-            reply.tokens = Tokens::new(count("prompt_eval_count"), count("eval_count"));
-            reply.finish(match text(&event["done_reason"]) {
-                "stop" => FinishReason::Stop,
-                "length" => FinishReason::Length,
-                _ => FinishReason::Unknown,
-            });
+            reply.tokens = Tokens::new(count(&event["prompt_eval_count"]), count(&event["eval_count"]));
+            match text(&event["done_reason"]) {
+                "" => reply.end(),
+                "stop" => reply.finish(FinishReason::Stop),
+                "length" => reply.finish(FinishReason::Length),
+                reason => reply.finish_unknown(reason),
+            }
         }
     }
 }

@@ -4,9 +4,9 @@ use pae_core::{FinishReason, Message, ModelReply, Tokens, ToolOffer};
 use serde_json::{Value, json};
 
 use super::{
-    Call, Protocol,
+    Call, Protocol, caching,
     dialect::{LimitField, OutputMode},
-    json::{append, items, list, object_or_empty, set, text},
+    json::{append, count, items, list, object_or_empty, set, text},
     reply::{PartialCall, ReplyBuilder},
 };
 use crate::schema::{self, StrictMode};
@@ -18,7 +18,11 @@ pub(super) struct OpenAi;
 
 impl Protocol for OpenAi {
     fn path(&self, base: &str, _model: &str) -> String {
-        format!("{}/chat/completions", base.trim_end_matches("/chat/completions"))
+        format!("{}/chat/completions", root(base))
+    }
+
+    fn is_chat_completions(&self) -> bool {
+        true
     }
 
     fn output(&self, schema: &Value, ceiling: OutputMode) -> (OutputMode, Value) {
@@ -35,8 +39,10 @@ impl Protocol for OpenAi {
         (mode, schema::portable(schema))
     }
 
-    fn body(&self, Call { model, request, dialect, .. }: &Call<'_>) -> Value {
-        let messages: Vec<_> = request.messages.iter().filter_map(message).collect();
+    fn body(&self, call @ Call { model, request, dialect, .. }: &Call<'_>) -> Value {
+        let needs_reasoning = dialect.reasoning_in_history && !request.tools.is_empty();
+        let messages: Vec<_> =
+            request.messages.iter().filter_map(|turn| message(turn, needs_reasoning)).collect();
         let mut body = json!({"model": model, "messages": messages, "stream": dialect.stream});
         if dialect.stream && dialect.stream_usage {
             body["stream_options"] = json!({"include_usage": true});
@@ -58,17 +64,13 @@ impl Protocol for OpenAi {
             }
         });
         set(&mut body, "response_format", format);
+        caching::mark_for_openai(call, &mut body, "messages", "text");
         body
     }
 
     fn read(&self, event: &Value, reply: &mut ReplyBuilder<'_>) {
-        let usage = &event["usage"];
-        if let Some(input) = usage["prompt_tokens"].as_u64() {
-            // Some servers count reasoning only in the total.
-            let beyond_input = usage["total_tokens"].as_u64().unwrap_or(0).saturating_sub(input);
-            reply.tokens =
-                Tokens::new(input, usage["completion_tokens"].as_u64().unwrap_or(0).max(beyond_input));
-        }
+        reply.tokens = read_usage(&event["usage"]).unwrap_or(reply.tokens);
+        reply.identify(&event["id"], &event["model"]);
         let choice = &event["choices"][0];
         if choice["delta"].is_object() {
             read_message(&choice["delta"], reply);
@@ -83,9 +85,27 @@ impl Protocol for OpenAi {
             "tool_calls" | "function_call" => reply.finish(FinishReason::ToolCalls),
             "content_filter" => reply.finish(FinishReason::Refused),
             reason @ ("error" | "insufficient_system_resource") => reply.abort(reason),
-            _ => reply.finish(FinishReason::Unknown),
+            reason => reply.finish_unknown(reason),
         }
     }
+}
+
+/// `base` without the ending of either of OpenAI's protocols.
+pub(super) fn root(base: &str) -> &str {
+    base.trim_end_matches("/chat/completions").trim_end_matches("/responses")
+}
+
+fn read_usage(usage: &Value) -> Option<Tokens> {
+    let input = usage["prompt_tokens"].as_u64()?;
+    // Some servers count reasoning only in the total.
+    let beyond_input = count(&usage["total_tokens"]).saturating_sub(input);
+    let mut tokens = Tokens::new(input, count(&usage["completion_tokens"]).max(beyond_input));
+    // The second name is DeepSeek's.
+    tokens.cached =
+        count(&usage["prompt_tokens_details"]["cached_tokens"]).max(count(&usage["prompt_cache_hit_tokens"]));
+    tokens.cache_write = count(&usage["prompt_tokens_details"]["cache_write_tokens"]);
+    tokens.reasoning = count(&usage["completion_tokens_details"]["reasoning_tokens"]);
+    Some(tokens)
 }
 
 /// The tools, in the form that Ollama has copied too.
@@ -98,11 +118,11 @@ pub(super) fn tools(offers: &[ToolOffer]) -> Option<Vec<Value>> {
     (!offers.is_empty()).then(|| tools.collect())
 }
 
-fn message(message: &Message) -> Option<Value> {
+fn message(message: &Message, needs_reasoning: bool) -> Option<Value> {
     Some(match message {
         Message::System(text) => json!({"role": "system", "content": text}),
         Message::User(text) => json!({"role": "user", "content": text}),
-        Message::Assistant(reply) => assistant(reply),
+        Message::Assistant(reply) => assistant(reply, needs_reasoning),
         Message::ToolResult { call_id, content, .. } => {
             json!({"role": "tool", "tool_call_id": call_id, "content": content})
         }
@@ -110,11 +130,14 @@ fn message(message: &Message) -> Option<Value> {
     })
 }
 
-fn assistant(reply: &ModelReply) -> Value {
+fn assistant(reply: &ModelReply, needs_reasoning: bool) -> Value {
     let state = &reply.provider_state[STATE];
     let mut message = object_or_empty(&state["message"]);
     message["role"] = "assistant".into();
     message["content"] = reply.text.as_str().into();
+    if needs_reasoning && message.get("reasoning_content").is_none() {
+        message["reasoning_content"] = reply.reasoning.as_str().into();
+    }
     let calls = reply.tool_calls.iter().enumerate().map(|(index, call)| {
         let function = json!({"name": call.name, "arguments": object_or_empty(&call.params).to_string()});
         let mut sent = json!({"id": call.id, "type": "function", "function": function});

@@ -26,7 +26,9 @@ use tokio::{
 
 use self::engine::Engine;
 pub(crate) use self::source::Source;
-use crate::{ConfigError, ModelConfig, Preparation, emit, prompted_tools, reasoning::ThinkSplitter};
+use crate::{
+    ConfigError, ModelConfig, Preparation, emit, price::Pricing, prompted_tools, reasoning::ThinkSplitter,
+};
 
 /// More than this takes minutes to read on a CPU, and gigabytes to hold.
 const DEFAULT_CONTEXT_TOKENS: u32 = 4096;
@@ -38,12 +40,18 @@ pub(crate) struct LocalModel {
     config: ModelConfig,
     source: Source,
     slot: Arc<Slot>,
+    fallback: Option<Arc<dyn Model>>,
 }
 
 impl LocalModel {
     pub(crate) fn new(name: &str, config: &ModelConfig) -> Result<Self, ConfigError> {
         let source = Source::parse(name)?;
-        Ok(Self { config: config.clone(), slot: shared_slot(&source), source })
+        Ok(Self {
+            config: config.clone(),
+            slot: shared_slot(&source),
+            source,
+            fallback: config.connect_fallback()?,
+        })
     }
 
     fn context_tokens(&self) -> u32 {
@@ -118,7 +126,17 @@ impl Model for LocalModel {
         on_text: TextSink<'_>,
     ) -> Result<ModelReply, ModelError> {
         let named = |error: ModelError| ModelError::new(error.kind(), format!("{}: {error}", self.name()));
-        self.answer(request, on_text).await.map_err(named)
+        let mut reply = self.answer(request, on_text).await.map_err(named)?;
+        reply.cost_usd = self.config.price.map_or(Pricing::FREE, Pricing::Fixed).cost(reply.tokens);
+        Ok(reply)
+    }
+
+    fn has_price(&self) -> bool {
+        true
+    }
+
+    fn fallback(&self) -> Option<Arc<dyn Model>> {
+        self.fallback.clone()
     }
 
     fn profile(&self) -> ModelProfile {

@@ -7,7 +7,7 @@ use std::{
 
 use axum::{body::Body, response::Response};
 use futures::{StreamExt, stream};
-use pae_core::{ModelError, ModelErrorKind::*};
+use pae_core::{FinishReason, ModelError, ModelErrorKind::*};
 use pae_llm::ModelConfig;
 use serde_json::json;
 
@@ -88,19 +88,104 @@ async fn a_redirect_is_not_followed() {
 }
 
 #[tokio::test]
-async fn keep_alives_do_not_hide_a_stall() {
-    let server = Server::start(|_| {
-        Response::new(Body::from_stream(stream::repeat(": waiting\n\nevent: ping\ndata: {}\n\n").then(
-            async |beat| {
+async fn keep_alives_and_empty_deltas_do_not_hide_a_stall() {
+    for (provider, beat) in [
+        ("anthropic", ": waiting\n\nevent: ping\ndata: {}\n\n"),
+        ("openai", "data: {\"choices\":[{\"delta\":{\"content\":\"\"}}]}\n\n"),
+    ] {
+        let server = Server::start(move |_| {
+            Response::new(Body::from_stream(stream::repeat(beat).then(async |beat| {
                 tokio::time::sleep(Duration::from_millis(5)).await;
                 Ok::<_, io::Error>(beat)
-            },
-        )))
+            })))
+        })
+        .await;
+        let model = server.config(provider).stall_timeout(Duration::from_millis(100)).connect().unwrap();
+        let error = call(&model, &ask("Go")).await.unwrap_err();
+        assert!(error.kind() == Transient && error.to_string().contains("stalled"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_the_provider_gave_up_is_no_answer() {
+    let gemini = |reason: &str| {
+        (
+            "gemini",
+            json!({"candidates": [{"content": {"parts": [{"text": "1234"}]}, "finishReason": reason}]}),
+        )
+    };
+    for (provider, body) in [
+        gemini("MALFORMED_RESPONSE"),
+        gemini("MISSING_THOUGHT_SIGNATURE"),
+        gemini("OTHER"),
+        ("anthropic", json!({"content": [], "stop_reason": "schema_enforcement_failed"})),
+    ] {
+        let error =
+            call(&Server::trickling(body.to_string()).await.model(provider), &ask("Go")).await.unwrap_err();
+        assert!(error.is_retryable() && error.retry_time().is_none(), "{body}: {error:?}");
+    }
+    let escalated = Server::trickling(gemini("ESCALATION").1.to_string()).await;
+    assert_eq!(call(&escalated.model("gemini"), &ask("Go")).await.unwrap().finish, FinishReason::Refused);
+}
+
+#[tokio::test]
+async fn a_stream_without_a_finish_reason_is_tried_again_or_marked() {
+    let server = Server::start(|seen| {
+        let reason = seen.body.to_string().contains("Whole").then_some("stop");
+        let event =
+            json!({"choices": [{"delta": {"content": "The total is 1234"}, "finish_reason": reason}]});
+        Response::new((sse(&[event]) + "data: [DONE]\n\n").into())
     })
     .await;
-    let model = server.config("anthropic").stall_timeout(Duration::from_millis(100)).connect().unwrap();
-    let error = call(&model, &ask("Go")).await.unwrap_err();
-    assert!(error.kind() == Transient && error.to_string().contains("stalled"), "{error}");
+    let model = server.model("openai");
+    assert!(call(&model, &ask("Cut")).await.unwrap_err().is_retryable());
+    // So far, this may be a server that never gives a reason.
+    assert!(call(&model, &ask("Cut")).await.unwrap().warnings[0].contains("may be cut off"));
+    assert!(call(&model, &ask("Whole")).await.unwrap().warnings.is_empty());
+    assert!(call(&model, &ask("Cut")).await.unwrap_err().is_retryable());
+}
+
+#[tokio::test]
+async fn an_outage_is_worth_waiting_for_and_an_absent_local_server_is_not() {
+    assert_eq!(error_for(503, &[], "").await.retry_time(), Some(Duration::from_secs(120)));
+    // The port is bound, so nothing else can take it, and nothing listens on it.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let absent = ModelConfig::new("ollama:m").base_url(format!("http://{}", socket.local_addr().unwrap()));
+    let error = call(&absent.connect().unwrap(), &ask("Go")).await.unwrap_err();
+    assert!(error.to_string().contains("cannot reach") && error.retry_time().is_none(), "{error:?}");
+}
+
+#[tokio::test]
+async fn an_unknown_or_retired_model_gives_advice() {
+    let server =
+        Server::start(|seen| refusal(404, &format!("The model {} does not exist", seen.body["model"]))).await;
+    for (spec, advice) in [
+        ("openai:gpt-5-mini", pae_llm::EXAMPLE_MODEL),
+        ("openai:gpt-5-2025-08-07", "successor, `openai:gpt-6.1-sol`"),
+        ("openai:gpt-5-typo", "unknown, retired or closed to this key"),
+        ("ollama:qwen", "ollama pull qwen"),
+    ] {
+        let model = ModelConfig::new(spec).base_url(&server.url).connect().unwrap();
+        let error = call(&model, &ask("Go")).await.unwrap_err().to_string();
+        assert!(error.contains(advice), "{error}");
+    }
+}
+
+#[test]
+fn a_key_in_the_wrong_place_is_not_printed() {
+    let model = ModelConfig::new("ollama:m");
+    for key in ["sk-proj-4fJ9abc", "AKIAIOSFODNN7EXAMPLE", "gsk_4fJ9abc"] {
+        for config in [
+            model.clone().api_key_env(key),
+            model.clone().header_env("api-key", key),
+            model.clone().header(format!("api-key: {key}"), ""),
+            model.clone().api_key(format!("{key}\n{key}")),
+        ] {
+            let error = config.connect().err().unwrap();
+            assert!(!format!("{error} {error:?} {config:?}").contains(key), "{error}");
+        }
+    }
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! Tests of `pae-llm` through its public API, against servers on loopback.
 
+mod caching;
+mod clouds;
 mod conformance;
 #[cfg(feature = "local")]
 mod download;
@@ -7,8 +9,10 @@ mod download;
 mod embedded;
 mod failures;
 mod negotiation;
+mod prices;
 mod protocols;
 mod real;
+mod responses;
 mod scripted;
 mod server;
 #[cfg(feature = "local")]

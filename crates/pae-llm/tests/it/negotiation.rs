@@ -1,6 +1,8 @@
 //! What is given up when a server refuses part of a request.
 
+use axum::response::Response;
 use pae_core::{FinishReason, Message, ModelErrorKind};
+use pae_llm::ModelConfig;
 use serde_json::{Value, json};
 
 use crate::{
@@ -98,4 +100,82 @@ async fn a_model_without_tools_is_offered_them_in_the_prompt() {
     );
     assert_eq!(call(&model, &next_turn(&request, &first)).await.unwrap().text, "It is sunny.");
     assert_eq!(server.seen().len(), 3);
+}
+
+#[tokio::test]
+async fn an_older_claude_gets_a_shorter_limit() {
+    let server = Server::start(|seen| match seen.body["max_tokens"].as_u64() {
+        Some(64_000) => {
+            refusal(400, "max_tokens: 64000 > 32000, which is the maximum allowed number of output tokens")
+        }
+        _ => Response::new(json!({"content": [], "stop_reason": "end_turn"}).to_string().into()),
+    })
+    .await;
+    let model = server.model("anthropic");
+    for _ in 0..2 {
+        call(&model, &ask("Go")).await.unwrap();
+    }
+    let limits: Vec<_> = server.bodies().iter().map(|body| body["max_tokens"].clone()).collect();
+    assert_eq!(limits, [64_000, 8192, 8192]);
+}
+
+#[tokio::test]
+async fn a_conversation_whose_signatures_are_refused_goes_on_without_them() {
+    let server = Server::start(|seen| match seen.body.to_string().contains("signature") {
+        true => refusal(400, "messages.1.content.0: Invalid `signature` in `thinking` block"),
+        false => {
+            let blocks = json!([{"type": "thinking", "thinking": "Hm.", "signature": "s"}, {"type": "tool_use", "id": "c", "name": "t", "input": {}}]);
+            Response::new(json!({"content": blocks, "stop_reason": "tool_use"}).to_string().into())
+        }
+    })
+    .await;
+    let model = server.model("anthropic");
+    let next = next_turn(&ask("Go"), &call(&model, &ask("Go")).await.unwrap());
+    for _ in 0..2 {
+        call(&model, &next).await.unwrap();
+    }
+    // Signatures are tried each time, since another conversation's may be good.
+    assert_eq!(server.seen().len(), 5);
+}
+
+#[tokio::test]
+async fn ollama_is_told_a_context_size_only_once_its_own_proves_too_small() {
+    let server = Server::start(|seen| {
+        let reason =
+            match (seen.body["options"]["num_ctx"].as_u64(), seen.body["messages"][0]["content"].as_str()) {
+                (None, Some("Long prompt")) => {
+                    return refusal(400, "the input length exceeds the context length");
+                }
+                (None, Some("Long reply")) => "length",
+                _ => "stop",
+            };
+        Response::new(
+            json!({"done": true, "done_reason": reason, "prompt_eval_count": 96, "eval_count": 4000})
+                .to_string()
+                .into(),
+        )
+    })
+    .await;
+    let model = server.model("ollama");
+    for prompt in ["Short", "Long prompt", "Short"] {
+        call(&model, &ask(prompt)).await.unwrap();
+    }
+    let model = server.model("ollama");
+    assert!(call(&model, &ask("Long reply")).await.unwrap_err().is_retryable());
+    call(&model, &ask("Long reply")).await.unwrap();
+    call(&server.config("ollama").context_tokens(2048).connect().unwrap(), &ask("Short")).await.unwrap();
+    let sizes: Vec<_> = server.bodies().iter().map(|body| body["options"]["num_ctx"].as_u64()).collect();
+    assert_eq!(sizes, [None, None, Some(8192), Some(8192), None, Some(8192), Some(2048)]);
+}
+
+#[tokio::test]
+async fn ollamas_cloud_is_asked_for_json_in_the_prompt() {
+    let server = Server::start(|_| refusal(418, "only the request matters")).await;
+    let model = ModelConfig::new("ollama:m:120b-cloud").base_url(&server.url).connect().unwrap();
+    call(&model, &ask_for("Go", object(json!({})))).await.unwrap_err();
+    let body = &server.bodies()[0];
+    assert!(
+        body["format"].is_null() && body.to_string().contains("JSON Schema") && !model.has_price(),
+        "{body}"
+    );
 }

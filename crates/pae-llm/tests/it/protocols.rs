@@ -1,12 +1,12 @@
 //! What each adapter sends, and what it makes of good replies.
 
 use axum::response::Response;
-use pae_core::{FinishReason, Message, ModelRequest, Tokens};
+use pae_core::{FinishReason, Message, ModelRequest};
 use serde_json::{Value, json};
 
 use crate::{
     ask, ask_for, call, next_turn, object, offer,
-    server::{Server, completion, sse},
+    server::{Server, completion, sent, sse},
 };
 
 fn delta(delta: Value) -> Value {
@@ -59,7 +59,8 @@ async fn every_protocol_keeps_split_characters_and_ignores_what_it_does_not_know
     ] {
         let reply = call(&Server::trickling(body).await.model(provider), &ask("Where?")).await.unwrap();
         assert_eq!((reply.text.as_str(), reply.finish), ("杭州", FinishReason::Unknown), "{provider}");
-        assert_eq!(reply.tokens, Tokens::new(3, 2), "{provider}");
+        assert_eq!((reply.tokens.input, reply.tokens.output), (3, 2), "{provider}");
+        assert!(reply.warnings[0].to_lowercase().contains("unknown reason `novel`"), "{provider}");
     }
 }
 
@@ -109,6 +110,62 @@ async fn anthropic_state_goes_back_with_the_next_turn() {
 }
 
 #[tokio::test]
+async fn anthropic_blocks_go_back_in_their_order() {
+    let thinking = |text: &str| json!({"type": "thinking", "thinking": text, "signature": "s"});
+    let blocks = json!([
+        thinking("H"), {"type": "text", "text": "One moment."},
+        {"type": "tool_use", "id": "c1", "name": "weather", "input": {"city": "杭州"}},
+        thinking("m."), {"type": "tool_use", "id": "c2", "name": "weather", "input": {}},
+    ]);
+    let body =
+        round_trip("anthropic", json!({"content": blocks, "stop_reason": "tool_use"}).to_string()).await;
+    assert_eq!((&body["messages"][1]["content"], &body["max_tokens"]), (&blocks, &json!(64_000)));
+}
+
+#[tokio::test]
+async fn another_models_turns_are_made_acceptable() {
+    let mut reply = pae_core::ModelReply::default();
+    reply.tool_calls = vec![pae_core::ToolCall::new("c1", "weather", json!({}))];
+    for (provider, place, expected) in [
+        ("deepseek", "/messages/2/reasoning_content", json!("")),
+        ("openai", "/messages/2/reasoning_content", Value::Null),
+        ("gemini", "/contents/1/parts/0/thoughtSignature", json!("skip_thought_signature_validator")),
+    ] {
+        let body = sent(provider, |config| config, &next_turn(&with_tool("weather"), &reply)).await;
+        assert_eq!(body.pointer(place).unwrap_or_default(), &expected, "{provider}");
+    }
+}
+
+#[tokio::test]
+async fn a_union_at_the_root_of_parameters_is_folded_into_one_object() {
+    let text = json!({"type": "string"});
+    let schema = json!({
+        "properties": {"amount": {"type": "number"}}, "required": ["amount"],
+        "oneOf": [{"$ref": "#/$defs/Card"}, {"allOf": [object(json!({"kind": {"const": "bank"}})), object(json!({"iban": text}))]}],
+        "$defs": {"Card": object(json!({"kind": {"const": "card"}, "number": text}))},
+    });
+    let expected = json!({
+        "type": "object", "$defs": schema["$defs"], "required": ["amount", "kind"],
+        "properties": {
+            "amount": {"type": "number"}, "kind": {"anyOf": [{"const": "card"}, {"const": "bank"}]},
+            "number": text, "iban": text,
+        },
+        "description": r#"Give one of these sets of parameters: kind = "card", number; or kind = "bank", iban."#,
+    });
+    let mut request = ask("Pay");
+    request.tools =
+        vec![offer("pay", schema), offer("endless", json!({"anyOf": [{"$ref": "#"}, {"$ref": "#"}]}))];
+    for (provider, place) in [("openai", "/function/parameters"), ("anthropic", "/input_schema")] {
+        let tools = &sent(provider, |config| config, &request).await["tools"];
+        assert_eq!(tools[0].pointer(place), Some(&expected), "{provider}");
+        assert_eq!(
+            tools[1].pointer(place),
+            Some(&json!({"type": "object", "properties": {}, "required": []}))
+        );
+    }
+}
+
+#[tokio::test]
 async fn gemini_state_goes_back_with_the_next_turn() {
     let signed =
         json!({"functionCall": {"name": "weather", "args": {"city": "杭州"}}, "thoughtSignature": "s"});
@@ -128,12 +185,12 @@ async fn gemini_state_goes_back_with_the_next_turn() {
 }
 
 #[tokio::test]
-async fn ollama_is_told_its_context_size() {
+async fn ollama_keeps_its_own_context_size_and_may_not_cut() {
     let calls = json!([{"function": {"name": "weather", "arguments": {"city": "杭州"}}}]);
     let line =
         json!({"message": {"thinking": "Hm.", "tool_calls": calls}, "done": true, "done_reason": "stop"});
     let body = round_trip("ollama", line.to_string()).await;
-    assert_eq!((&body["options"]["num_ctx"], &body["truncate"]), (&json!(8192), &json!(false)));
+    assert_eq!((&body["options"]["num_ctx"], &body["truncate"]), (&Value::Null, &json!(false)));
     assert_eq!(body["messages"][2]["thinking"], "Hm.");
     assert_eq!(body["messages"][3]["tool_name"], "weather");
 }

@@ -12,7 +12,7 @@ use axum::{
     response::Response,
 };
 use futures::{StreamExt, stream};
-use pae_core::Model;
+use pae_core::{Model, ModelRequest};
 use pae_llm::ModelConfig;
 use serde_json::{Value, json};
 
@@ -91,4 +91,16 @@ pub(crate) fn refusal(status: u16, message: &str) -> Response {
         .status(status)
         .body(json!({"error": {"message": message}}).to_string().into())
         .unwrap()
+}
+
+/// The body that `request` is sent as.
+pub(crate) async fn sent(
+    provider: &str,
+    adjust: impl FnOnce(ModelConfig) -> ModelConfig,
+    request: &ModelRequest,
+) -> Value {
+    let server = Server::start(|_| refusal(418, "only the request matters")).await;
+    let model = adjust(server.config(provider)).connect().unwrap();
+    model.complete(request, &mut |_| {}).await.unwrap_err();
+    server.bodies().remove(0)
 }

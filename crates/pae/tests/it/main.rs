@@ -3,8 +3,10 @@
 
 mod children;
 mod prompt_size;
+mod provider_types;
 mod release;
 mod replanning;
 mod replies;
+mod responses;
 mod strategies;
 mod support;

@@ -3,6 +3,8 @@
 //! A rewritten schema only steers the model. Callers check the reply against the original, so a constraint
 //! that a server cannot enforce may be dropped. Properties keep their order, which is the order of writing.
 
+mod union;
+
 use serde_json::{Map, Value, json};
 
 type Node = Map<String, Value>;
@@ -83,6 +85,7 @@ pub(crate) fn portable(schema: &Value) -> Value {
 /// The portable form of a tool's parameters, which providers want to be an object with `properties`.
 pub(crate) fn parameters(schema: &Value) -> Value {
     let mut schema = portable(schema);
+    union::fold(&mut schema);
     schema["type"] = "object".into();
     if schema.get("properties").is_none() {
         schema["properties"] = json!({});
