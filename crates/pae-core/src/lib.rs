@@ -16,7 +16,7 @@ mod value;
 
 pub use check::{CheckOptions, PlainSteps, check_value};
 pub use id::{RequestId, RunId, Scope, StepId};
-pub use plan::{Plan, PlanDraft, Problem, ProblemKind, Problems, Resolver, StepDraft};
+pub use plan::{Plan, PlanDraft, Problem, ProblemKind, Problems, Repeat, Resolver, StepDraft};
 pub use report::{
     Answer, Attempt, Event, EventKind, FailureKind, Progress, Report, Request, RequestKind, Revision,
     RevisionKind, RunStatus, StepReport, StepStatus, Usage,
@@ -36,7 +36,7 @@ pub use traits::{
     planner::{Action, Memo, PlanRequest, Planner, Proposal, Rejection, RunKind},
     synthesizer::{Digest, Findings, Synthesizer},
 };
-pub use value::{MAX_RESULT_BYTES, MAX_RESULT_DEPTH, Usd, abridge, abridge_all};
+pub use value::{MAX_RESULT_BYTES, MAX_RESULT_DEPTH, RunTime, Usd, abridge, abridge_all, json_in_text};
 
 /// The attribute that implementations of this crate's asynchronous traits need.
 pub use async_trait::async_trait;

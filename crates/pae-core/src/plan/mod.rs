@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 pub(crate) use self::program::{Need, Program, Step};
 pub use self::{
-    draft::{PlanDraft, StepDraft},
+    draft::{PlanDraft, Repeat, StepDraft},
     expr::Resolver,
     problem::{Problem, ProblemKind, Problems},
 };

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Answer, Context, Effect, Findings, Material, Observation, PlanRequest, Proposal, RequestId, StepId,
-    ToolError, Verdict,
+    ToolError, Verdict, traits::context::Background,
 };
 
 /// Something for the driver to start.
@@ -46,41 +46,13 @@ pub struct Call {
     pub attempt: u32,
     /// When the driver is to give up, with [`ToolError::timed_out`].
     pub timeout: Duration,
-    key: Option<Arc<str>>,
-    briefing: Option<(String, Vec<Material>)>,
+    pub(super) key: Option<Arc<str>>,
+    pub(super) briefing: Option<(String, Vec<Material>)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) background: Option<Arc<Background>>,
 }
 
 impl Call {
-    pub(super) fn new(
-        ticket: Ticket,
-        step: StepId,
-        tool: Arc<str>,
-        params: Arc<Value>,
-        effect: Effect,
-    ) -> Self {
-        let attempt = ticket.serial;
-        Self {
-            ticket,
-            step,
-            tool,
-            params,
-            effect,
-            attempt,
-            timeout: Duration::MAX,
-            key: None,
-            briefing: None,
-        }
-    }
-
-    pub(super) fn with_context(
-        mut self,
-        key: Option<Arc<str>>,
-        briefing: Option<(String, Vec<Material>)>,
-    ) -> Self {
-        (self.key, self.briefing) = (key, briefing);
-        self
-    }
-
     /// The context for this call, made from the run's.
     pub fn context(&self, run: &Context) -> Context {
         let mut context = run.for_call(self.ticket, Some(self.step.clone()), self.attempt);
@@ -90,7 +62,7 @@ impl Call {
         if let Some((goal, materials)) = &self.briefing {
             context = context.with_materials(goal.clone(), materials.clone());
         }
-        context
+        context.with_background(self.background.clone())
     }
 }
 
@@ -104,12 +76,14 @@ pub struct Consultation {
     pub step: Option<StepId>,
     /// What is asked.
     pub question: Question,
+    #[serde(default)]
+    pub(super) background: Option<Arc<Background>>,
 }
 
 impl Consultation {
     /// The context for this consultation, made from the run's.
     pub fn context(&self, run: &Context) -> Context {
-        run.for_call(self.ticket, self.step.clone(), 1)
+        run.for_call(self.ticket, self.step.clone(), 1).with_background(self.background.clone())
     }
 }
 

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Answer, Effect, FailureKind, ModelReply, Occasion, Plan, Problem, Rejection, Request, RequestId,
-    RevisionKind, RunId, RunKind, RunStatus, Scope, Verdict, plan::Program, value::is_default,
+    RevisionKind, RunId, RunKind, RunStatus, RunTime, Scope, Verdict, plan::Program, value::is_default,
 };
 
 /// The version of the format in which [`Record`]s are serialised. A journal stores it beside them.
@@ -169,6 +169,8 @@ pub(super) struct Created {
     pub(super) scope: Scope,
     pub(super) nonce: String,
     pub(super) goal: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) now: Option<RunTime>,
     pub(super) inputs: Map<String, Value>,
     pub(super) answer_schema: Option<Value>,
     pub(super) settings: Settings,

@@ -13,7 +13,7 @@ use crate::{
 
 /// The first fact of a run.
 pub(super) fn create(launch: Launch, env: &Environment) -> Result<Created, Problems> {
-    let Launch { id, scope, nonce, goal, plan, inputs, answer_schema, settings } = launch;
+    let Launch { id, scope, nonce, goal, now, plan, inputs, answer_schema, settings } = launch;
     let refuse = |kind, message: String| Err(Problem::new(kind, message).into());
     if let Some((name, limit)) = inputs.iter().find_map(|(name, value)| Some((name, limit_passed(value)?))) {
         return refuse(ProblemKind::Limit, format!("input `{name}` {limit}"));
@@ -43,7 +43,7 @@ pub(super) fn create(launch: Launch, env: &Environment) -> Result<Created, Probl
         }
         None => None,
     };
-    Ok(Created { id, scope, nonce, goal, inputs, answer_schema, settings, saved_plan })
+    Ok(Created { id, scope, nonce, goal, now, inputs, answer_schema, settings, saved_plan })
 }
 
 pub(super) fn no_steps() -> Problem {

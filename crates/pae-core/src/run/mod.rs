@@ -25,6 +25,7 @@ mod questions;
 mod replan;
 mod resolve;
 mod reuse;
+mod rules;
 mod schedule;
 mod setup;
 mod state;
@@ -39,6 +40,7 @@ pub use self::{
     fact::{FORMAT_VERSION, Record},
     history::{DamagedHistory, History},
     lookahead::{EarlyCall, Lookahead},
+    rules::Rules,
     setup::{Environment, Launch, Limits, Settings},
 };
 use self::{

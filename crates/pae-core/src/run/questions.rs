@@ -31,6 +31,7 @@ pub(super) fn plan_request(state: &State, env: &Environment, id: FrameId) -> Pla
         state: Value::clone(&frame.planner_state),
         memos: Vec::new(),
         answer_schema: frame.answer_schema.clone(),
+        continued: frame.plans.last().is_some_and(|plan| state[*plan].program.draft.continues),
         adaptive: replan::is_adaptive(state, id),
     }
 }
@@ -58,6 +59,7 @@ pub(super) fn findings(state: &State, env: &Environment, id: FrameId, shortfall:
         materials: materials_of(state, env, id),
         steps: state.step_reports(id),
         shortfall,
+        warnings: state.warnings.clone(),
         answer_schema: frame.answer_schema.clone(),
     }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Catalog, PlainSteps, PlanDraft, Resolver, RunId, Scope};
+use super::Rules;
+use crate::{Catalog, PlainSteps, PlanDraft, Resolver, RunId, RunTime, Scope};
 
 /// A job to run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,6 +20,9 @@ pub struct Launch {
     pub nonce: String,
     /// What the user wants. Without it, the saved plan's own goal stands.
     pub goal: Option<String>,
+    /// When it starts, for `${run.today}`, `${run.now}` and prompts.
+    #[serde(default)]
+    pub now: Option<RunTime>,
     /// A saved plan, to run in place of a planner's first one.
     pub plan: Option<PlanDraft>,
     /// Values for `${input.NAME}`, over the plan's defaults.
@@ -37,6 +41,7 @@ impl Launch {
             scope: Scope::default(),
             nonce: nonce.into(),
             goal: None,
+            now: None,
             plan: None,
             inputs: Map::new(),
             answer_schema: None,
@@ -127,6 +132,8 @@ pub struct Environment {
     pub has_synthesizer: bool,
     /// Collect [events](super::Run::take_events).
     pub events: bool,
+    /// Which version of the rules to decide by.
+    pub rules: Rules,
 }
 
 impl Environment {
@@ -140,6 +147,7 @@ impl Environment {
             has_planner: false,
             has_synthesizer: false,
             events: false,
+            rules: Rules::LATEST,
         }
     }
 }

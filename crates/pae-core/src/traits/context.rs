@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Model, ModelError, ModelErrorKind, ModelProfile, ModelReply, ModelRequest, ModelRole, RunId, Scope,
-    StepDraft, StepId, TextSink, run::Ticket,
+    Model, ModelError, ModelErrorKind, ModelProfile, ModelReply, ModelRequest, ModelRole, RunId, RunTime,
+    Scope, StepDraft, StepId, TextSink, run::Ticket,
 };
 
 /// The surroundings of one call. Cloning is cheap, and clones share their cancellation.
@@ -31,6 +31,7 @@ pub struct Context {
     attempt: u32,
     key: Option<Arc<str>>,
     briefing: Option<Arc<(String, Vec<Material>)>>,
+    background: Option<Arc<Background>>,
     cancellation: Arc<Cancellation>,
 }
 
@@ -38,8 +39,16 @@ pub struct Context {
 struct RunPart {
     id: Option<RunId>,
     scope: Scope,
+    instructions: Arc<str>,
     data: Vec<Arc<dyn Any + Send + Sync>>,
     host: Option<Arc<dyn Host>>,
+}
+
+/// What every model call of a run is told, however deep in child runs it is made.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Background {
+    pub(crate) goal: String,
+    pub(crate) now: Option<RunTime>,
 }
 
 #[derive(Default)]
@@ -136,6 +145,22 @@ impl Context {
     /// refers to. Given only to tools that [use a model](crate::ToolSpec::uses_model).
     pub fn materials(&self) -> &[Material] {
         self.briefing.as_ref().map_or(&[], |briefing| &briefing.1)
+    }
+
+    /// The goal that the user gave, also in a child run. Like [`now`](Self::now), it is given to planners, monitors,
+    /// synthesizers and tools that [use a model](crate::ToolSpec::uses_model).
+    pub fn run_goal(&self) -> &str {
+        self.background.as_ref().map_or("", |background| &background.goal)
+    }
+
+    /// When the run started. It stays the same after a resume.
+    pub fn now(&self) -> Option<&RunTime> {
+        self.background.as_ref()?.now.as_ref()
+    }
+
+    /// The user's standing instructions for planners and answers. It may be empty.
+    pub fn instructions(&self) -> &str {
+        &self.run.instructions
     }
 
     /// Whether the call has been given up: it timed out, or the run was cancelled.
@@ -248,6 +273,24 @@ impl Context {
         self
     }
 
+    /// Sets the [goal of the run](Self::run_goal) and its [time](Self::now).
+    #[must_use]
+    pub fn with_run_goal(mut self, goal: impl Into<String>, now: Option<RunTime>) -> Self {
+        self.background = Some(Arc::new(Background { goal: goal.into(), now }));
+        self
+    }
+
+    /// Sets the [instructions](Self::instructions).
+    #[must_use]
+    pub fn with_instructions(mut self, instructions: impl Into<Arc<str>>) -> Self {
+        Arc::make_mut(&mut self.run).instructions = instructions.into();
+        self
+    }
+
+    pub(crate) fn with_background(self, background: Option<Arc<Background>>) -> Self {
+        Self { background, ..self }
+    }
+
     /// The command that this call was started by.
     pub fn ticket(&self) -> Ticket {
         self.ticket
@@ -262,6 +305,7 @@ impl Context {
             attempt,
             key: None,
             briefing: None,
+            background: None,
             cancellation: Arc::default(),
         }
     }

@@ -58,6 +58,9 @@ pub struct PlanRequest {
     pub answer_schema: Option<Value>,
     /// The run will look at results as they come and may ask for a refinement, so a coarse plan will do.
     pub adaptive: bool,
+    /// The last plan asked to [continue](PlanDraft::continues), and its steps have ended. The reply may have no steps.
+    #[serde(default)]
+    pub continued: bool,
 }
 
 impl PlanRequest {
@@ -120,6 +123,9 @@ pub struct Proposal {
     /// Anything that the planner wants back with its next request, such as a transcript. It is journaled.
     /// Null keeps the state as it was.
     pub state: Value,
+    /// The checker's warnings come back once for repair, as its problems do. Set it where a model wrote the draft.
+    #[serde(default)]
+    pub repair_slips: bool,
 }
 
 /// What a planner wants done.
@@ -170,6 +176,6 @@ impl Proposal {
 
 impl From<Action> for Proposal {
     fn from(action: Action) -> Self {
-        Self { action, state: Value::Null }
+        Self { action, state: Value::Null, repair_slips: false }
     }
 }

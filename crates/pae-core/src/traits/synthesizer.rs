@@ -29,6 +29,9 @@ pub struct Findings {
     pub steps: Vec<StepReport>,
     /// Why the work is incomplete, if it is. The answer must say so.
     pub shortfall: Option<String>,
+    /// The warnings of the run. Some mean that a result may be incomplete, which the answer should say.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     /// A JSON Schema that the answer must fit.
     pub answer_schema: Option<Value>,
 }

@@ -1,7 +1,10 @@
 //! JSON values: their limits, and how they are shortened and quoted. It knows nothing of plans or runs.
+#![allow(unused_imports)]
 
 mod abridge;
 pub(crate) mod place;
+mod text;
+mod time;
 mod usd;
 pub(crate) mod wording;
 
@@ -9,10 +12,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub(crate) use self::abridge::{fair_share, size_up_to};
 pub use self::{
     abridge::{abridge, abridge_all},
+    text::json_in_text,
+    time::RunTime,
     usd::Usd,
+};
+pub(crate) use self::{
+    abridge::{fair_share, size_up_to},
+    text::number_in_text,
 };
 
 /// The largest result that a step may give, as compact JSON.

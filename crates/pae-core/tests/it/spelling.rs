@@ -112,7 +112,7 @@ fn flaws_are_reported_with_all_other_problems_and_their_lines() {
         expect![[r#"
             line 5, step `a`: a step has no field `depend_on` (did you mean `depends_on`?)
             line 5, step `a`: a step has no field `parameters` (did you mean `params`?)
-            line 5, step `a`: a step has no field `colour`; its fields are `id`, `description`, `tool`, `params`, `optional`, `depends_on`, `for_each`, `when`, `unless`, and what the tool takes goes in `params`
+            line 5, step `a`: a step has no field `colour`; its fields are `id`, `description`, `tool`, `params`, `optional`, `depends_on`, `for_each`, `when`, `unless`, `expect`, `repeat`, `steps`, `output`, and what the tool takes goes in `params`
             line 7, step `b`: `params` does not fit tool `mail`: `to` is missing
             line 9, step `b`: `params.cc[1]` does not fit tool `mail`: 7 is not of type "string"
             line 10, step `b`: `params['odd key']` does not fit tool `mail`: there is no field `odd key`; the fields are `to`, `cc`, `priority`, `address`, `meta`
@@ -120,7 +120,7 @@ fn flaws_are_reported_with_all_other_problems_and_their_lines() {
             line 11, step `#3`: `params` and `args` are the same field, but differ; keep one
             line 12, step `#4`: a step is an object with an `id`, not "Then tidy up."
             line 13, step `c`: `optional` must be `true` or `false`, not "yes"
-            line 13, step `c`: `when` must be a reference such as `${check.result.ok}`, not true
+            line 13, step `c`: `when` must be a condition such as `${check.result.ok}` or `${check.result.total} > 100`, not true
             line 15, step `c`, `depends_on[1]`: there is no step `z`; the other steps are `a`, `b`, `#3`, `#4`
             line 17, `output`: there is no step `d`; the other steps are `a`, `b`, `#3`, `#4`, `c`
         "#]],

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, map::Entry};
 
 use crate::{MAX_RESULT_DEPTH, Problem, ProblemKind, plan::expr::split_name, value::wording::quote};
 
-/// Parameters may nest as deep as a result, and stand three levels down in a plan.
+/// Parameters may nest as deep as a result, and stand three levels down in a plan. In a group they have less room.
 const MAX_DEPTH: usize = MAX_RESULT_DEPTH + 3;
 const TOO_DEEP: &str = "a value of the plan nests more than 64 levels deep";
 

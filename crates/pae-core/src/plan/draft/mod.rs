@@ -14,6 +14,8 @@ use self::json::Json;
 use crate::{Problem, ProblemKind, Problems, StepId, value::is_default};
 
 const MAX_STEPS: usize = 1_000_000;
+/// How deep groups may nest.
+pub(crate) const MAX_GROUP_DEPTH: usize = 8;
 
 /// An unchecked plan. Only [`check`](Self::check) makes a [`Plan`](crate::Plan) of it.
 ///
@@ -33,6 +35,9 @@ pub struct PlanDraft {
     /// Any JSON with references. When it is there, it is the answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
+    /// These steps are only a start: once they have ended, the planner sees their results and plans the rest.
+    #[serde(rename = "continue", skip_serializing_if = "is_default")]
+    pub continues: bool,
     #[serde(rename = "$flaws", skip_serializing_if = "Vec::is_empty")]
     pub(crate) flaws: Vec<Problem>,
     #[serde(skip)]
@@ -63,18 +68,54 @@ pub struct StepDraft {
     /// A list, or a reference to one. The step runs once for each `${item}`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub for_each: Option<Value>,
-    /// A reference. The step runs only if it is true.
+    /// A condition. The step runs only if it is true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub when: Option<String>,
-    /// A reference. The step runs only if it is false.
+    /// A condition. The step runs only if it is false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unless: Option<String>,
+    /// A condition on the step's own result. If it is false, the step fails.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expect: Option<String>,
+    /// Runs the step in rounds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<Box<Repeat>>,
+    /// In place of a tool: the steps of a group.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steps: Option<Vec<StepDraft>>,
+    /// The result of a group. Without it, that is an object of its steps' results.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
     /// What was wrong with the step as it was written, kept for the checker to report.
     #[serde(rename = "$flaws", skip_serializing_if = "Vec::is_empty")]
     pub(crate) flaws: Vec<Problem>,
     /// Its index among the steps that were read.
     #[serde(skip)]
     position: Origin<usize>,
+}
+
+/// How a step runs in rounds. Its conditions and `with` may name the latest result as `${ID.last}`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Repeat {
+    /// Another round follows if this condition is true.
+    #[serde(rename = "while", skip_serializing_if = "Option::is_none")]
+    pub r#while: Option<String>,
+    /// Another round follows if this condition is false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<String>,
+    /// Parameters that later calls add or replace.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub with: Map<String, Value>,
+    /// Numbers added to parameters for each later call.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub add: Map<String, Value>,
+    /// A pause between rounds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wait_ms: u64,
+    /// The most rounds; 100 by default. If more are needed, the step fails.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max: Option<u32>,
 }
 
 /// Where something was read from, if it was. It serves to find lines, and makes no two drafts unequal.
@@ -118,6 +159,11 @@ impl PlanDraft {
         Ok(spelling::plan(value)?)
     }
 
+    /// Every step, each group followed by its own.
+    pub fn all_steps(&self) -> impl Iterator<Item = &StepDraft> {
+        self.steps.iter().flat_map(StepDraft::with_nested)
+    }
+
     /// Writes `text` so that nothing in it is read as a reference.
     pub fn escape(text: &str) -> String {
         text.replace("${", "$${")
@@ -143,7 +189,7 @@ impl PlanDraft {
     pub(crate) fn forget_reading(&mut self) {
         self.text = Origin(None);
         self.flaws.clear();
-        self.steps.iter_mut().for_each(|step| step.flaws.clear());
+        self.steps.iter_mut().for_each(StepDraft::forget_flaws);
     }
 }
 
@@ -160,19 +206,33 @@ impl StepDraft {
             for_each: None,
             when: None,
             unless: None,
+            expect: None,
+            repeat: None,
+            steps: None,
+            output: None,
             flaws: Vec::new(),
             position: Origin(None),
+        }
+    }
+
+    /// A step that runs these steps as a plan of their own.
+    pub fn group(id: impl Into<StepId>, steps: impl IntoIterator<Item = Self>) -> Self {
+        Self {
+            tool: None,
+            params: None,
+            steps: Some(steps.into_iter().collect()),
+            ..Self::new(id, "", Value::Null)
         }
     }
 
     /// Reads one step, in any of the known spellings, such as a step of a plan that is still streaming in. It fails
     /// on any flaw, since the step may be acted on before its plan is checked.
     pub fn from_value(value: Value) -> Result<Self, Problems> {
-        let step = Self { position: Origin(None), ..spelling::step(0, value) };
-        if step.flaws.is_empty() {
-            return Ok(step);
-        }
-        Err(step.flaws.into_iter().map(|flaw| flaw.in_step(&step.id)).collect())
+        let step = Self { position: Origin(None), ..spelling::step(0, 0, value) };
+        let flaws =
+            step.with_nested().flat_map(|step| step.flaws.iter().map(|flaw| flaw.clone().in_step(&step.id)));
+        let flaws: Problems = flaws.collect();
+        if flaws.is_empty() { Ok(step) } else { Err(flaws) }
     }
 
     /// Adds steps to wait for.
@@ -180,6 +240,21 @@ impl StepDraft {
     pub fn after(mut self, steps: impl IntoIterator<Item = impl Into<StepId>>) -> Self {
         self.depends_on.extend(steps.into_iter().map(Into::into));
         self
+    }
+
+    /// This step, then those of its group, at any depth.
+    pub(crate) fn with_nested(&self) -> impl Iterator<Item = &Self> {
+        let (mut first, mut rest) = (Some(self), Vec::new());
+        std::iter::from_fn(move || {
+            let step = first.take().or_else(|| rest.pop())?;
+            rest.extend(step.steps.iter().flatten().rev());
+            Some(step)
+        })
+    }
+
+    fn forget_flaws(&mut self) {
+        self.flaws.clear();
+        self.steps.iter_mut().flatten().for_each(Self::forget_flaws);
     }
 }
 
@@ -191,7 +266,7 @@ impl<'de> Deserialize<'de> for PlanDraft {
 
 impl<'de> Deserialize<'de> for StepDraft {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self { position: Origin(None), ..spelling::step(0, Json::deserialize(deserializer)?.0) })
+        Ok(Self { position: Origin(None), ..spelling::step(0, 0, Json::deserialize(deserializer)?.0) })
     }
 }
 

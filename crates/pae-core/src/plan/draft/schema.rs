@@ -12,7 +12,7 @@ impl PlanDraft {
             "$schema": "http://json-schema.org/draft-07/schema#",
             "title": "pae plan",
             "description": "A graph of tool calls. Strings may hold the references ${ID.result PATH}, ${ID.each PATH}, \
-                            ${input.NAME PATH} and ${item PATH}; $${ is a literal ${.",
+                            ${ID.last PATH}, ${input.NAME PATH}, ${item PATH}, ${run.today} and ${run.now}; $${ is a literal ${.",
             "type": "object",
             "required": ["steps"],
             "properties": {
@@ -23,10 +23,12 @@ impl PlanDraft {
                     "type": "array",
                     "description": "The steps, in any order.",
                     "maxItems": MAX_STEPS,
-                    "items": step(),
+                    "items": {"$ref": "#/definitions/step"},
                 },
                 "output": {"description": "Any JSON with references. When it is there, it is the answer."},
+                "continue": {"type": "boolean", "description": "Run these steps, then have the planner plan the rest."},
             },
+            "definitions": {"step": step()},
         })
     }
 }
@@ -36,7 +38,7 @@ fn step() -> Value {
     json!({
         "type": "object",
         "required": ["id"],
-        "anyOf": [{"required": ["tool"]}, {"required": ["description"]}],
+        "anyOf": [{"required": ["tool"]}, {"required": ["description"]}, {"required": ["steps"]}],
         "additionalProperties": false,
         "properties": {
             "id": {
@@ -66,8 +68,43 @@ fn step() -> Value {
                 "description": "A list, or a reference to one. The step runs once for each ${item}.",
                 "pattern": reference,
             },
-            "when": {"type": "string", "description": "A reference. The step runs only if it is true.", "pattern": reference},
-            "unless": {"type": "string", "description": "A reference. The step runs only if it is false.", "pattern": reference},
+            "when": condition("The step runs only if it is true."),
+            "unless": condition("The step runs only if it is false."),
+            "expect": condition("The step fails unless it is true of the step's own result."),
+            "repeat": repeat(),
+            "steps": {
+                "type": "array",
+                "description": "In place of a tool: the steps of a group.",
+                "minItems": 1,
+                "items": {"$ref": "#/definitions/step"},
+            },
+            "output": {"description": "The result of a group. By default, an object of its steps' results."},
         },
     })
+}
+
+fn repeat() -> Value {
+    json!({
+        "type": "object",
+        "description": "Runs the step in rounds. ${ID.last PATH} is the latest result, and the step's result is the list of all.",
+        "oneOf": [{"required": ["while"]}, {"required": ["until"]}],
+        "additionalProperties": false,
+        "properties": {
+            "while": condition("Another round follows if it is true."),
+            "until": condition("Another round follows if it is false."),
+            "with": {"type": "object", "description": "Parameters that later calls add or replace."},
+            "add": {
+                "type": "object",
+                "description": "Numbers added to parameters for each later call.",
+                "additionalProperties": {"type": "number"},
+            },
+            "wait_ms": {"type": "integer", "minimum": 0, "description": "A pause between rounds."},
+            "max": {"type": "integer", "minimum": 1, "description": "The most rounds; 100 by default."},
+        },
+    })
+}
+
+fn condition(meaning: &str) -> Value {
+    let description = format!("A reference, or a comparison such as ${{a.result.total}} > 100. {meaning}");
+    json!({"type": "string", "description": description, "pattern": r"\$\{[\s\S]+\}"})
 }

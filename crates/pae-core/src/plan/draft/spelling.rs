@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Origin, PlanDraft, StepDraft};
+use super::{MAX_GROUP_DEPTH, Origin, PlanDraft, Repeat, StepDraft};
 use crate::{
     Problem, ProblemKind, StepId,
     value::{
@@ -14,7 +14,8 @@ use crate::{
 /// For each field, its spellings. The first is canonical.
 type Spellings = &'static [&'static [&'static str]];
 
-const PLAN: Spellings = &[&["goal"], &["inputs"], &["steps", "tasks", "subtasks"], &["output"]];
+const PLAN: Spellings =
+    &[&["goal"], &["inputs"], &["steps", "tasks", "subtasks"], &["output"], &["continue"]];
 
 const STEP: Spellings = &[
     &["id", "stepId"],
@@ -26,7 +27,15 @@ const STEP: Spellings = &[
     &["for_each"],
     &["when"],
     &["unless"],
+    &["expect"],
+    &["repeat"],
+    &["steps"],
+    &["output"],
 ];
+
+const REPEAT: Spellings = &[&["while"], &["until"], &["with"], &["add"], &["wait_ms"], &["max"]];
+
+const CONDITION: &str = "a condition such as `${check.result.ok}` or `${check.result.total} > 100`";
 
 /// Fields whose text is joined, in this order, into a step's description.
 const DESCRIPTIVE: [&str; 3] = ["name", "description", "action"];
@@ -85,18 +94,31 @@ pub(super) fn plan(value: Value) -> Result<PlanDraft, Problem> {
         }
     };
     PlanDraft::check_step_count(steps.len())?;
-    let mut draft =
-        PlanDraft::new(steps.into_iter().enumerate().map(|(position, value)| step(position, value)));
+    let mut draft = PlanDraft::new(read_steps(0, steps));
     reader.warn_of_near_misses();
     draft.goal = reader.typed(PLAN, "goal", "text", text);
     draft.inputs = reader.typed(PLAN, "inputs", "an object of default values", object).unwrap_or_default();
     draft.output = reader.take(PLAN, "output");
+    draft.continues = match reader.take(PLAN, "continue") {
+        None => false,
+        Some(Value::Bool(continues)) => continues,
+        Some(other) => {
+            let message =
+                format!("`continue` is ignored, as it is {} and not `true` or `false`", show(&other));
+            reader.flaw(ProblemKind::Slip, "continue", message);
+            false
+        }
+    };
     draft.flaws = reader.flaws;
     Ok(draft)
 }
 
-/// Reads what can be read of the step at `position`, and keeps the rest as flaws.
-pub(super) fn step(position: usize, value: Value) -> StepDraft {
+fn read_steps(depth: usize, steps: Vec<Value>) -> Vec<StepDraft> {
+    steps.into_iter().enumerate().map(|(position, value)| step(depth, position, value)).collect()
+}
+
+/// Reads what can be read of the step at `position`, inside `depth` groups, and keeps the rest as flaws.
+pub(super) fn step(depth: usize, position: usize, value: Value) -> StepDraft {
     let mut reader = object(value).map(Reader::new).unwrap_or_else(|other| {
         let mut reader = Reader::new(Map::new());
         reader.flaw(ProblemKind::Id, "", format!("a step is an object with an `id`, not {}", show(&other)));
@@ -111,8 +133,14 @@ pub(super) fn step(position: usize, value: Value) -> StepDraft {
             == Some(true),
         depends_on: reader.typed(STEP, "depends_on", "a list of step ids", ids).unwrap_or_default(),
         for_each: reader.take(STEP, "for_each"),
-        when: reader.typed(STEP, "when", "a reference such as `${check.result.ok}`", text),
-        unless: reader.typed(STEP, "unless", "a reference such as `${check.result.ok}`", text),
+        when: reader.typed(STEP, "when", CONDITION, text),
+        unless: reader.typed(STEP, "unless", CONDITION, text),
+        expect: reader.typed(STEP, "expect", CONDITION, text),
+        repeat: reader.repeat(),
+        // The compiler refuses a group this deep, so what it holds is of no use.
+        steps: (reader.typed(STEP, "steps", "a list of steps", items))
+            .map(|steps| if depth < MAX_GROUP_DEPTH { read_steps(depth + 1, steps) } else { Vec::new() }),
+        output: reader.take(STEP, "output"),
         flaws: Vec::new(),
         position: Origin(Some(position)),
     };
@@ -200,6 +228,32 @@ impl Reader {
         parts.into_iter().reduce(joined)
     }
 
+    fn repeat(&mut self) -> Option<Box<Repeat>> {
+        let mut inner = Self::new(self.typed(STEP, "repeat", "an object with `while` or `until`", object)?);
+        let repeat = Repeat {
+            r#while: inner.typed(REPEAT, "while", CONDITION, text),
+            until: inner.typed(REPEAT, "until", CONDITION, text),
+            with: inner.typed(REPEAT, "with", "an object of parameters", object).unwrap_or_default(),
+            add: inner.typed(REPEAT, "add", "an object of numbers", numbers).unwrap_or_default(),
+            wait_ms: inner
+                .typed(REPEAT, "wait_ms", "a whole number", |ms| ms.as_u64().ok_or(ms))
+                .unwrap_or(0),
+            max: inner.typed(REPEAT, "max", "a whole number of at least 1", |max| {
+                max.as_u64().and_then(|max| max.try_into().ok()).filter(|max| *max > 0).ok_or(max)
+            }),
+        };
+        if let Some(name) = inner.fields.keys().next().cloned() {
+            let (hint, all) = (did_you_mean(&name, REPEAT.concat()), list(REPEAT.concat()));
+            let message = format!("`repeat` has no field {}{hint}; its fields are {all}", quote(&name));
+            inner.flaw(ProblemKind::Format, &name, message);
+        }
+        for flaw in inner.flaws {
+            let place = format!("repeat.{}", flaw.place.as_deref().unwrap_or_default());
+            self.flaws.push(flaw.at(&place));
+        }
+        Some(Box::new(repeat))
+    }
+
     /// An unknown field of a step may be a misspelt `depends_on`, and ignoring that would change the order.
     fn refuse_the_rest(&mut self) {
         const MOST_NAMED: usize = 20;
@@ -243,6 +297,19 @@ fn object(value: Value) -> Result<Map<String, Value>, Value> {
         Value::Object(fields) => Ok(fields),
         other => Err(other),
     }
+}
+
+fn items(value: Value) -> Result<Vec<Value>, Value> {
+    match value {
+        Value::Array(items) => Ok(items),
+        other => Err(other),
+    }
+}
+
+fn numbers(value: Value) -> Result<Map<String, Value>, Value> {
+    object(value).and_then(|fields| {
+        if fields.values().all(Value::is_number) { Ok(fields) } else { Err(fields.into()) }
+    })
 }
 
 fn id(value: Value) -> Result<StepId, Value> {

@@ -69,12 +69,18 @@ impl Run {
         let spec = self.env.tools.get(&step.tool)?;
         let key = (call.effect != Effect::Read).then(|| self.idempotency_key(id, &call.params));
         let ticket = Ticket { caller: Caller::Step(id), serial: node.call.attempts + 1 };
-        let briefing =
-            call.materials.map(|materials| (self.state[node.frame].goal.clone(), materials.into()));
-        let mut command =
-            Call::new(ticket, node.name.clone(), step.tool.clone(), call.params.clone(), call.effect)
-                .with_context(key.clone(), briefing);
-        command.timeout = spec.timeout;
+        let command = Call {
+            ticket,
+            step: node.name.clone(),
+            tool: step.tool.clone(),
+            params: call.params.clone(),
+            effect: call.effect,
+            attempt: ticket.serial,
+            timeout: spec.timeout,
+            key: key.clone(),
+            background: spec.uses_model.then(|| self.state.background.clone()),
+            briefing: call.materials.map(|materials| (self.state[node.frame].goal.clone(), materials.into())),
+        };
         let known = node.call.params.is_some() || matches!(step.params, Expr::Literal(_));
         let inputs = Inputs { params: (!known).then_some(call.params), taint: call.taint, cut: call.cut };
         self.emit(Fact::Started { step: id, effect: call.effect, inputs, key, untrusted: spec.untrusted });

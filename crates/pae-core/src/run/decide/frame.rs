@@ -134,7 +134,13 @@ impl Run {
         let shown = Shown { seen: self.state[id].ended, begun: self.state.begun, taint };
         let ticket = self.consultations.begin(id, topic, shown);
         let step = self.state[id].parent.map(|parent| self.state[parent].name.clone());
-        self.commands.push_back(Command::Consult(Box::new(Consultation { ticket, step, question })));
+        let background = Some(self.state.background.clone());
+        self.commands.push_back(Command::Consult(Box::new(Consultation {
+            ticket,
+            step,
+            question,
+            background,
+        })));
     }
 
     pub(super) fn take_consultation(&mut self, ticket: Ticket) -> Option<(FrameId, Topic, Shown)> {

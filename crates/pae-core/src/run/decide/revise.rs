@@ -27,7 +27,7 @@ const REPAIRS: u32 = 2;
 impl Run {
     pub(in crate::run) fn on_proposal(&mut self, ticket: Ticket, proposal: Result<Box<Proposal>, String>) {
         let Some((frame, _, shown)) = self.take_consultation(ticket) else { return };
-        let Proposal { action, state } = match proposal {
+        let Proposal { action, state, .. } = match proposal {
             Ok(proposal) => *proposal,
             Err(error) => return self.planning_failed(frame, format!("the planner failed: {error}")),
         };

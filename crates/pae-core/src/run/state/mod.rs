@@ -32,7 +32,7 @@ use super::{
 };
 use crate::{
     ModelReply, Request, RequestId, Revision, RunId, RunKind, RunStatus, Scope, StepId, Usage, Verdict,
-    plan::Program,
+    plan::Program, traits::context::Background,
 };
 
 pub(super) struct State {
@@ -40,6 +40,7 @@ pub(super) struct State {
     pub(super) scope: Scope,
     pub(super) nonce: String,
     pub(super) settings: Settings,
+    pub(super) background: Arc<Background>,
     /// The first plan came from the user, not from a planner.
     pub(super) saved_plan: bool,
     pub(super) nodes: Vec<Node>,
@@ -150,6 +151,7 @@ impl State {
             scope: created.scope.clone(),
             nonce: created.nonce.clone(),
             settings: created.settings.clone(),
+            background: Arc::new(Background { goal: root.goal.clone(), now: created.now }),
             saved_plan: created.saved_plan.is_some(),
             nodes: Vec::new(),
             frames: vec![root],

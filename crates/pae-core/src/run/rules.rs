@@ -1,0 +1,34 @@
+//! Versions of the rules by which a run decides. This is the one place that says which rule came with which.
+
+use serde::{Deserialize, Serialize};
+
+/// A version of the rules by which a run decides.
+///
+/// A driver that journals facts always uses the latest. One that replays decisions, as Temporal does, must keep the
+/// version with each run, since a decision that comes out differently on replay stalls the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Rules(u32);
+
+#[allow(dead_code)]
+impl Rules {
+    /// The rules of a run that does not say which it has.
+    pub const FIRST: Self = Self(1);
+    /// Today's rules.
+    pub const LATEST: Self = Self(2);
+
+    /// Plans look into JSON text, have their parameters converted, and may compare in conditions.
+    pub(crate) fn reads_values(self) -> bool {
+        self > Self::FIRST
+    }
+
+    /// A re-plan waits for reads that are under way.
+    pub(crate) fn replan_waits_for_reads(self) -> bool {
+        self > Self::FIRST
+    }
+
+    /// A new plan may repeat a call that finished, and try once more one that failed.
+    pub(crate) fn replan_may_repeat(self) -> bool {
+        self > Self::FIRST
+    }
+}
