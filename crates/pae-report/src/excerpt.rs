@@ -16,6 +16,8 @@ const VALUE_BYTES: usize = 16 << 10;
 const ALL_VALUES_BYTES: usize = 4 << 20;
 /// For requests, warnings, re-plans and the like.
 const LIST_ITEMS: usize = 100;
+/// For requests that are rows of a table.
+pub(crate) const TABLE_ROWS: usize = 1000;
 
 /// A string as it is, or any other value as indented JSON.
 #[derive(Serialize)]
@@ -45,12 +47,12 @@ impl Excerpt {
     }
 }
 
-/// What a person is asked to decide on: a plan, or the parameters of a call. Nothing in it can reorder the text.
+/// What a person is asked to decide on: a plan, or the parameters of a call. No character in it is hidden.
 pub(crate) fn subject(request: &Request) -> Option<Excerpt> {
     let plan = request.plan.as_ref().map(|plan| serde_json::json!(plan));
     let value = Some(plan.as_ref().unwrap_or(&request.params)).filter(|value| !value.is_null())?;
     let excerpt = Excerpt::new(value, VALUE_BYTES);
-    Some(Excerpt { text: text::for_terminal(&excerpt.text).into_owned(), ..excerpt })
+    Some(Excerpt { text: text::exact(&excerpt.text).into_owned(), ..excerpt })
 }
 
 /// The room for one step's parameters, and for its result, in whole KiB.
@@ -77,8 +79,16 @@ pub(crate) struct Listing<T> {
 
 impl<T> Listing<T> {
     pub(crate) fn new<S>(all: impl IntoIterator<Item = S>, show: impl FnMut(S) -> T) -> Self {
+        Self::of_at_most(LIST_ITEMS, all, show)
+    }
+
+    pub(crate) fn of_at_most<S>(
+        limit: usize,
+        all: impl IntoIterator<Item = S>,
+        show: impl FnMut(S) -> T,
+    ) -> Self {
         let mut all = all.into_iter();
-        Self { items: all.by_ref().take(LIST_ITEMS).map(show).collect(), more: all.count() }
+        Self { items: all.by_ref().take(limit).map(show).collect(), more: all.count() }
     }
 }
 

@@ -10,6 +10,13 @@ mod html;
 mod markdown;
 mod mermaid;
 mod outline;
+pub mod requests;
+mod tally;
 pub mod text;
 
-pub use self::{html::html, markdown::markdown, mermaid::mermaid};
+pub use self::{
+    html::{fragment, html},
+    markdown::markdown,
+    mermaid::mermaid,
+    tally::Tally,
+};

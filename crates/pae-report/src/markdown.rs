@@ -6,7 +6,8 @@ use crate::{
     changes::changes,
     excerpt::{self, Excerpt, Listing, label},
     figures::Figures,
-    outline::Outline,
+    outline::{Entry, Outline},
+    requests::{self, Column, Table},
     text,
 };
 
@@ -60,18 +61,52 @@ impl Page {
             return;
         }
         self.add("## Open requests");
-        let requests = Listing::new(&report.requests, |request| request);
+        let (tables, others) = requests::group(&report.requests);
+        let tables = Listing::new(&tables, |table| table);
+        let rows = excerpt::TABLE_ROWS / tables.items.len().max(1);
+        let cells = tables.items.iter().map(|table| table.rows.len().min(rows) * table.columns.len()).sum();
+        tables.items.iter().for_each(|table| self.calls(table, rows, excerpt::share(cells)));
+        self.rest(tables.more);
+        let requests = Listing::new(others, |(_, request)| request);
         for request in requests.items {
             self.add(format!("### {}: {}", inline(request.id.as_str()), label(request.kind)));
             self.fields([
                 ("Step", request.step.as_ref().map(ToString::to_string)),
-                ("Message", Some(request.message.clone())),
+                ("Message", Some(text::exact(&request.message).into_owned())),
             ]);
             if let Some(subject) = excerpt::subject(request) {
                 self.excerpt(&subject);
             }
         }
         self.rest(requests.more);
+    }
+
+    /// At most `rows` of the requests about one tool, with `room` bytes for each parameter.
+    fn calls(&mut self, table: &Table, rows: usize, room: usize) {
+        let cell = |column: &Column, request| {
+            let value = column.value(request).map(|value| pae_core::abridge(value, room));
+            value.map(|value| code(&text::literal(&value))).unwrap_or_default()
+        };
+        self.add(format!("### {}: {} × {}", label(table.kind), inline(table.tool), table.rows.len()));
+        self.fields([("Reason", table.reason().map(|reason| text::exact(reason).into_owned()))]);
+        self.list(&Listing::new(&table.shared, |column| {
+            format!("**In every call, {}:** {}", inline(&column.name()), cell(column, table.rows[0].1))
+        }));
+        let (has_sources, has_reasons) = (table.has_untrusted(), table.reason().is_none());
+        let mut head = vec!["Request".to_owned(), "Step".to_owned()];
+        head.extend(table.columns.iter().map(|column| inline(&column.name())));
+        head.extend(has_sources.then(|| "Untrusted text from".into()));
+        head.extend(has_reasons.then(|| "Reason".into()));
+        let rows = Listing::of_at_most(rows, &table.rows, |&(_, request)| {
+            let step = request.step.as_ref().map_or("", |step| step.as_str());
+            let mut row = vec![inline(request.id.as_str()), inline(step)];
+            row.extend(table.columns.iter().map(|column| cell(column, request)));
+            row.extend(has_sources.then(|| inline(&requests::sources(request))));
+            row.extend(has_reasons.then(|| inline(&text::exact(&request.message))));
+            row
+        });
+        self.escaped_table(&head, rows.items.into_iter());
+        self.rest(rows.more);
     }
 
     fn answer(&mut self, report: &Report) {
@@ -107,21 +142,29 @@ impl Page {
             return;
         }
         self.add("## Steps");
-        let row = |at: &usize| {
-            let (node, step) = (&outline[*at], outline[*at].step);
-            let time = node.duration().unwrap_or_default();
-            [step.id.to_string(), outline.call(*at), label(step.status), time, node.tags().join(", ")]
+        let entries = outline.entries(&listed);
+        let row = |entry: &Entry| match *entry {
+            Entry::Step(at) => {
+                let (node, time) = (&outline[at], outline[at].duration().unwrap_or_default());
+                [node.step.id.to_string(), outline.call(at), node.label(), time, node.tags().join(", ")]
+            }
+            Entry::Fold { parent, tally, .. } => {
+                let (step, none) = (outline[parent].step, String::new);
+                [format!("{} more of {}", tally.total(), step.id), none(), tally.to_string(), none(), none()]
+            }
         };
-        self.table(["Step", "Tool", "Status", "Time", "Notes"], listed.iter().map(row));
+        self.table(["Step", "Tool", "Status", "Time", "Notes"], entries.iter().map(row));
         self.rest(outline.nodes.len() - listed.len());
-        for step in listed.iter().map(|at| outline[*at].step) {
-            self.add(format!("### {}: {}", inline(step.id.as_str()), label(step.status)));
+        for entry in &entries {
+            let Entry::Step(at) = *entry else { continue };
+            let step = outline[at].step;
+            self.add(format!("### {}: {}", inline(step.id.as_str()), outline[at].label()));
             let retried = step.retried.iter().map(|attempt| ("Failed attempt", Some(attempt.error.clone())));
             let error = if step.status == StepStatus::Skipped { "Cause" } else { "Error" };
             let fields = [("Description", step.description.clone())].into_iter().chain(retried);
             self.fields(fields.chain([(error, step.error.clone())]));
             if step.status == StepStatus::Completed {
-                self.excerpt(&Excerpt::new(&step.result, excerpt::share(listed.len())));
+                self.excerpt(&Excerpt::new(&step.result, excerpt::share(entries.len())));
             }
         }
     }
@@ -166,8 +209,12 @@ impl Page {
     }
 
     fn table<const N: usize>(&mut self, head: [&str; N], rows: impl Iterator<Item = [String; N]>) {
-        let rows = rows.map(|row| row.map(|cell| inline(&cell)).join(" | "));
-        let lines = [head.join(" | "), ["---"; N].join(" | ")].into_iter().chain(rows);
+        self.escaped_table(&head.map(inline), rows.map(|row| row.map(|cell| inline(&cell)).into()));
+    }
+
+    fn escaped_table(&mut self, head: &[String], rows: impl Iterator<Item = Vec<String>>) {
+        let rule = vec!["---"; head.len()].join(" | ");
+        let lines = [head.join(" | "), rule].into_iter().chain(rows.map(|row| row.join(" | ")));
         self.add(lines.map(|line| format!("| {line} |")).collect::<Vec<_>>().join("\n"));
     }
 
@@ -184,6 +231,11 @@ impl Page {
         let fence = "`".repeat(longest.max(2) + 1);
         self.add(format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n')));
     }
+}
+
+/// One line as code, unless it holds what would end the code or a table's cell.
+fn code(line: &str) -> String {
+    if line.contains(['`', '|']) { inline(line) } else { format!("`{line}`") }
 }
 
 /// `text` on one line, with no effect as Markdown. It must not start the line, where more characters have one.

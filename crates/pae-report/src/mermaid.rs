@@ -52,7 +52,8 @@ fn flowchart(outline: &Outline, layout: &GraphLayout) -> String {
             lines.extend(step.replaced.then(|| "(replaced)".into()));
         }
         let lines: Vec<String> = lines.iter().map(|line| escape(line)).collect();
-        chart += &format!("  n{place}[\"{}\"]:::{}\n", lines.join("<br>"), step.status);
+        chart +=
+            &format!("  n{place}[\"{}\"]:::{}\n", lines.join("<br>"), outline[block.steps[0]].shown_status());
     }
     for ((from, to), is_critical) in &layout.edges {
         chart += &format!("  n{from} {} n{to}\n", if *is_critical { "==>" } else { "-->" });

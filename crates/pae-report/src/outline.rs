@@ -5,7 +5,7 @@ use std::{collections::HashMap, ops::Index};
 
 use pae_core::{Report, StepId, StepReport, StepStatus};
 
-use crate::text;
+use crate::{Tally, text};
 
 /// The most steps that a document lists.
 const LISTED_STEPS: usize = 2500;
@@ -22,12 +22,25 @@ pub(crate) struct Node<'a> {
     pub(crate) depth: usize,
     /// Its instances, or the steps of its child run.
     pub(crate) children: Vec<usize>,
+    /// The statuses of its children.
+    pub(crate) tally: Tally,
     pub(crate) needs: Vec<usize>,
     pub(crate) is_critical: bool,
     /// When it ended, or the run's last moment if it has started and not ended.
     pub(crate) end: Option<f64>,
     /// The revision of the run's own plan that it belongs to, then its own.
     generation: (u32, u32),
+}
+
+/// A line of a list of steps.
+pub(crate) enum Entry {
+    Step(usize),
+    /// The instances of a large fan-out that are not shown apart.
+    Fold {
+        parent: usize,
+        tally: Tally,
+        entries: Vec<Entry>,
+    },
 }
 
 impl<'a> Outline<'a> {
@@ -37,11 +50,13 @@ impl<'a> Outline<'a> {
         for (at, step) in report.steps.iter().enumerate() {
             let parent = step.parent.as_ref().and_then(|id| named.get(id)?.last().copied());
             parent.map_or(&mut outline.top, |parent| &mut outline.nodes[parent].children).push(at);
+            parent.into_iter().for_each(|parent| outline.nodes[parent].tally.add(step.status));
             outline.nodes.push(Node {
                 step,
                 parent,
                 depth: parent.map_or(0, |parent| outline[parent].depth + 1),
                 children: Vec::new(),
+                tally: Tally::default(),
                 needs: Vec::new(),
                 is_critical: false,
                 end: step.finished_ms.or(step.started_ms.and(Some(report.elapsed_ms))),
@@ -113,6 +128,39 @@ impl<'a> Outline<'a> {
         (0..self.nodes.len()).filter(|at| is_listed[*at]).collect()
     }
 
+    /// The `listed` steps, each followed by its children, with large fan-outs folded and their failures first.
+    pub(crate) fn entries(&self, listed: &[usize]) -> Vec<Entry> {
+        self.entries_of(&self.top, listed)
+    }
+
+    fn entries_of(&self, steps: &[usize], listed: &[usize]) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for &at in steps.iter().filter(|at| listed.binary_search(at).is_ok()) {
+            entries.push(Entry::Step(at));
+            let (apart, folded) = self.fold(at);
+            entries.extend(self.entries_of(&apart, listed));
+            if !folded.is_empty() {
+                let tally = folded.iter().map(|at| self[*at].step.status).collect();
+                entries.push(Entry::Fold { parent: at, tally, entries: self.entries_of(&folded, listed) });
+            }
+        }
+        entries
+    }
+
+    /// The children of `at` that are shown apart, and those that are folded.
+    fn fold(&self, at: usize) -> (Vec<usize>, Vec<usize>) {
+        let mut children = self[at].children.clone();
+        if children.len() <= Tally::FOLD_ABOVE || self.has_child_run(at) {
+            return (children, Vec::new());
+        }
+        let tally = self[at].tally;
+        let failures = tally.count(StepStatus::InDoubt) + tally.count(StepStatus::Failed);
+        children.sort_by_key(|at| (self[*at].rank(), self[*at].step.status != StepStatus::Skipped));
+        let mut folded = children.split_off(failures.clamp(Tally::SAMPLE, Tally::FOLD_ABOVE));
+        folded.sort_by_key(|at| (self[*at].rank().min(2), *at));
+        (children, folded)
+    }
+
     pub(crate) fn has_child_run(&self, at: usize) -> bool {
         self[at].children.first().is_some_and(|child| !self[*child].step.id.as_str().ends_with(']'))
     }
@@ -120,9 +168,11 @@ impl<'a> Outline<'a> {
     /// The tool, and how many instances or inner steps it came to.
     pub(crate) fn call(&self, at: usize) -> String {
         let (tool, children) = (&self[at].step.tool, self[at].children.len());
+        let done = self[at].tally.count(StepStatus::Completed);
         match children {
             0 => tool.to_string(),
             _ if self.has_child_run(at) => format!("{tool}, {}", text::count(children, "step")),
+            _ if (1..children).contains(&done) => format!("{tool} × {done}/{children}"),
             _ => format!("{tool} × {children}"),
         }
     }
@@ -154,6 +204,16 @@ impl Node<'_> {
         }
     }
 
+    /// Its status, for people.
+    pub(crate) fn label(&self) -> String {
+        self.tally.describe(self.step.status)
+    }
+
+    /// The status whose colour and icon it has.
+    pub(crate) fn shown_status(&self) -> StepStatus {
+        self.tally.shown(self.step.status)
+    }
+
     pub(crate) fn duration(&self) -> Option<String> {
         Some(text::duration(self.step.finished_ms? - self.step.started_ms?))
     }
@@ -162,6 +222,7 @@ impl Node<'_> {
     pub(crate) fn tags(&self) -> Vec<String> {
         let step = self.step;
         let tags = [
+            self.tally.is_mixed().then(|| self.tally.to_string()),
             (step.attempts > 1).then(|| text::count(step.attempts, "attempt")),
             step.effect.filter(|effect| *effect != pae_core::Effect::Read).map(|effect| effect.to_string()),
             step.optional.then(|| "optional".into()),

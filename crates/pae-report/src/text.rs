@@ -1,9 +1,11 @@
 //! Text for people: with control characters escaped, and cut to the columns that a terminal gives it.
 
-use std::{borrow::Cow, fmt::Write};
+use std::{borrow::Cow, fmt::Write, sync::LazyLock};
 
 use console::{measure_text_width, truncate_str};
+use regex::{Captures, Regex};
 use serde::Serialize;
+use serde_json::Value;
 
 /// No terminal is this wide, so the rest of a longer line need not be looked at.
 const LONGEST_LINE: usize = 2000;
@@ -42,6 +44,37 @@ pub fn for_terminal(text: &str) -> Cow<'_, str> {
 /// Escapes control characters, but keeps the direction marks, which Arabic and Hebrew text needs.
 pub fn for_file(text: &str) -> Cow<'_, str> {
     escape(text, is_control)
+}
+
+/// Escapes every character that cannot be seen or passes for a plain space, such as U+200B and U+00A0, so that two
+/// texts which differ in one do not look the same. JSON stays the same value.
+pub fn exact(text: &str) -> Cow<'_, str> {
+    // U+2800 is the blank Braille pattern, which Unicode counts as a symbol.
+    static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cc}\p{White_Space}\u2800--[ \n\t]]+")
+            .expect("the pattern is valid")
+    });
+    HIDDEN.replace_all(text, |hidden: &Captures| {
+        hidden[0].encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect::<String>()
+    })
+}
+
+/// Whether `text` can be shown without quotes: it hides nothing, and cannot be taken for JSON or for an escape.
+pub(crate) fn is_plain(text: &str) -> bool {
+    !text.is_empty()
+        && text.trim() == text
+        && !text.contains(['\\', '\t'])
+        && matches!(exact(text), Cow::Borrowed(_))
+        && serde_json::from_str::<serde::de::IgnoredAny>(text).is_err()
+}
+
+/// `value` on one line, as JSON with its hidden characters escaped. Plain text goes without quotes.
+pub fn literal(value: &Value) -> String {
+    match value {
+        // Two spaces are what separates the columns of a table.
+        Value::String(text) if is_plain(text) && !text.contains('\n') && !text.contains("  ") => text.clone(),
+        _ => exact(&value.to_string()).into_owned(),
+    }
 }
 
 /// `text` as one escaped line of at most `width` columns.

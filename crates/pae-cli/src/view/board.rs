@@ -6,12 +6,15 @@ use std::{
 };
 
 use pae::{Report, Revision, RevisionKind, StepId, StepReport, StepStatus};
+use pae_report::Tally;
 use serde_json::Value;
 
 use crate::text;
 
 /// No window has more lines than this.
 const RECENT: usize = 200;
+/// How many rows are looked at for each line to fill, since those of a folded fan-out fill none.
+const SCAN: usize = 20;
 
 #[derive(Default)]
 pub(super) struct Board {
@@ -21,6 +24,7 @@ pub(super) struct Board {
     /// The rows that have no parent.
     roots: Vec<usize>,
     active: BTreeSet<usize>,
+    /// The rows that failed or are in doubt.
     failed: BTreeSet<usize>,
     /// The rows that ended last, the latest first.
     recent: VecDeque<usize>,
@@ -34,7 +38,9 @@ pub(super) struct Row {
     pub(super) stage: usize,
     pub(super) needs: Vec<StepId>,
     pub(super) parent: Option<usize>,
-    pub(super) children: Vec<usize>,
+    children: Vec<usize>,
+    /// The statuses of its children.
+    pub(super) tally: Tally,
     pub(super) status: StepStatus,
     pub(super) started_ms: Option<f64>,
     pub(super) finished_ms: Option<f64>,
@@ -158,6 +164,7 @@ impl Board {
     fn add(&mut self, id: StepId, tool: Arc<str>, parent: Option<&StepId>, stage: usize, needs: Vec<StepId>) {
         let (index, parent) = (self.rows.len(), parent.and_then(|parent| self.by_id.get(parent)).copied());
         parent.map_or(&mut self.roots, |parent| &mut self.rows[parent].children).push(index);
+        parent.into_iter().for_each(|parent| self.rows[parent].tally.add(StepStatus::Pending));
         self.by_id.insert(id.clone(), index);
         self.counts.total += 1;
         self.rows.push(Row {
@@ -167,6 +174,7 @@ impl Board {
             needs,
             parent,
             children: Vec::new(),
+            tally: Tally::default(),
             status: StepStatus::Pending,
             started_ms: None,
             finished_ms: None,
@@ -183,10 +191,15 @@ impl Board {
         let before = std::mem::replace(&mut self.rows[index].status, status);
         self.counts.of(before).into_iter().for_each(|count| *count -= 1);
         self.counts.of(status).into_iter().for_each(|count| *count += 1);
+        if let Some(parent) = self.rows[index].parent {
+            self.rows[parent].tally.remove(before);
+            self.rows[parent].tally.add(status);
+        }
         self.active.remove(&index);
+        self.failed.remove(&index);
         match status {
             StepStatus::Pending => {}
-            StepStatus::Failed => {
+            StepStatus::Failed | StepStatus::InDoubt => {
                 self.failed.insert(index);
             }
             StepStatus::Completed | StepStatus::Skipped => {
@@ -209,29 +222,44 @@ impl Board {
         format!("{} in {}", text::count(self.roots.len(), "step"), text::count(stages, "stage"))
     }
 
-    /// At most `room` rows, by stage, each after its parent. If not all fit, those that matter most now.
+    /// At most `room` rows, by stage, each after its parent. If not all fit, those that matter most now. A
+    /// large fan-out has its failures first, and only a few of its other instances.
     pub(super) fn select(&self, room: usize) -> Vec<Vec<&Row>> {
         let few_roots = if self.roots.len() <= room / 2 { &self.roots[..] } else { &[] };
         let failed = self.failed.iter().take(room.div_ceil(2));
         let latest = self.recent.front().copied().unwrap_or(0);
-        let candidates = few_roots.iter().chain(failed).chain(&self.active).chain(&self.recent).copied();
-        let mut chosen = BTreeSet::new();
-        for index in candidates.chain(latest..self.rows.len()).chain(0..latest) {
+        let scan = room.saturating_mul(SCAN);
+        let busy = self.active.iter().take(scan).chain(&self.recent).chain(self.failed.iter().take(room));
+        let others = (latest..self.rows.len()).take(scan).chain((0..latest).take(scan));
+        let candidates = few_roots.iter().chain(failed).chain(busy).copied().chain(others);
+        let (mut chosen, mut samples) = (BTreeSet::new(), HashMap::<usize, usize>::new());
+        for index in candidates.chain(self.roots.iter().copied()) {
             if chosen.len() >= room {
                 break;
             }
-            let lineage = self.lineage(index);
-            if lineage.iter().all(|index| !self.rows[*index].superseded) {
-                let missing: Vec<usize> =
-                    lineage.into_iter().filter(|index| !chosen.contains(index)).collect();
+            let mut missing = self.lineage(index);
+            missing.retain(|index| !chosen.contains(index));
+            let folds: Vec<usize> = missing.iter().filter_map(|index| self.fold_of(*index)).collect();
+            let is_folded = !self.failed.contains(&index)
+                && folds.iter().any(|fold| samples.get(fold).is_some_and(|shown| *shown >= Tally::SAMPLE));
+            if !is_folded && missing.iter().all(|index| !self.rows[*index].superseded) {
+                folds.into_iter().for_each(|fold| *samples.entry(fold).or_default() += 1);
                 chosen.extend(missing.into_iter().take(room - chosen.len()));
             }
         }
         let mut lineages: Vec<Vec<usize>> = chosen.into_iter().map(|index| self.lineage(index)).collect();
         lineages.sort_by_cached_key(|lineage| {
-            lineage.iter().map(|index| (self.rows[*index].stage, *index)).collect::<Vec<_>>()
+            let is_later = |index: &usize| self.fold_of(*index).is_some() && !self.failed.contains(index);
+            lineage.iter().map(|index| (self.rows[*index].stage, is_later(index), *index)).collect::<Vec<_>>()
         });
         lineages.iter().map(|lineage| lineage.iter().map(|index| &self.rows[*index]).collect()).collect()
+    }
+
+    /// The large fan-out that the row is an instance of.
+    fn fold_of(&self, index: usize) -> Option<usize> {
+        let row = &self.rows[index];
+        row.parent
+            .filter(|at| self.rows[*at].children.len() > Tally::FOLD_ABOVE && row.id.as_str().ends_with(']'))
     }
 
     /// The row's ancestors from the top, then the row.

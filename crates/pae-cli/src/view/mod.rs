@@ -2,6 +2,7 @@
 
 mod board;
 mod log_lines;
+mod request_table;
 mod requests;
 mod rows;
 mod screen;

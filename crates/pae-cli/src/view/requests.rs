@@ -3,11 +3,17 @@
 use std::fmt::Write;
 
 use pae::{Report, Request, RequestKind, RunStatus};
+use pae_report::requests::{self, Table};
 
+use super::request_table::describe_table;
 use crate::{args::Common, text};
 
 /// The rest are left to `pae show`.
 const REQUESTS_SHOWN: usize = 20;
+/// A row of a table takes up about this much less than a request on its own.
+const ROWS_PER_REQUEST: usize = 10;
+/// Fewer requests about one tool are listed one by one.
+const LEAST_ROWS: usize = 3;
 
 /// All that a person needs in order to decide. Nothing is cut, since an approval covers the whole call.
 pub(crate) fn describe_request(request: &Request) -> String {
@@ -33,29 +39,33 @@ pub(crate) fn describe_request(request: &Request) -> String {
     if let Some(output) = request.plan.as_ref().and_then(|plan| plan.output.as_ref()) {
         let _ = write!(lines, "\n  output: {output}");
     }
-    lines
+    text::exact(&lines).into_owned()
 }
 
-/// The open requests, at most `limit` of them, and how to carry on.
+/// The open requests, in about the room of `limit` single ones, and how to carry on.
 pub(crate) fn next_moves(common: &Common, report: &Report, limit: usize) -> Vec<String> {
     let run = report.run_id.as_str();
-    let mut lines = Vec::new();
-    for request in report.requests.iter().take(limit) {
-        lines.push(format!("\n{}", describe_request(request)));
-        let ways: &[_] = match request.kind {
-            _ if common.keeps_nothing() => &[],
-            RequestKind::Question => &[("answer", "'TEXT'"), ("deny", "")],
-            RequestKind::InDoubt => {
-                &[("settle", "--retry"), ("settle", "--done 'JSON'"), ("settle", "--failed")]
-            }
-            _ => &[("approve", ""), ("deny", "")],
-        };
-        let operands = [run, request.id.as_str()];
-        lines
-            .extend(ways.iter().map(|(name, rest)| format!("    {}", common.command(name, &operands, rest))));
+    let (tables, mut singles) = requests::group(&report.requests);
+    let (tables, short): (Vec<_>, Vec<_>) =
+        tables.into_iter().partition(|table| table.rows.len() >= LEAST_ROWS);
+    singles.extend(short.into_iter().flat_map(|table| table.rows));
+    singles.sort_by_key(|(at, _)| *at);
+
+    let (mut lines, mut shown) = (Vec::new(), singles.len().min(limit));
+    let rows = (limit.saturating_mul(ROWS_PER_REQUEST) / tables.len().max(1)).max(LEAST_ROWS);
+    for table in tables.iter().take(limit) {
+        lines.push(format!("\n{}", describe_table(table, rows)));
+        // No command is offered that would approve rows which were not shown.
+        lines.extend(approve_all(common, run, table).filter(|_| table.rows.len() <= rows));
+        lines.extend(commands(common, table.kind, run, "REQUEST"));
+        shown += table.rows.len().min(rows);
     }
-    if report.requests.len() > limit {
-        let (more, show) = (report.requests.len() - limit, common.command("show", &[run], ""));
+    for (_, request) in singles.iter().take(limit) {
+        lines.push(format!("\n{}", describe_request(request)));
+        lines.extend(commands(common, request.kind, run, request.id.as_str()));
+    }
+    if report.requests.len() > shown {
+        let (more, show) = (report.requests.len() - shown, common.command("show", &[run], ""));
         lines.push(format!("\n{more} more: {show}"));
     }
     if matches!(report.status, RunStatus::Waiting | RunStatus::Cancelled) {
@@ -66,6 +76,23 @@ pub(crate) fn next_moves(common: &Common, report: &Report, limit: usize) -> Vec<
         });
     }
     lines
+}
+
+/// The commands that answer a request.
+fn commands(common: &Common, kind: RequestKind, run: &str, request: &str) -> Vec<String> {
+    let ways: &[_] = match kind {
+        _ if common.keeps_nothing() => &[],
+        RequestKind::Question => &[("answer", "'TEXT'"), ("deny", "")],
+        RequestKind::InDoubt => &[("settle", "--retry"), ("settle", "--done 'JSON'"), ("settle", "--failed")],
+        _ => &[("approve", ""), ("deny", "")],
+    };
+    ways.iter().map(|(name, rest)| format!("    {}", common.command(name, &[run, request], rest))).collect()
+}
+
+fn approve_all(common: &Common, run: &str, table: &Table) -> Option<String> {
+    let flags = format!("--all --tool {}", shlex::try_quote(table.tool).ok()?);
+    let applies = table.kind == RequestKind::Approval && !common.keeps_nothing();
+    applies.then(|| format!("    {}", common.command("approve", &[run], &flags)))
 }
 
 /// What is said at the end of a run even under `--quiet`: why it did not complete, and what to do next.

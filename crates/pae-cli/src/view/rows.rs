@@ -11,6 +11,7 @@ use console::{
     Style,
 };
 use pae::StepStatus;
+use pae_report::Tally;
 use serde::Serialize;
 
 use super::{
@@ -86,7 +87,7 @@ pub(super) fn lines(board: &Board, room: usize, format: &Format) -> Vec<String> 
             let id = text::line(row.id.as_str(), (format.width / 3).max(8));
             cells.push([
                 format.paint(Tone::Faint, &format!("{number} {bracket}")),
-                format!("{indent}{} {id}", mark(row.status, format)),
+                format!("{indent}{} {id}", mark(row.tally.shown(row.status), format)),
                 if format.width < NARROW { String::new() } else { text::line(&row.tool, format.width / 4) },
                 time(row, format),
                 if row.tokens > 0 { text::count(row.tokens, "token") } else { String::new() },
@@ -130,7 +131,8 @@ fn remarks(row: &Row, format: &Format) -> String {
     let problem = tone.map(|tone| {
         let why = row.error.as_ref().map(|error| format!(": {}", text::line(error, PLAIN_WIDTH)));
         let replaced = if row.replaced { ", replaced" } else { "" };
-        format.paint(tone, &format!("{}{replaced}{}", row.status, why.unwrap_or_default()))
+        format
+            .paint(tone, &format!("{}{replaced}{}", row.tally.describe(row.status), why.unwrap_or_default()))
     });
     let needs = (!row.needs.is_empty()).then(|| {
         let named: Vec<&str> = row.needs.iter().take(NEEDS_NAMED).map(|need| need.as_str()).collect();
@@ -140,7 +142,9 @@ fn remarks(row: &Row, format: &Format) -> String {
     let attempts = (row.attempts > 1).then(|| format!("attempt {}", row.attempts));
     let result =
         row.result.as_ref().filter(|_| format.results).map(|result| format!("= {}", preview(result)));
-    [problem, attempts, needs, result].into_iter().flatten().collect::<Vec<_>>().join("  ")
+    let needs_tally = row.tally.is_mixed() || row.tally.total() > Tally::FOLD_ABOVE;
+    let tally = needs_tally.then(|| format!("({})", row.tally));
+    [tally, problem, attempts, needs, result].into_iter().flatten().collect::<Vec<_>>().join("  ")
 }
 
 /// The start of a value as JSON. The rest, which may be megabytes, is never written.

@@ -10,6 +10,7 @@ mod plans;
 #[cfg(unix)]
 mod processes;
 mod render;
+mod render_large;
 mod requests;
 mod store;
 mod support;

@@ -50,12 +50,12 @@ fn ran_large(size: usize) -> Sandbox {
     ran_plan(steps.into())
 }
 
-fn show(sandbox: &Sandbox, form: &str) -> String {
+pub(crate) fn show(sandbox: &Sandbox, form: &str) -> String {
     sandbox.pae(&format!("show r {form}")).exits(0).stdout
 }
 
 #[track_caller]
-fn holds(document: &str, pieces: &[&str]) {
+pub(crate) fn holds(document: &str, pieces: &[&str]) {
     for piece in pieces {
         assert!(document.contains(piece), "no {piece:?} in:\n{document}");
     }
@@ -205,7 +205,7 @@ fn a_huge_result_is_abridged() {
 fn a_huge_run_is_cut_and_says_so() {
     let sandbox = ran_large(1000);
     let page = show(&sandbox, "--html -");
-    assert_eq!(page.matches("<details").count(), 2500);
+    assert_eq!(page.matches("<details class=\"step").count(), 2500);
     assert!(page.contains("500 more steps are not shown") && page.contains("some steps share a box"));
     assert!(show(&sandbox, "--markdown").contains("500 more are not shown"));
     let chart = show(&sandbox, "--mermaid");
@@ -262,7 +262,7 @@ mod real {
     #[ignore = "needs chromium"]
     fn two_thousand_steps_render_in_chromium() {
         let (document, screenshot_bytes) = browse(&ran_large(667), |page| page);
-        assert_eq!(document.matches("<details").count(), 2001);
+        assert_eq!(document.matches("<details class=\"step").count(), 2001);
         assert!(screenshot_bytes > 10_000, "the page is blank");
     }
 }

@@ -1,4 +1,5 @@
-//! Lays a plan's graph out from left to right, one column for each stage.
+//! Lays a plan's graph out with one column for each stage: from left to right, or turned to run downwards if it
+//! would be too wide.
 //!
 //! An edge that skips a column gets a thin slot in it, shared by all the edges from its source, so that no line runs
 //! behind a step.
@@ -9,7 +10,6 @@ use pae_core::StepStatus;
 use serde::Serialize;
 
 use crate::{
-    excerpt::label,
     graph_layout::{Block, Bounds, GraphLayout},
     outline::Outline,
     text,
@@ -19,12 +19,15 @@ use crate::{
 const FOLDINGS: [Bounds; 2] = [Bounds { stages: 25, per_stage: 12 }, Bounds { stages: 9, per_stage: 6 }];
 const MAX_EDGES: usize = 1000;
 /// In pixels, as in the template.
-const BOX_WIDTH: usize = 172;
-const COLUMN_WIDTH: usize = 228;
-const BOX_SLOT: usize = 56;
+const BOX_WIDTH: usize = 156;
+const BOX_HEIGHT: usize = 44;
+const BOX_GAP: usize = 12;
 const LANE_SLOT: usize = 12;
 const MARGIN: usize = 4;
 const SWEEPS: usize = 3;
+/// The widest graphs that stay legible beside the answer, and across the page.
+const COLUMN_WIDTH: usize = 1000;
+const PAGE_WIDTH: usize = 1400;
 
 #[derive(Serialize)]
 pub(super) struct Diagram {
@@ -35,6 +38,8 @@ pub(super) struct Diagram {
     boxes: Vec<Shape>,
     lines: Vec<Line>,
     is_folded: bool,
+    /// It needs the whole width of the page.
+    is_wide: bool,
 }
 
 #[derive(Serialize)]
@@ -58,6 +63,12 @@ struct Line {
     is_critical: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Right,
+    Down,
+}
+
 /// A column, and the box that stands in it or whose edges pass through it.
 type Slot = (usize, usize);
 
@@ -68,33 +79,69 @@ impl Diagram {
         let layout = Some(roomy()).filter(|layout| layout.edges.len() <= MAX_EDGES).unwrap_or_else(tight);
         let columns = layout.boxes.last()?.stage + 1;
         let links = links(&layout);
-        let (middles, height) = arrange(&layout, &links, columns);
+        let placed = |direction: Direction| {
+            let (middles, breadth) = arrange(&layout, &links, columns, direction.box_size().1 + BOX_GAP);
+            let length = direction.start(columns - 1) + direction.box_size().0 + 2 * MARGIN;
+            (direction, middles, direction.point(length, breadth))
+        };
+        let (right, down) = (placed(Direction::Right), placed(Direction::Down));
+        let is_turned = right.2.0 > PAGE_WIDTH && down.2.0 < right.2.0;
+        let (direction, middles, (width, height)) = if is_turned { down } else { right };
 
-        let is_box = |(column, place): Slot| layout.boxes[place].stage == column;
         let line = |(&(from, to), &is_critical): (&(Slot, Slot), &bool)| {
-            let (x1, x2) = (left(from.0) + BOX_WIDTH, left(to.0));
-            let (y1, y2, bend) = (middles[&from], middles[&to], (x1 + x2) / 2);
-            let end = if is_box(to) { "m-6-4l6 4-6 4".into() } else { format!("h{BOX_WIDTH}") };
-            Line { path: format!("M{x1} {y1}C{bend} {y1} {bend} {y2} {x2} {y2}{end}"), is_critical }
+            let ends_at_box = layout.boxes[to.1].stage == to.0;
+            Line { path: direction.path(from.0, [middles[&from], middles[&to]], ends_at_box), is_critical }
         };
         let mut lines: Vec<Line> = links.iter().map(line).collect();
         lines.sort_by_key(|line| line.is_critical);
-        let shape =
-            |(place, block): (usize, &Block)| shape(outline, block, middles[&(block.stage, place)], listed);
-        let width = left(columns - 1) + BOX_WIDTH + 2 * MARGIN;
+        let shape = |(place, block): (usize, &Block)| {
+            let across = middles[&(block.stage, place)] - direction.box_size().1 / 2;
+            shape(outline, block, direction.point(direction.start(block.stage), across), listed)
+        };
         Some(Self {
             width,
             height,
-            least_width: width * 3 / 4,
+            least_width: width * 2 / 3,
             boxes: layout.boxes.iter().enumerate().map(shape).collect(),
             lines,
             is_folded: layout.is_folded,
+            is_wide: width > COLUMN_WIDTH,
         })
     }
 }
 
-fn left(column: usize) -> usize {
-    MARGIN + column * COLUMN_WIDTH
+/// Positions are worked out as a distance along the direction, and one across it.
+impl Direction {
+    /// As x and y.
+    fn point(self, along: usize, across: usize) -> (usize, usize) {
+        if self == Self::Right { (along, across) } else { (across, along) }
+    }
+
+    /// Along and across.
+    fn box_size(self) -> (usize, usize) {
+        self.point(BOX_WIDTH, BOX_HEIGHT)
+    }
+
+    fn start(self, column: usize) -> usize {
+        MARGIN + column * (self.box_size().0 + if self == Self::Right { 44 } else { 26 })
+    }
+
+    /// The link from a slot of `column` to one of the next. It ends in an arrowhead, or runs on through its lane.
+    fn path(self, column: usize, [from, to]: [usize; 2], ends_at_box: bool) -> String {
+        let at = |along, across| {
+            let (x, y) = self.point(along, across);
+            format!("{x} {y}")
+        };
+        let length = self.box_size().0;
+        let (start, end) = (self.start(column) + length, self.start(column + 1));
+        let bend = start.midpoint(end);
+        let tail = if ends_at_box {
+            format!("M{}L{}L{}", at(end - 6, to - 4), at(end, to), at(end - 6, to + 4))
+        } else {
+            format!("L{}", at(end + length, to))
+        };
+        format!("M{}C{} {} {}{tail}", at(start, from), at(bend, from), at(bend, to), at(end, to))
+    }
 }
 
 /// Cuts each edge into links between neighbouring columns.
@@ -116,6 +163,7 @@ fn arrange(
     layout: &GraphLayout,
     links: &BTreeMap<(Slot, Slot), bool>,
     count: usize,
+    box_slot: usize,
 ) -> (HashMap<Slot, usize>, usize) {
     let mut neighbours: BTreeMap<Slot, Vec<Slot>> =
         layout.boxes.iter().enumerate().map(|(place, block)| ((block.stage, place), Vec::new())).collect();
@@ -125,7 +173,7 @@ fn arrange(
     }
     let mut columns = vec![Vec::new(); count];
     neighbours.keys().for_each(|slot| columns[slot.0].push(*slot));
-    let size = |slot: &Slot| if layout.boxes[slot.1].stage == slot.0 { BOX_SLOT } else { LANE_SLOT };
+    let size = |slot: &Slot| if layout.boxes[slot.1].stage == slot.0 { box_slot } else { LANE_SLOT };
     let height = columns.iter().map(|slots| slots.iter().map(size).sum()).max().unwrap_or(0);
 
     let mut middles: HashMap<Slot, usize> = HashMap::new();
@@ -146,24 +194,24 @@ fn arrange(
     (middles, height)
 }
 
-fn shape(outline: &Outline, block: &Block, middle: usize, listed: &[usize]) -> Shape {
+fn shape(outline: &Outline, block: &Block, (x, y): (usize, usize), listed: &[usize]) -> Shape {
     let (at, is_single) = (block.steps[0], block.steps.len() == 1);
     let (step, (name, call)) = (outline[at].step, block.label(outline));
     let mut tooltip = format!("{name}: {call}");
     if is_single {
         tooltip += &format!(
             ", {}\n{}",
-            label(step.status),
+            outline[at].label(),
             text::line(step.description.as_deref().unwrap_or(""), 200)
         );
     }
     Shape {
-        x: left(block.stage),
-        y: middle,
-        name: text::line(&name, 17),
-        call: text::line(&call, 22),
+        x,
+        y,
+        name: text::line(&name, 15),
+        call: text::line(&call, 20),
         tooltip,
-        status: step.status,
+        status: outline[at].shown_status(),
         anchor: listed.binary_search(&at).ok().map(|_| format!("s{at}")),
         is_critical: block.steps.iter().any(|at| outline[*at].is_critical),
         is_replaced: is_single && step.replaced,

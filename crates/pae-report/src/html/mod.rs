@@ -3,42 +3,78 @@
 //! The templates escape all that they are given. Only the style sheet and the output of [`prose`] go in as they are.
 
 mod diagram;
+pub mod fragment;
 mod prose;
+mod requests;
 mod timeline;
 
+use std::sync::LazyLock;
+
 use handlebars::Handlebars;
-use pae_core::{Report, Request, RequestKind};
+use pae_core::Report;
 use serde_json::{Value, json};
 
 use self::{diagram::Diagram, timeline::Timeline};
 use crate::{
     changes::changes,
-    excerpt::{self, Excerpt, Listing, label, note},
+    excerpt::{Excerpt, Listing, label, note},
     figures::Figures,
     outline::Outline,
     text,
 };
 
-const TEMPLATES: [(&str, &str); 4] = [
+const STYLE: &str = include_str!("page.css");
+const TEMPLATES: [(&str, &str); 10] = [
     ("page", include_str!("page.hbs")),
+    ("icons", include_str!("icons.hbs")),
+    ("run", include_str!("run.hbs")),
+    ("requests", include_str!("requests.hbs")),
+    ("cell", include_str!("cell.hbs")),
+    ("fields", include_str!("fields.hbs")),
+    ("plan", include_str!("plan.hbs")),
     ("diagram", include_str!("diagram.hbs")),
     ("timeline", include_str!("timeline.hbs")),
     ("excerpt", include_str!("excerpt.hbs")),
 ];
 
+/// Where the HTML is going.
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    /// A file, which has no controls.
+    Page,
+    /// A console's view of one run.
+    Run,
+    /// A console's list of the requests of many runs.
+    Inbox,
+}
+
 /// The report as one self-contained web page.
 pub fn html(report: &Report) -> String {
+    let mut page = view(report, Mode::Page);
+    page["style"] = STYLE.into();
+    render("page", &page, Mode::Page)
+}
+
+fn render(template: &str, data: &Value, mode: Mode) -> String {
+    static PAGE: LazyLock<Handlebars> = LazyLock::new(|| templates(" style="));
+    static FRAGMENT: LazyLock<Handlebars> = LazyLock::new(|| templates(" data-style="));
+    let templates = if mode == Mode::Page { &PAGE } else { &FRAGMENT };
+    text::for_file(&templates.render(template, data).expect("the built-in templates render")).into_owned()
+}
+
+fn templates(style_attribute: &str) -> Handlebars<'static> {
     let mut templates = Handlebars::new();
     // Indenting a partial would indent the results inside it.
     templates.set_prevent_indent(true);
     for (name, source) in TEMPLATES {
+        let source = source.replace(" style=", style_attribute);
         templates.register_template_string(name, source).expect("the built-in templates parse");
     }
-    let page = templates.render("page", &page(report)).expect("the built-in templates render");
-    text::for_file(&page).into_owned()
+    templates
 }
 
-fn page(report: &Report) -> Value {
+fn view(report: &Report, mode: Mode) -> Value {
+    let open: Vec<_> = report.requests.iter().map(|request| (&report.run_id, request)).collect();
     let outline = Outline::new(report);
     let listed = outline.listed();
     let figures = Figures::of(report);
@@ -47,7 +83,7 @@ fn page(report: &Report) -> Value {
     let title = report.goal.as_deref().map_or_else(|| format!("Run {}", report.run_id), note);
     let input = |(name, value): (&String, &Value)| json!({"name": text::line(name, 60), "value": text::line(&Excerpt::new(value, 200).text, 200)});
     json!({
-        "style": include_str!("page.css"),
+        "is_live": mode != Mode::Page,
         "is_title_long": title.len() > 200,
         "title": title,
         "run": report.run_id,
@@ -59,7 +95,7 @@ fn page(report: &Report) -> Value {
         "elapsed": text::duration(report.elapsed_ms),
         "replans": report.replans,
         "usage": report.usage,
-        "requests": Listing::new(&report.requests, request),
+        "requests": requests::view(&open, mode),
         "prose": answer.as_ref().map(|answer| prose::html(answer, flagged)),
         "answer_cut_to": answer.and_then(|answer| answer.cut_to),
         "figures": figures,
@@ -73,24 +109,5 @@ fn page(report: &Report) -> Value {
         "diagram": Diagram::new(&outline, &outline.top, &listed),
         "timeline": Timeline::new(report, &outline, &listed),
         "changes": changes(report),
-    })
-}
-
-fn request(request: &Request) -> Value {
-    let commands = match request.kind {
-        RequestKind::Question => "pae answer",
-        RequestKind::InDoubt => "pae settle",
-        _ => "pae approve",
-    };
-    json!({
-        "id": request.id,
-        "kind": label(request.kind),
-        "step": request.step,
-        "tool": request.tool,
-        "message": note(&request.message),
-        "subject": excerpt::subject(request),
-        "sources": Listing::new(&request.untrusted_sources, |step| step),
-        "command": commands,
-        "can_deny": request.kind != RequestKind::InDoubt,
     })
 }

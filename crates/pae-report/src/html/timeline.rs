@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::diagram::Diagram;
 use crate::{
     excerpt::{self, Excerpt, Listing, label, note},
-    outline::{Node, Outline, own_name},
+    outline::{Entry, Node, Outline, own_name},
     text,
 };
 
@@ -44,13 +44,15 @@ impl Timeline {
         let first = plans.next().filter(|_| report.usage.model_calls > 0);
 
         let mut diagrams = 0..CHILD_DIAGRAMS;
-        let row = |&at: &usize| {
+        let mut row = |at: usize| {
             let mut row = row(outline, at, scale, listed);
             if outline.has_child_run(at) && diagrams.next().is_some() {
                 row["diagram"] = json!(Diagram::new(outline, &outline[at].children, listed));
             }
             row
         };
+        let mut rows = Vec::new();
+        add_rows(&mut rows, outline, &outline.entries(listed), &mut row);
         Self {
             ticks: ticks.map(tick).collect(),
             grid: scale.at(interval),
@@ -61,7 +63,7 @@ impl Timeline {
                 plans,
                 |plan| json!({"left": scale.at(plan.adopted_ms), "number": plan.number}),
             ),
-            rows: listed.iter().map(row).collect(),
+            rows,
             hidden: outline.nodes.len() - listed.len(),
         }
     }
@@ -95,6 +97,27 @@ impl Scale {
     }
 }
 
+/// A fold is a row that opens it, its own rows, and a row that closes it.
+fn add_rows(
+    rows: &mut Vec<Value>,
+    outline: &Outline,
+    entries: &[Entry],
+    row: &mut impl FnMut(usize) -> Value,
+) {
+    for entry in entries {
+        match entry {
+            Entry::Step(at) => rows.push(row(*at)),
+            Entry::Fold { parent, tally, entries } => {
+                let (summary, depth) =
+                    (format!("{} more: {tally}", tally.total()), outline[*parent].depth + 1);
+                rows.push(json!({"fold": summary, "anchor": format!("f{parent}"), "depth": depth}));
+                add_rows(rows, outline, entries, row);
+                rows.push(json!({"ends_fold": true}));
+            }
+        }
+    }
+}
+
 fn row(outline: &Outline, at: usize, scale: Scale, listed: &[usize]) -> Value {
     let (node, step, room) = (&outline[at], outline[at].step, excerpt::share(listed.len()));
     let need = |need: &usize| json!({"id": outline[*need].step.id, "anchor": listed.binary_search(need).ok().map(|_| format!("s{need}"))});
@@ -105,8 +128,8 @@ fn row(outline: &Outline, at: usize, scale: Scale, listed: &[usize]) -> Value {
         "name": own_name(&step.id),
         "depth": node.depth,
         "call": outline.call(at),
-        "status": step.status,
-        "label": label(step.status),
+        "status": node.shown_status(),
+        "label": node.label(),
         "is_critical": node.is_critical,
         "is_replaced": step.replaced,
         "is_group": !node.children.is_empty(),
@@ -130,7 +153,8 @@ fn attempts(node: &Node, scale: Scale) -> Listing<Value> {
         scale.attempt(attempt.started_ms, attempt.finished_ms, StepStatus::Failed, Some(&attempt.error))
     });
     let start = step.retried.last().map(|attempt| attempt.finished_ms).or(step.started_ms);
-    let last =
-        start.zip(node.end).map(|(start, end)| scale.attempt(start, end, step.status, step.error.as_deref()));
+    let last = start
+        .zip(node.end)
+        .map(|(start, end)| scale.attempt(start, end, node.shown_status(), step.error.as_deref()));
     Listing::new(failed.chain(last), |attempt| attempt)
 }
