@@ -14,6 +14,8 @@ mod tool;
 mod traits;
 mod value;
 
+#[doc(hidden)]
+pub use check::outline;
 pub use check::{CheckOptions, PlainSteps, check_value};
 pub use id::{RequestId, RunId, Scope, StepId};
 pub use plan::{Plan, PlanDraft, Problem, ProblemKind, Problems, Repeat, Resolver, StepDraft};

@@ -3,6 +3,8 @@
 //! It reports every problem at once, and rejects only what is certainly wrong. What it cannot know is checked at run
 //! time, before the tool is called. Its time is proportional to the size of the plan.
 
+#[doc(hidden)]
+pub mod outline;
 mod params;
 mod paths;
 mod placeholders;

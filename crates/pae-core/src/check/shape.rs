@@ -21,6 +21,8 @@ pub(super) enum Shape<'a> {
     Schema(&'a Map<String, Value>, &'a Value),
     List(Rc<Shape<'a>>),
     Either(Rc<[Shape<'a>]>),
+    /// Schemas that all apply. They only narrow each other, so going by any one of them is safe.
+    All(Rc<[Shape<'a>]>),
 }
 
 impl<'a> Shape<'a> {
@@ -56,7 +58,7 @@ impl<'a> Shape<'a> {
     }
 
     /// `None` for a schema that nothing fits.
-    fn within(schema: &'a Value, root: &'a Value) -> Option<Self> {
+    pub(super) fn within(schema: &'a Value, root: &'a Value) -> Option<Self> {
         Self::unfold(schema, root, &mut { MOST_CHOICES })
     }
 
@@ -68,20 +70,26 @@ impl<'a> Shape<'a> {
         };
         *fuel -= 1;
         let root = if keywords.contains_key("$id") { schema } else { root };
-        // Keywords side by side only narrow each other, so following any one of them is safe.
         if let Some(target) = keywords.get("$ref") {
             let target = target.as_str().and_then(|target| root.pointer(target.strip_prefix('#')?));
             return target.map_or(Some(Self::ANY), |target| Self::unfold(target, root, fuel));
         }
-        if !keywords.contains_key("type") && !keywords.contains_key("properties") {
-            if let Some(Value::Array(choices)) = keywords.get("anyOf").or_else(|| keywords.get("oneOf")) {
-                return Self::either(choices.iter().filter_map(|choice| Self::unfold(choice, root, fuel)));
-            }
-            if let Some(first) = keywords.get("allOf").and_then(|parts| parts.get(0)) {
-                return Self::unfold(first, root, fuel);
-            }
+        let own = Self::Schema(keywords, root);
+        let subschemas = |keyword| keywords.get(keyword).and_then(Value::as_array);
+        let (all, choices) = (subschemas("allOf"), subschemas("anyOf").or_else(|| subschemas("oneOf")));
+        if all.is_none() && choices.is_none() {
+            return Some(own);
         }
-        Some(Self::Schema(keywords, root))
+        let mut parts = Vec::from_iter(
+            ["type", "properties"].iter().any(|key| keywords.contains_key(*key)).then_some(own),
+        );
+        for part in all.into_iter().flatten() {
+            parts.push(Self::unfold(part, root, fuel)?);
+        }
+        if let Some(choices) = choices {
+            parts.push(Self::either(choices.iter().filter_map(|choice| Self::unfold(choice, root, fuel)))?);
+        }
+        Some(if parts.len() > 1 { Self::All(parts.into()) } else { parts.pop().unwrap_or(Self::ANY) })
     }
 
     pub(super) fn types(&self) -> Types {
@@ -91,6 +99,7 @@ impl<'a> Shape<'a> {
             Self::Schema(keywords, _) => Types::allowed_by(keywords),
             Self::List(_) => Types::LIST,
             Self::Either(choices) => choices.iter().map(Self::types).collect(),
+            Self::All(parts) => parts[0].types(),
         }
     }
 
@@ -98,6 +107,9 @@ impl<'a> Shape<'a> {
     pub(super) fn field(&self, name: &str) -> Option<Self> {
         match self {
             Self::Either(choices) => Self::either(choices.iter().filter_map(|choice| choice.field(name))),
+            Self::All(parts) => {
+                parts.iter().find(|part| part.declares(name)).unwrap_or(&parts[0]).field(name)
+            }
             Self::Value(value) => value.get(name).map(Self::of_value),
             _ if !self.types().overlaps(Types::OBJECT) => None,
             Self::Schema(keywords, root) => {
@@ -127,6 +139,7 @@ impl<'a> Shape<'a> {
             (Self::Value(list), None) => {
                 Self::either(list.as_array()?.iter().map(Self::of_value)).or(Some(Self::ANY))
             }
+            (Self::All(parts), _) => parts[0].item(index),
             (Self::List(item), _) => Some(Self::clone(item)),
             _ if !self.types().overlaps(Types::LIST) => None,
             (Self::Schema(keywords, root), _) => {
@@ -145,6 +158,7 @@ impl<'a> Shape<'a> {
     pub(super) fn child(&self) -> Option<Self> {
         let field = match self {
             Self::Either(choices) => return Self::either(choices.iter().filter_map(Self::child)),
+            Self::All(parts) => return parts[0].child(),
             Self::Schema(keywords, root) if self.types().overlaps(Types::OBJECT) => {
                 let known = self.names().into_iter().filter_map(|name| self.field(name));
                 Self::either(known.chain(Self::other_fields(keywords, root)))
@@ -159,7 +173,7 @@ impl<'a> Shape<'a> {
         let fields = match self {
             Self::Value(value) => value.as_object(),
             Self::Schema(keywords, _) => keywords.get("properties").and_then(Value::as_object),
-            Self::Either(choices) => {
+            Self::Either(choices) | Self::All(choices) => {
                 let mut names: Vec<_> = choices.iter().flat_map(Self::names).collect();
                 names.sort_unstable();
                 names.dedup();
@@ -184,7 +198,7 @@ impl<'a> Shape<'a> {
             Self::Schema(keywords, _) => {
                 keywords.get("properties").is_some_and(|known| known.get(name).is_some())
             }
-            Self::Either(choices) => choices.iter().any(|choice| choice.declares(name)),
+            Self::Either(choices) | Self::All(choices) => choices.iter().any(|choice| choice.declares(name)),
             Self::Value(value) => value.get(name).is_some(),
             _ => false,
         }
