@@ -33,18 +33,18 @@
 //! # Ok::<_, pae_core::BoxError>(()) }).unwrap();
 //! ```
 
-mod ask;
+mod budget;
+mod catalog;
 mod extract;
-mod facts;
 mod guided;
 mod llm;
 mod monitor;
+mod plain_results;
 mod prompts;
 mod react;
+mod replies;
 mod results;
-mod room;
 mod synthesizer;
-mod toolbox;
 mod whole;
 
 pub use extract::{MAX_REPLY_BYTES, extract_json, extract_plan};

@@ -2,14 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use pae_core::{Context, Effect, Message, ModelRequest, ModelRole, Tool, ToolError, ToolSpec};
+use pae_core::{Context, Effect, ModelRequest, ModelRole, Tool, ToolError, ToolSpec};
 use serde_json::{Value, json};
 
 use crate::{
     Prompts,
-    ask::{AskError, Form, text_of},
+    budget::{SizedRequest, clip_middle, fit},
+    replies::{AskError, ReplySchema, text_of},
     results::Results,
-    room::{Fitted, clip_middle, fit},
 };
 
 /// The run has cut the task and the materials already; this only binds where the model's context is small.
@@ -39,28 +39,28 @@ pub fn llm_tool(prompts: Prompts) -> Tool {
         async move {
             let task = params["task"].as_str().ok_or_else(|| ToolError::failed("`task` must be text"))?;
             let schema = params.get("schema").filter(|schema| !schema.is_null());
-            Ok(carry_out(task, schema, &prompts, &context).await?)
+            Ok(run_task(task, schema, &prompts, &context).await?)
         }
     })
 }
 
-async fn carry_out(
+async fn run_task(
     task: &str,
     schema: Option<&Value>,
     prompts: &Prompts,
     context: &Context,
 ) -> Result<Value, AskError> {
-    let form = schema.map(Form::new).transpose()?;
+    let form = schema.map(ReplySchema::new).transpose()?;
     let request = fit(context, "a model step", PROMPT_BYTES, |bytes| {
         let materials = Results::of_materials(context.materials(), bytes);
         let variables = json!({
             "goal": context.goal(),
             "results": materials.render(prompts)?,
             "task": clip_middle(task, bytes),
-            "form": Form::instruction(form.as_ref(), prompts)?,
+            "form": ReplySchema::instruction(form.as_ref(), prompts)?,
         });
-        let messages = vec![Message::User(prompts.render("step", &variables)?)];
-        Ok(Fitted {
+        let messages = vec![prompts.user_message("step", &variables, context)?];
+        Ok(SizedRequest {
             request: ModelRequest::new(ModelRole::Step, messages),
             cut: materials.cut || task.len() > bytes,
         })

@@ -1,16 +1,16 @@
 //! The monitor that asks a model how a run is going.
 
 use pae_core::{
-    BoxError, Context, Judgement, Message, ModelReply, ModelRequest, ModelRole, Monitor, Observation,
-    Occasion, Problems, Verdict, abridge, async_trait,
+    BoxError, Context, Judgement, ModelReply, ModelRequest, ModelRole, Monitor, Observation, Occasion,
+    Problems, Verdict, abridge, async_trait,
 };
 use serde_json::{Value, json};
 
 use crate::{
     Prompts,
+    budget::{SizedRequest, clip, fit},
     extract::{extract_json, format_problem},
-    results::{Results, as_data, remaining},
-    room::{Fitted, clip, fit},
+    results::{Purpose, Results, as_data, remaining},
 };
 
 const PROMPT_BYTES: usize = 24_000;
@@ -35,7 +35,7 @@ impl Monitor for ModelMonitor {
     async fn judge(&self, observation: &Observation, context: &Context) -> Result<Verdict, BoxError> {
         let closing = observation.occasion == Occasion::Outcome;
         let mut request = fit(context, "the monitor", PROMPT_BYTES, |bytes| {
-            let results = Results::of_steps(&observation.steps, bytes);
+            let results = Results::of_steps(&observation.steps, Purpose::Judging, bytes);
             let variables = json!({
                 "goal": observation.goal,
                 "results": results.render(&self.prompts)?,
@@ -43,8 +43,8 @@ impl Monitor for ModelMonitor {
                 "closing": closing,
                 "answer": as_data(&abridge(&observation.answer, bytes / 2).to_string()),
             });
-            let messages = vec![Message::User(self.prompts.render("monitor", &variables)?)];
-            Ok(Fitted { request: ModelRequest::new(ModelRole::Monitor, messages), cut: results.cut })
+            let messages = vec![self.prompts.user_message("monitor", &variables, context)?];
+            Ok(SizedRequest { request: ModelRequest::new(ModelRole::Monitor, messages), cut: results.cut })
         })?;
         request.schema = Some(schema());
         let mut verdict = read(&context.complete(&request).await?).unwrap_or_else(|problems| {

@@ -7,7 +7,8 @@ use std::{
 };
 
 use handlebars::{Handlebars, RenderErrorReason};
-use serde_json::Value;
+use pae_core::{Context, Message};
+use serde_json::{Value, json};
 
 macro_rules! built_in {
     ($($name:literal),+ $(,)?) => {
@@ -18,11 +19,13 @@ macro_rules! built_in {
 const BUILT_IN: &[(&str, &str)] = built_in![
     "answer",
     "answer_small",
+    "briefing",
     "guided_choice",
     "guided_fill",
     "guided_kind",
     "guided_split",
     "monitor",
+    "more_tools",
     "plan",
     "plan_request",
     "react",
@@ -89,6 +92,22 @@ impl Prompts {
         Ok(self)
     }
 
+    /// What every model call of a run is told: the time, and the operator's instructions.
+    pub(crate) fn briefing(&self, context: &Context) -> Result<String, PromptError> {
+        let now = context.now().map(|now| format!("{}, {now}", now.weekday()));
+        self.render("briefing", &json!({"now": now, "instructions": context.instructions()}))
+    }
+
+    /// The briefing and then a prompt. They are two templates so that a replaced prompt still has the date.
+    pub(crate) fn user_message(
+        &self,
+        name: &str,
+        variables: &Value,
+        context: &Context,
+    ) -> Result<Message, PromptError> {
+        Ok(Message::User(paragraphs([&self.briefing(context)?, &self.render(name, variables)?])))
+    }
+
     pub(crate) fn render(&self, name: &str, variables: &Value) -> Result<String, PromptError> {
         let template = &self.0[position(name)?];
         match template.compiled()?.render(name, variables) {
@@ -102,6 +121,11 @@ impl Prompts {
             })),
         }
     }
+}
+
+/// The parts that are not empty, with a blank line between them.
+pub(crate) fn paragraphs<const N: usize>(parts: [&str; N]) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
 fn position(name: &str) -> Result<usize, PromptError> {

@@ -2,20 +2,37 @@
 
 use std::{
     borrow::Cow,
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
 };
 
-use pae_core::{Effect, FailureKind, Material, StepId, StepReport, StepStatus, abridge, abridge_all};
+use pae_core::{
+    Effect, FailureKind, Material, StepId, StepReport, StepStatus, abridge, abridge_all, json_in_text,
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
     PromptError, Prompts,
-    room::{clip, clip_middle},
+    budget::{clip, clip_middle},
 };
 
 /// A step shown in fewer bytes than this says too little; it is better to show fewer steps.
 const USEFUL_ENTRY: usize = 160;
+/// What an answer is shown of a result that only fed a later step.
+const INTERMEDIATE_BYTES: usize = 1200;
+/// A step with at most this many instances is shown as those, since its own result does not say which item gave what.
+const MOST_INSTANCES: usize = 40;
+const MOST_SKIPS: usize = 12;
+
+/// What the results are shown for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// Failures that a later plan has dealt with are left out.
+    Planning,
+    Judging,
+    /// Results that only fed a later step are shortened.
+    Answering,
+}
 
 /// The variables of the `results` prompt.
 #[derive(Default, Serialize)]
@@ -24,6 +41,7 @@ pub(crate) struct Results {
     more_finished: usize,
     failed: Vec<Entry>,
     more_failed: usize,
+    skipped: Vec<String>,
     #[serde(skip)]
     pub(crate) cut: bool,
 }
@@ -37,44 +55,78 @@ struct Entry {
     outcome: String,
     optional: bool,
     replaced: bool,
+    denied: bool,
 }
 
 impl Results {
-    /// Each result once, and each failure, in about `bytes`.
-    pub(crate) fn of_steps(steps: &[StepReport], bytes: usize) -> Self {
-        let (all_finished, all_failed) = (finished(steps), failures(steps));
-        let needed: HashSet<&StepId> = steps
-            .iter()
-            .filter(|step| step.status != StepStatus::Completed && !step.replaced)
-            .flat_map(|step| &step.depends_on)
-            .collect();
-        let changed_something = |step: &StepReport| step.effect.is_some_and(|effect| effect != Effect::Read);
-        let mut errors = HashSet::new();
-        let failed = most_telling(&all_failed, bytes / 2, |step| errors.insert(step.error.as_deref()));
-        let finished = most_telling(&all_finished, bytes / 2, |step| {
-            needed.contains(&step.id) || changed_something(step)
-        });
-
-        let mut results = Self {
-            more_finished: all_finished.len() - finished.len(),
-            more_failed: all_failed.len() - failed.len(),
-            ..Self::default()
-        };
-        results.cut = results.more_finished + results.more_failed > 0;
-        let share = bytes / 2 / failed.len().max(1);
-        for step in failed {
-            let error = clip_middle(step.error.as_deref().unwrap_or("no reason was given"), share.min(6000));
-            results.failed.push(Entry::of_step(step, (share / 2).min(2000), &error.into()));
-        }
+    /// Each result, write, failure and skipped step, in about `bytes`.
+    pub(crate) fn of_steps(steps: &[StepReport], purpose: Purpose, bytes: usize) -> Self {
+        let mut results = Self { skipped: skipped(steps), ..Self::default() };
+        results.add_failed(steps, purpose, bytes / 2);
         let spent: usize = results.failed.iter().map(|entry| entry.about.len() + entry.outcome.len()).sum();
-        let left = bytes.saturating_sub(spent).max(bytes / 4);
-        let share = (left / 4 / finished.len().max(1)).min(400);
-        let values: Vec<&Value> = finished.iter().map(|step| &*step.result).collect();
-        for (step, value) in finished.iter().zip(abridge_all(&values, left * 3 / 4)) {
-            results.cut |= matches!(value, Cow::Owned(_));
-            results.finished.push(Entry::of_step(step, share, &value));
-        }
+        results.add_finished(steps, purpose, bytes.saturating_sub(spent).max(bytes / 4));
+        results.cut |= results.more_finished + results.more_failed > 0;
         results
+    }
+
+    fn add_failed(&mut self, steps: &[StepReport], purpose: Purpose, bytes: usize) {
+        let mut all = failures(steps);
+        // A denial still binds the next plan, and a write that failed may have happened.
+        all.retain(|step| {
+            purpose != Purpose::Planning || !step.replaced || is_denied(step) || is_write(step)
+        });
+        let mut errors = HashSet::new();
+        let shown = most_relevant(&all, bytes, |step| errors.insert(step.error.as_deref()));
+        self.more_failed = all.len() - shown.len();
+        let share = bytes / shown.len().max(1);
+        for step in shown {
+            let error = clip_middle(step.error.as_deref().unwrap_or("no reason was given"), share.min(6000));
+            let mut entry = Entry::of_step(step, (share / 2).min(2000), &error.into());
+            // A step that failed its `expect` has a result.
+            if !step.result.is_null() {
+                let result = abridge(&opened(&step.result), share).to_string();
+                entry.outcome += &format!(" Its result: {}", as_data(&result));
+            }
+            self.failed.push(entry);
+        }
+    }
+
+    fn add_finished(&mut self, steps: &[StepReport], purpose: Purpose, bytes: usize) {
+        let inputs_of = |done: bool| -> HashSet<&StepId> {
+            let steps =
+                steps.iter().filter(|step| !step.replaced && (step.status == StepStatus::Completed) == done);
+            steps.flat_map(|step| &step.depends_on).collect()
+        };
+        let (used, needed) = (inputs_of(true), inputs_of(false));
+        let itemised = itemised(steps);
+        let all = completed(steps, |step| itemised.contains(&step.id), is_write);
+        let shown = most_relevant(&all, bytes / 2, |step| {
+            (step.parent.is_none(), needed.contains(&step.id) || is_write(step))
+        });
+        self.more_finished = all.len() - shown.len();
+
+        let mut values: Vec<Cow<'_, Value>> = Vec::new();
+        for step in &shown {
+            let source = step.parent.as_ref().filter(|parent| itemised.contains(parent)).unwrap_or(&step.id);
+            let intermediate = used.contains(source) && step.description.is_none();
+            values.push(if itemised.contains(&step.id) {
+                Cow::Owned(Value::Null)
+            } else if intermediate && purpose == Purpose::Answering {
+                Cow::Owned(abridge(&opened(&step.result), INTERMEDIATE_BYTES).into_owned())
+            } else {
+                opened(&step.result)
+            });
+        }
+        let values: Vec<&Value> = values.iter().map(|value| &**value).collect();
+        let share = bytes / 4 / shown.len().max(1);
+        for (step, value) in shown.iter().zip(abridge_all(&values, bytes * 3 / 4)) {
+            self.cut |= matches!(value, Cow::Owned(_));
+            let mut entry = Entry::of_step(step, share.min(if is_write(step) { 2000 } else { 400 }), &value);
+            if itemised.contains(&step.id) {
+                entry.outcome = format!("the list of the results of {}[…]", step.id);
+            }
+            self.finished.push(entry);
+        }
     }
 
     /// What a model step or a child run was handed, in about `bytes`.
@@ -90,7 +142,7 @@ impl Results {
         let outcomes: Vec<Cow<'_, Value>> = shown
             .iter()
             .map(|material| match &material.outcome {
-                Ok(result) => Cow::Borrowed(&**result),
+                Ok(result) => opened(result),
                 Err(error) => Cow::Owned(error.as_str().into()),
             })
             .collect();
@@ -105,7 +157,7 @@ impl Results {
 
     /// The block of data, or nothing if there is nothing to show.
     pub(crate) fn render(&self, prompts: &Prompts) -> Result<String, PromptError> {
-        if self.finished.is_empty() && self.failed.is_empty() {
+        if self.finished.is_empty() && self.failed.is_empty() && self.skipped.is_empty() {
             return Ok(String::new());
         }
         prompts.render("results", &json!(self))
@@ -115,7 +167,7 @@ impl Results {
 impl Entry {
     fn new(id: &StepId, about: &str, outcome: &Value) -> Self {
         let (about, outcome) = (as_data(about), as_data(&outcome.to_string()));
-        Self { id: id.clone(), about, outcome, optional: false, replaced: false }
+        Self { id: id.clone(), about, outcome, optional: false, replaced: false, denied: false }
     }
 
     fn of_step(step: &StepReport, bytes: usize, outcome: &Value) -> Self {
@@ -123,10 +175,15 @@ impl Entry {
         if !step.params.is_null() {
             about += &format!(" {}", abridge(&step.params, bytes));
         }
-        if let Some(description) = &step.description {
+        if let Some(description) = step.description.as_ref().filter(|_| !is_instance(step)) {
             about += &format!(" ({})", clip(description, bytes.min(200)));
         }
-        Self { optional: step.optional, replaced: step.replaced, ..Self::new(&step.id, &about, outcome) }
+        Self {
+            optional: step.optional,
+            replaced: step.replaced,
+            denied: is_denied(step),
+            ..Self::new(&step.id, &about, outcome)
+        }
     }
 }
 
@@ -145,20 +202,81 @@ pub(crate) fn as_data(text: &str) -> String {
     safe
 }
 
+/// A result as plans read it: text that holds JSON is that JSON, also in the list of a step's instances.
+pub(crate) fn opened(result: &Value) -> Cow<'_, Value> {
+    match result {
+        Value::String(text) => json_in_text(text).map_or(Cow::Borrowed(result), Cow::Owned),
+        Value::Array(items) => {
+            let items: Vec<_> = items.iter().map(opened).collect();
+            if items.iter().all(|item| matches!(item, Cow::Borrowed(_))) {
+                return Cow::Borrowed(result);
+            }
+            Cow::Owned(items.into_iter().map(Cow::into_owned).collect())
+        }
+        _ => Cow::Borrowed(result),
+    }
+}
+
+fn is_write(step: &StepReport) -> bool {
+    step.effect.is_some_and(|effect| effect != Effect::Read)
+}
+
+pub(crate) fn is_denied(step: &StepReport) -> bool {
+    step.failure == Some(FailureKind::Denied)
+}
+
+/// Whether the step is one item of a `for_each` or one round of a `repeat`.
+fn is_instance(step: &StepReport) -> bool {
+    step.parent.is_some() && step.id.as_str().ends_with(']')
+}
+
+/// The steps that are shown as their instances. One whose instances have no parameters to show is not.
+fn itemised(steps: &[StepReport]) -> HashSet<&StepId> {
+    let mut counts: HashMap<&StepId, usize> = HashMap::new();
+    for step in steps.iter().filter(|step| is_instance(step) && !step.params.is_null()) {
+        step.parent.iter().for_each(|parent| *counts.entry(parent).or_default() += 1);
+    }
+    counts.into_iter().filter(|(_, count)| *count <= MOST_INSTANCES).map(|(id, _)| id).collect()
+}
+
 /// The completed steps, without the instances and child steps whose results a completed parent already holds.
 pub(crate) fn finished(steps: &[StepReport]) -> Vec<&StepReport> {
+    completed(steps, |_| false, |_| false)
+}
+
+/// Like [`finished`], but with the parts of each step that is `itemised`, and with any step that is `always` shown.
+fn completed(
+    steps: &[StepReport],
+    itemised: impl Fn(&StepReport) -> bool,
+    always: impl Fn(&StepReport) -> bool,
+) -> Vec<&StepReport> {
     // Parents are listed first, and a later step may take the id of a failed one, so the latest entry counts.
     let mut shown_whole: HashMap<&StepId, bool> = HashMap::new();
     let mut finished = Vec::new();
     for step in steps {
         let covered = step.parent.as_ref().is_some_and(|parent| shown_whole.get(parent) == Some(&true));
         let completed = step.status == StepStatus::Completed;
-        shown_whole.insert(&step.id, covered || completed);
-        if completed && !covered {
+        shown_whole.insert(&step.id, covered || (completed && !itemised(step)));
+        if completed && (!covered || always(step)) {
             finished.push(step);
         }
     }
     finished
+}
+
+/// The skipped steps of the plan in force, a line for each reason.
+fn skipped(steps: &[StepReport]) -> Vec<String> {
+    let mut by_reason: BTreeMap<&str, Vec<&StepReport>> = BTreeMap::new();
+    for step in steps.iter().filter(|step| step.status == StepStatus::Skipped && !step.replaced) {
+        by_reason.entry(step.error.as_deref().unwrap_or("no reason was given")).or_default().push(step);
+    }
+    let more = |count: usize| (count > MOST_SKIPS).then(|| format!("and {} more", count - MOST_SKIPS));
+    let line = |(reason, steps): (&&str, &Vec<&StepReport>)| {
+        let names = steps.iter().take(MOST_SKIPS).map(|step| format!("{} ({})", step.id, step.tool));
+        let names: Vec<String> = names.chain(more(steps.len())).collect();
+        as_data(&format!("{}: {}", names.join(", "), clip(reason, 300)))
+    };
+    by_reason.iter().take(MOST_SKIPS).map(line).chain(more(by_reason.len())).collect()
 }
 
 /// The steps that failed or are in doubt, without the parents that only pass on the failure of a part.
@@ -169,14 +287,14 @@ pub(crate) fn failures(steps: &[StepReport]) -> Vec<&StepReport> {
     failed().filter(|step| step.failure != Some(FailureKind::Part) || !explained.contains(&step.id)).collect()
 }
 
-/// As many steps as `bytes` has room for, in their order: first those that `matter`, then the latest.
-fn most_telling<'a>(
+/// As many steps as `bytes` has room for, in their order: those of the highest priority, then the latest.
+fn most_relevant<'a, Priority: Ord>(
     steps: &[&'a StepReport],
     bytes: usize,
-    mut matters: impl FnMut(&'a StepReport) -> bool,
+    mut priority: impl FnMut(&'a StepReport) -> Priority,
 ) -> Vec<&'a StepReport> {
-    let mut ranked: Vec<(bool, usize)> =
-        steps.iter().enumerate().map(|(at, step)| (matters(step), at)).collect();
+    let mut ranked: Vec<(Priority, usize)> =
+        steps.iter().enumerate().map(|(at, step)| (priority(step), at)).collect();
     ranked.sort_unstable_by(|a, b| b.cmp(a));
     ranked.truncate(1 + bytes / USEFUL_ENTRY);
     ranked.sort_unstable_by_key(|(_, at)| *at);

@@ -1,19 +1,19 @@
 //! The synthesizer that has a model write the answer.
 
 use pae_core::{
-    BoxError, Context, Findings, FinishReason, Message, ModelRequest, ModelRole, Synthesizer, async_trait,
+    BoxError, Context, Findings, FinishReason, ModelRequest, ModelRole, Synthesizer, async_trait,
 };
 use serde_json::{Value, json};
 
 use crate::{
     PromptError, Prompts,
-    ask::{Form, text_of},
+    budget::{SizedRequest, clip, fit, relevant_warnings},
+    catalog::one_line,
     extract::without_reasoning,
-    facts::Facts,
     guided::turns,
-    results::Results,
-    room::{Fitted, clip, fit},
-    toolbox::one_line,
+    plain_results::PlainResults,
+    replies::{ReplySchema, text_of},
+    results::{Purpose, Results},
 };
 
 const READER: &str = "the synthesizer";
@@ -40,20 +40,22 @@ impl ModelSynthesizer {
     fn request(
         &self,
         findings: &Findings,
-        form: Option<&Form<'_>>,
+        form: Option<&ReplySchema<'_>>,
+        context: &Context,
         bytes: usize,
-    ) -> Result<Fitted, PromptError> {
+    ) -> Result<SizedRequest, PromptError> {
         let materials = Results::of_materials(&findings.materials, bytes / 2);
-        let results = Results::of_steps(&findings.steps, bytes);
+        let results = Results::of_steps(&findings.steps, Purpose::Answering, bytes);
         let variables = json!({
             "goal": findings.goal,
             "materials": materials.render(&self.prompts)?,
             "results": results.render(&self.prompts)?,
+            "warnings": relevant_warnings(&findings.warnings),
             "shortfall": findings.shortfall.as_deref().map(|reason| clip(reason, 2000)),
-            "form": Form::instruction(form, &self.prompts)?,
+            "form": ReplySchema::instruction(form, &self.prompts)?,
         });
-        let messages = vec![Message::User(self.prompts.render("answer", &variables)?)];
-        Ok(Fitted {
+        let messages = vec![self.prompts.user_message("answer", &variables, context)?];
+        Ok(SizedRequest {
             request: ModelRequest::new(ModelRole::Synthesizer, messages),
             cut: results.cut || materials.cut,
         })
@@ -63,12 +65,13 @@ impl ModelSynthesizer {
     fn small_request(
         &self,
         findings: &Findings,
-        form: Option<&Form<'_>>,
+        form: Option<&ReplySchema<'_>>,
         section: Option<usize>,
+        context: &Context,
         bytes: usize,
-    ) -> Result<Fitted, PromptError> {
+    ) -> Result<SizedRequest, PromptError> {
         let materials = Results::of_materials(&findings.materials, bytes / 2);
-        let facts = Facts::new(&findings.goal, &findings.steps, bytes);
+        let facts = PlainResults::new(&findings.goal, &findings.steps, bytes);
         let shown = section.and_then(|index| facts.sections.get(index..=index)).unwrap_or(&facts.sections);
         let is_last = section.is_none_or(|index| index + 1 >= facts.sections.len());
         let variables = json!({
@@ -78,35 +81,38 @@ impl ModelSynthesizer {
             "materials": materials.render(&self.prompts)?,
             "facts": shown.iter().flat_map(|section| &section.lines).collect::<Vec<_>>(),
             "shortfall": findings.shortfall.as_deref().filter(|_| is_last).map(|reason| one_line(reason, 300)),
-            "form": Form::instruction(form, &self.prompts)?,
+            "form": ReplySchema::instruction(form, &self.prompts)?,
         });
-        let messages = turns(&self.prompts.render("answer_small", &variables)?);
+        let messages =
+            turns(&self.prompts.render("answer_small", &variables)?, &self.prompts.briefing(context)?);
         let mut request = ModelRequest::new(ModelRole::Synthesizer, messages);
         // A small model that has lost its way writes on until it is stopped.
         (request.max_tokens, request.temperature) = (Some(SMALL_ANSWER_TOKENS), Some(0.0));
-        Ok(Fitted { request, cut: facts.cut || materials.cut })
+        Ok(SizedRequest { request, cut: facts.cut || materials.cut })
     }
 }
 
 #[async_trait]
 impl Synthesizer for ModelSynthesizer {
     async fn answer(&self, findings: &Findings, context: &Context) -> Result<Value, BoxError> {
-        let form = findings.answer_schema.as_ref().map(Form::new).transpose()?;
+        let form = findings.answer_schema.as_ref().map(ReplySchema::new).transpose()?;
         let small = context.model_profile(ModelRole::Synthesizer).is_some_and(|profile| profile.small);
         let request = |section| {
             if small {
                 fit(context, READER, SMALL_PROMPT_BYTES, |bytes| {
-                    self.small_request(findings, form.as_ref(), section, bytes)
+                    self.small_request(findings, form.as_ref(), section, context, bytes)
                 })
             } else {
-                fit(context, READER, PROMPT_BYTES, |bytes| self.request(findings, form.as_ref(), bytes))
+                fit(context, READER, PROMPT_BYTES, |bytes| {
+                    self.request(findings, form.as_ref(), context, bytes)
+                })
             }
         };
         if let Some(form) = &form {
             return Ok(form.ask(request(None)?, &self.prompts, context).await?);
         }
-        let facts = small.then(|| Facts::new(&findings.goal, &findings.steps, SMALL_PROMPT_BYTES));
-        let Some(report) = facts.filter(Facts::is_report) else {
+        let facts = small.then(|| PlainResults::new(&findings.goal, &findings.steps, SMALL_PROMPT_BYTES));
+        let Some(report) = facts.filter(PlainResults::is_report) else {
             return Ok(write(&request(None)?, context).await?.into());
         };
         let mut paragraphs = Vec::new();

@@ -30,6 +30,7 @@ pub(super) fn plan_request(state: &State, env: &Environment, id: FrameId) -> Pla
         rejected,
         state: Value::clone(&frame.planner_state),
         memos: Vec::new(),
+        seen_results: Default::default(),
         answer_schema: frame.answer_schema.clone(),
         continued: frame.plans.last().is_some_and(|plan| state[*plan].program.draft.continues),
         adaptive: replan::is_adaptive(state, id),

@@ -1,5 +1,7 @@
 //! What a planner is asked, and what it may reply. The core knows no strategy by name.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,6 +56,9 @@ pub struct PlanRequest {
     pub state: Value,
     /// Similar past runs, the most similar first. Empty unless memory is on.
     pub memos: Vec<Memo>,
+    /// For trusted tools that declare no result: a JSON Schema of the results that each has given in this scope.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub seen_results: BTreeMap<String, Value>,
     /// A JSON Schema that the answer must fit.
     pub answer_schema: Option<Value>,
     /// The run will look at results as they come and may ask for a refinement, so a coarse plan will do.

@@ -101,7 +101,7 @@ pub(crate) fn finished(reply: &ModelReply) -> Result<(), Problems> {
 pub(crate) fn refusal(reply: &ModelReply) -> String {
     match reply.text.trim() {
         "" => "the model refused to answer".into(),
-        text => format!("the model refused: {}", crate::room::clip(text, 300)),
+        text => format!("the model refused: {}", crate::budget::clip(text, 300)),
     }
 }
 

@@ -2,20 +2,21 @@
 
 use std::collections::BTreeSet;
 
+use pae_core::outline::{Field, Outline};
 use pae_core::{PlanDraft, PlanRequest, Proposal, StepDraft, StepId, StepStatus};
 use serde_json::{Map, Value, json};
 
 use super::{
-    interview::{Interview, NAME, Part, Stop, Then, Want},
-    offers::{Offer, shortlist},
+    candidates::{Candidate, shortlist},
+    questions::{NAME, Part, Questioner, Stop, Then, Want},
     routes::{self, CALC, Node, Route, is_query},
     steps::{Steps, reference},
     subjects::{self, Filter},
     words::Words,
 };
 use crate::{
+    catalog::{content_terms, label, terms},
     react::escape,
-    toolbox::{Field, Shape, content_terms, label, terms},
 };
 
 const LLM: &str = "llm";
@@ -24,7 +25,7 @@ pub(super) struct Builder<'a, 'i> {
     request: &'a PlanRequest,
     nodes: &'a [Node<'a>],
     steps: Steps<'a>,
-    interview: &'a mut Interview<'i>,
+    questioner: &'a mut Questioner<'i>,
     filters: Vec<Filter<'a>>,
     /// The words of the goal that no part has taken up.
     spare: BTreeSet<String>,
@@ -34,7 +35,7 @@ pub(super) struct Builder<'a, 'i> {
 
 struct Planned<'a> {
     part: Part,
-    offer: Offer<'a>,
+    candidate: Candidate<'a>,
     step: StepId,
 }
 
@@ -44,16 +45,16 @@ impl<'a, 'i> Builder<'a, 'i> {
         request: &'a PlanRequest,
         nodes: &'a [Node<'a>],
         steps: Steps<'a>,
-        interview: &'a mut Interview<'i>,
+        questioner: &'a mut Questioner<'i>,
     ) -> Result<Proposal, Stop> {
-        let words = Words::new(interview.goal);
-        let split = interview.split(&words).await?;
+        let words = Words::new(questioner.goal);
+        let split = questioner.split(&words).await?;
         let mut parts = subjects::with_whole_values(split.parts, &words, nodes);
-        let filters = subjects::place_other_values(&mut parts, &words, nodes, interview).await?;
+        let filters = subjects::place_other_values(&mut parts, &words, nodes, questioner).await?;
         let taken: BTreeSet<String> = parts.iter().flat_map(|part| terms(&purpose(part))).collect();
-        let spare = &content_terms(interview.goal) - &taken;
+        let spare = &content_terms(questioner.goal) - &taken;
         let builder =
-            Self { request, nodes, steps, interview, filters, spare, then: split.then, planned: Vec::new() };
+            Self { request, nodes, steps, questioner, filters, spare, then: split.then, planned: Vec::new() };
         builder.plan(&parts).await
     }
 
@@ -70,7 +71,7 @@ impl<'a, 'i> Builder<'a, 'i> {
             if self.planned.is_empty() || !self.steps.failed().is_empty() {
                 return Ok(self.give_up(reason));
             }
-            self.interview.context.warn(reason);
+            self.questioner.context.warn(reason);
         }
         self.plan_arithmetic();
         let draft = self.steps.into_draft();
@@ -84,7 +85,7 @@ impl<'a, 'i> Builder<'a, 'i> {
             matches!(step.status, StepStatus::Pending | StepStatus::Running | StepStatus::Waiting)
         }) {
             // Declining would stop the other parts too. A plan with nothing new lets them carry on.
-            self.interview.context.warn(reason);
+            self.questioner.context.warn(reason);
             Proposal::replace(plan.clone())
         } else if !has_tools && steps.is_empty() && tools.get(LLM).is_some() {
             Proposal::replace(PlanDraft::new([StepDraft::new(
@@ -99,7 +100,7 @@ impl<'a, 'i> Builder<'a, 'i> {
 
     /// The routes that could serve a part.
     async fn routes(&mut self, part: &Part) -> Result<Vec<Route<'a>>, Stop> {
-        let kind = subjects::kind_of(&part.of, self.nodes, self.interview).await?;
+        let kind = subjects::kind_of(&part.of, self.nodes, self.questioner).await?;
         let taken_as = kind.or(part.of.contains(char::is_uppercase).then_some(NAME));
         let mut routes =
             if part.of.is_empty() { Vec::new() } else { routes::from_value(self.nodes, &part.of, taken_as) };
@@ -108,7 +109,7 @@ impl<'a, 'i> Builder<'a, 'i> {
             general.retain(|route| routes.iter().all(|known| known.last().spec != route.last().spec));
             routes.extend(general);
         }
-        let has_figures = self.interview.goal.contains(|c: char| c.is_ascii_digit());
+        let has_figures = self.questioner.goal.contains(|c: char| c.is_ascii_digit());
         routes.retain(|route| has_figures || !route.last().is_calc());
         // A question must never change anything. A task may well be one of reading.
         let acts = matches!(part.want, Want::Do(_)) && routes.iter().any(|route| !route.last().reads());
@@ -121,16 +122,16 @@ impl<'a, 'i> Builder<'a, 'i> {
     async fn plan_part(&mut self, part: &Part) -> Result<bool, Stop> {
         let mut routes = self.routes(part).await?;
         let mut second_best = false;
-        while let Some(offer) = self.choose(part, &routes, second_best).await? {
-            let (route, mut steps) = (&offer.route, self.steps.clone());
+        while let Some(candidate) = self.choose(part, &routes, second_best).await? {
+            let (route, mut steps) = (&candidate.route, self.steps.clone());
             let literals = self.literals(part, route, &mut steps).await?;
             if let Ok(step) = steps.follow(route, literals.clone()) {
                 let earlier = self.planned.iter().filter(|_| !route.last().reads());
                 let earlier: Vec<StepId> = earlier.map(|planned| planned.step.clone()).collect();
-                let field = offer.field.map(|field| format!(" ({})", label(&field.name)));
+                let field = candidate.field.map(|field| format!(" ({})", label(&field.name)));
                 steps.annotate(&step, &(purpose(part) + &field.unwrap_or_default()), &earlier);
                 self.steps = steps;
-                self.planned.push(Planned { part: part.clone(), offer, step });
+                self.planned.push(Planned { part: part.clone(), candidate, step });
                 return Ok(true);
             }
             // If it is the first call that failed, every route that starts with it is lost too.
@@ -144,20 +145,22 @@ impl<'a, 'i> Builder<'a, 'i> {
         Ok(false)
     }
 
-    /// The offer for a part. Where a wrong one would do harm, the model may turn them all down.
+    /// The candidate for a part. Where a wrong one would do harm, the model may turn them all down.
     async fn choose(
         &mut self,
         part: &Part,
         routes: &[Route<'a>],
         second_best: bool,
-    ) -> Result<Option<Offer<'a>>, Stop> {
-        let offers = shortlist(routes, part.want.text(), &self.spare, self.then != Then::Tell);
+    ) -> Result<Option<Candidate<'a>>, Stop> {
+        let candidates = shortlist(routes, part.want.text(), &self.spare, self.then != Then::Tell);
         let wanted = content_terms(part.want.text());
-        let spoken = offers.iter().any(|offer| !offer.route.last().vocabulary().is_disjoint(&wanted));
-        let doubtful = second_best || (!spoken && offers.iter().any(|offer| !offer.route.last().reads()));
-        let labels: Vec<&str> = offers.iter().map(|offer| offer.label.as_str()).collect();
-        let chosen = self.interview.option(&part.want, &labels, doubtful).await?;
-        Ok(offers.iter().find(|offer| Some(offer.label.as_str()) == chosen).cloned())
+        let spoken =
+            candidates.iter().any(|candidate| !candidate.route.last().vocabulary().is_disjoint(&wanted));
+        let doubtful =
+            second_best || (!spoken && candidates.iter().any(|candidate| !candidate.route.last().reads()));
+        let labels: Vec<&str> = candidates.iter().map(|candidate| candidate.label.as_str()).collect();
+        let chosen = self.questioner.option(&part.want, &labels, doubtful).await?;
+        Ok(candidates.iter().find(|candidate| Some(candidate.label.as_str()) == chosen).cloned())
     }
 
     /// For each call of a route, the parameters that do not come from the call before.
@@ -190,7 +193,7 @@ impl<'a, 'i> Builder<'a, 'i> {
                 }
             }
             if !missing.is_empty()
-                && let Value::Object(filled) = escape(&self.interview.fill(part, node, &missing).await?)
+                && let Value::Object(filled) = escape(&self.questioner.fill(part, node, &missing).await?)
             {
                 params.extend(filled);
             }
@@ -204,7 +207,7 @@ impl<'a, 'i> Builder<'a, 'i> {
         let found: Vec<&StepId> = self
             .planned
             .iter()
-            .filter(|planned| planned.offer.route.last().reads())
+            .filter(|planned| planned.candidate.route.last().reads())
             .map(|planned| &planned.step)
             .collect();
         if !param.required || !node.spec.content_params.contains(&param.name) || found.is_empty() {
@@ -218,13 +221,13 @@ impl<'a, 'i> Builder<'a, 'i> {
 
     /// Has `calc` combine the same figure of several subjects, which a small model would get wrong.
     fn plan_arithmetic(&mut self) {
-        let figures = || self.planned.iter().filter(|planned| planned.offer.is_figure());
+        let figures = || self.planned.iter().filter(|planned| planned.candidate.is_figure());
         let Some(last) = figures().next_back().filter(|_| self.request.tools.get(CALC).is_some()) else {
             return;
         };
         let operands: Vec<&Planned<'_>> =
-            figures().filter(|planned| planned.offer.label == last.offer.label).collect();
-        let fans_out = operands.iter().any(|operand| operand.offer.route.fans_out());
+            figures().filter(|planned| planned.candidate.label == last.candidate.label).collect();
+        let fans_out = operands.iter().any(|operand| operand.candidate.route.fans_out());
         let (expression, outcome) = match (self.then, operands.len(), fans_out) {
             (Then::Add, 2.., false) | (Then::Add, 1, true) => ("sum(figures)", "sum"),
             (Then::Average, 2.., false) | (Then::Average, 1, true) => ("avg(figures)", "average"),
@@ -233,7 +236,7 @@ impl<'a, 'i> Builder<'a, 'i> {
         };
         let figure = |operand: &&Planned<'_>| {
             let source = format!("{}.result{}", operand.step, if fans_out { "[*]" } else { "" });
-            reference(&source, operand.offer.field.map_or("", |field| &field.name))
+            reference(&source, operand.candidate.field.map_or("", |field| &field.name))
         };
         let figures: Value =
             if fans_out { figure(&last).into() } else { operands.iter().map(figure).collect() };
@@ -249,9 +252,9 @@ impl<'a, 'i> Builder<'a, 'i> {
 fn spoken_of(param: &Field, want: &Want) -> Option<Value> {
     let wanted = terms(want.text());
     let named = |name: &str| !terms(name).is_empty() && terms(name).is_subset(&wanted);
-    match param.shape.present() {
-        Shape::Boolean if matches!(want, Want::Find(_)) => named(&param.name).then_some(true.into()),
-        Shape::Choice(values) => {
+    match param.outline.present() {
+        Outline::Boolean if matches!(want, Want::Find(_)) => named(&param.name).then_some(true.into()),
+        Outline::Choice(values) => {
             let spoken = values.iter().filter(|value| value.as_str().is_some_and(named));
             spoken.max_by_key(|value| value.as_str().map(str::len)).cloned()
         }

@@ -4,8 +4,8 @@
 //! and choose from a short list. So it is asked only such things, and the plan is built from its answers.
 
 mod builder;
-mod interview;
-mod offers;
+mod candidates;
+mod questions;
 mod routes;
 mod steps;
 mod subjects;
@@ -19,16 +19,16 @@ use serde_json::{Value, json};
 
 use self::{
     builder::Builder,
-    interview::{Interview, Stop},
+    questions::{Questioner, Stop},
     routes::Node,
     steps::Steps,
 };
-pub(crate) use self::{interview::turns, routes::is_id};
+pub(crate) use self::{questions::turns, routes::is_id};
 use crate::{
     Prompts, WholePlanner,
+    budget::clip_middle,
+    catalog::{is_built_in, one_line, rank},
     results::failures,
-    room::clip_middle,
-    toolbox::{is_built_in, one_line, rank},
 };
 
 /// The most tools, by relevance, that a plan is built from.
@@ -79,10 +79,10 @@ impl Planner for GuidedPlanner {
         let mut steps = Steps::new(request);
         steps.rule_out(&state.failed);
         let failed = steps.failed().into_iter().cloned().collect();
-        let mut interview =
-            Interview { goal: &goal, prompts: &self.prompts, context, answers: state.answers };
-        match Builder::build(request, &nodes, steps, &mut interview).await {
-            Ok(proposal) => Ok(proposal.with_state(json!(State { answers: interview.answers, failed }))),
+        let mut questioner =
+            Questioner { goal: &goal, prompts: &self.prompts, context, answers: state.answers };
+        match Builder::build(request, &nodes, steps, &mut questioner).await {
+            Ok(proposal) => Ok(proposal.with_state(json!(State { answers: questioner.answers, failed }))),
             Err(Stop::Early(proposal)) => Ok(*proposal),
             Err(Stop::Error(error)) => Err(error),
         }

@@ -5,10 +5,11 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
+use pae_core::outline::{Field, Outline};
 use pae_core::{Effect, ToolSpec};
 use serde_json::Value;
 
-use crate::toolbox::{Field, Shape, content_terms, terms};
+use crate::catalog::{content_terms, terms};
 
 pub(super) const CALC: &str = "calc";
 const MOST_HOPS: usize = 3;
@@ -19,7 +20,7 @@ const QUERY_NAMES: [&str; 7] = ["query", "q", "question", "keywords", "search", 
 pub(super) struct Node<'a> {
     pub(super) spec: &'a ToolSpec,
     pub(super) params: Vec<Field>,
-    pub(super) output: Shape,
+    pub(super) output: Outline,
 }
 
 /// Calls that lead to a tool, each fed by the one before.
@@ -42,8 +43,8 @@ pub(super) struct Link<'a> {
 
 impl<'a> Node<'a> {
     pub(super) fn new(spec: &'a ToolSpec) -> Self {
-        let params = Shape::of(&spec.input_schema).fields().to_vec();
-        Self { spec, params, output: spec.output_schema.as_ref().map_or(Shape::Any, Shape::of) }
+        let params = Outline::of(&spec.input_schema).fields().to_vec();
+        Self { spec, params, output: spec.output_schema.as_ref().map_or(Outline::Any, Outline::of) }
     }
 
     pub(super) fn is_calc(&self) -> bool {
@@ -68,16 +69,16 @@ impl<'a> Node<'a> {
     /// `text` as a value of `param`, if its schema allows that.
     pub(super) fn value_for(&self, param: &Field, text: &str) -> Option<Value> {
         let number = || text.replace(',', "").parse::<serde_json::Number>().ok().map(Value::Number);
-        let value = match param.shape.present() {
-            Shape::Integer => number().filter(|number| !number.is_f64())?,
-            Shape::Number => number()?,
-            Shape::Choice(values) => {
+        let value = match param.outline.present() {
+            Outline::Integer => number().filter(|number| !number.is_f64())?,
+            Outline::Number => number()?,
+            Outline::Choice(values) => {
                 return values
                     .iter()
                     .find(|value| value.as_str().is_some_and(|v| v.eq_ignore_ascii_case(text)))
                     .cloned();
             }
-            shape if fits(&Shape::Text, shape) => text.into(),
+            outline if fits(&Outline::Text, outline) => text.into(),
             _ => return None,
         };
         // A schema that refers to others cannot be checked apart from them.
@@ -123,18 +124,18 @@ impl<'a> Route<'a> {
 
     fn then(&self, node: &'a Node<'a>) -> Option<Self> {
         let source = self.last();
-        let link = |each, shape: &'a Shape| {
+        let link = |each, outline: &'a Outline| {
             let fills: Vec<(&str, &str)> = node
                 .params
                 .iter()
                 // An optional parameter narrows the result, which only an id does reliably as meant.
                 .filter(|param| param.required || is_id(&param.name))
-                .filter_map(|param| Some((param.name.as_str(), filler(source, shape, param)?)))
+                .filter_map(|param| Some((param.name.as_str(), filler(source, outline, param)?)))
                 .collect();
             let filled = |name: &str| fills.iter().any(|(param, _)| *param == name);
             (!fills.is_empty() && node.is_fillable(filled)).then_some(Link { node, each, fills })
         };
-        let fields = source.output.fields().iter().map(|field| (field.name.as_str(), &field.shape));
+        let fields = source.output.fields().iter().map(|field| (field.name.as_str(), &field.outline));
         let mut lists = [("", &source.output)].into_iter().chain(fields).filter(|_| !self.fans_out());
         let link = link(None, &source.output)
             .or_else(|| lists.find_map(|(name, list)| link(Some(name), list.item()?)))?;
@@ -181,7 +182,7 @@ pub(super) fn on_topic<'a>(routes: &[Route<'a>], want: &str) -> Vec<Route<'a>> {
         fields.flat_map(|route| route.last().output.fields().iter().map(move |field| (*route, field)));
     let named = |field: &Field| {
         let name = terms(&field.name);
-        *field.shape.present() == Shape::Text && !name.is_empty() && name.is_subset(&wanted)
+        *field.outline.present() == Outline::Text && !name.is_empty() && name.is_subset(&wanted)
     };
     // Of `name` and `owner_name`, the longer says more; of equals, the first has the shortest route.
     let longest = |(_, field): &(_, &Field)| Reverse(terms(&field.name).len());
@@ -231,12 +232,13 @@ fn reaches(routes: &[Route<'_>], node: &Node<'_>) -> bool {
     routes.iter().any(|route| route.last().spec.name == node.spec.name)
 }
 
-/// The field of `shape`, a result of `source` or an item in one, that holds what `param` takes.
-fn filler<'a>(source: &Node<'_>, shape: &'a Shape, param: &Field) -> Option<&'a str> {
+/// The field of `outline`, a result of `source` or an item in one, that holds what `param` takes.
+fn filler<'a>(source: &Node<'_>, outline: &'a Outline, param: &Field) -> Option<&'a str> {
     let wanted = terms(&param.name);
     // The `id` that `find_author` gives is an `author_id`.
     let own_id = || is_id(&param.name) && wanted.is_subset(&terms(&format!("{} id", source.spec.name)));
-    let fields = || shape.fields().iter().filter(|field| fits(field.shape.present(), param.shape.present()));
+    let fields =
+        || outline.fields().iter().filter(|field| fits(field.outline.present(), param.outline.present()));
     // A bare `name` or `id` may be that of anything.
     let named =
         fields().find(|field| terms(&field.name) == wanted && !["name", "id"].contains(&&*param.name));
@@ -245,11 +247,11 @@ fn filler<'a>(source: &Node<'_>, shape: &'a Shape, param: &Field) -> Option<&'a 
         .map(|field| &*field.name)
 }
 
-fn fits(value: &Shape, param: &Shape) -> bool {
+fn fits(value: &Outline, param: &Outline) -> bool {
     match (value, param) {
-        (_, Shape::Any) | (Shape::Integer, Shape::Number) | (Shape::Choice(_), Shape::Text) => true,
-        (Shape::Either(values), _) => values.iter().all(|value| fits(value, param)),
-        (_, Shape::Either(params)) => params.iter().any(|param| fits(value, param)),
+        (_, Outline::Any) | (Outline::Integer, Outline::Number) | (Outline::Choice(_), Outline::Text) => true,
+        (Outline::Either(values), _) => values.iter().all(|value| fits(value, param)),
+        (_, Outline::Either(params)) => params.iter().any(|param| fits(value, param)),
         _ => value == param,
     }
 }

@@ -1,14 +1,15 @@
 //! Settles what each part of a goal is about, and what the goal's other values are for.
 
+use pae_core::outline::{Field, Outline};
 use std::collections::BTreeSet;
 
 use super::{
-    interview::{Interview, Part, Stop},
     is_id,
+    questions::{Part, Questioner, Stop},
     routes::Node,
     words::Words,
 };
-use crate::toolbox::{Field, Shape, content_terms};
+use crate::catalog::content_terms;
 
 /// The most values of a goal that are asked about beyond those that the model named.
 const MOST_EXTRA_VALUES: usize = 12;
@@ -74,17 +75,17 @@ pub(super) async fn place_other_values<'a>(
     parts: &mut Vec<Part>,
     words: &Words<'a>,
     nodes: &'a [Node<'a>],
-    interview: &mut Interview<'_>,
+    questioner: &mut Questioner<'_>,
 ) -> Result<Vec<Filter<'a>>, Stop> {
     let mut filters = Vec::new();
     for value in words.marked().take(MOST_EXTRA_VALUES) {
         if parts.iter().any(|part| part.of.contains(value)) {
             continue;
         }
-        let Some(kind) = kind_of(value, nodes, interview).await? else { continue };
+        let Some(kind) = kind_of(value, nodes, questioner).await? else { continue };
         let mut sibling = None;
         for part in parts.iter() {
-            if kind_of(&part.of, nodes, interview).await? == Some(kind) {
+            if kind_of(&part.of, nodes, questioner).await? == Some(kind) {
                 sibling = Some(part.of.clone());
             }
         }
@@ -106,11 +107,11 @@ pub(super) async fn place_other_values<'a>(
 pub(super) async fn kind_of<'a>(
     value: &str,
     nodes: &'a [Node<'a>],
-    interview: &mut Interview<'_>,
+    questioner: &mut Questioner<'_>,
 ) -> Result<Option<&'a str>, Stop> {
     // Any text parameter would take a number, but few are meant to.
     let meant =
-        |param: &&Field| !is_number(value) || is_id(&param.name) || *param.shape.present() != Shape::Text;
+        |param: &&Field| !is_number(value) || is_id(&param.name) || *param.outline.present() != Outline::Text;
     let mut kinds = Vec::new();
     for node in nodes.iter().filter(|node| !value.is_empty() && !node.is_calc()) {
         for kind in node.params_for(value).filter(meant).flat_map(|param| node.kinds(param)) {
@@ -119,7 +120,7 @@ pub(super) async fn kind_of<'a>(
             }
         }
     }
-    interview.kind(value, &kinds).await
+    questioner.kind(value, &kinds).await
 }
 
 fn is_number(text: &str) -> bool {

@@ -1,21 +1,29 @@
 //! A ReAct conversation as it is journaled. It holds the model's replies; results are read from the run's steps.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+};
 
 use pae_core::{
-    BoxError, Message, ModelReply, PlanRequest, Problems, StepId, StepReport, StepStatus, ToolCall, abridge,
+    BoxError, Message, ModelReply, ModelRequest, PlanRequest, Problems, StepId, StepReport, StepStatus,
+    ToolCall, abridge,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Prompts, ask::repair, room::clip_middle};
+use super::calls::target;
+use crate::{PromptError, Prompts, budget::clip_middle, catalog::describe, replies::repair, results::opened};
 
-/// The most that one result takes. While all fit, earlier messages never change, which suits prompt caches.
+/// The most that one result takes.
 const RESULT_BYTES: usize = 16_000;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Transcript {
     turns: Vec<Turn>,
+    /// The first step whose result the model had not yet seen when the turns before these were dropped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    compacted_at: Option<StepId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,7 +63,7 @@ impl Transcript {
                 Some(Turn::Reply(round)) if round.steps.iter().any(|step| !reports.contains_key(step)) => {
                     round.rejected = Some(rejection.problems.clone());
                 }
-                _ => transcript.turns.push(Turn::Note(repair(prompts, &rejection.problems, "")?)),
+                _ => transcript.turns.push(Turn::Note(repair(prompts, &rejection.problems)?)),
             }
         } else if let Some(trigger) = &request.trigger {
             transcript.turns.push(Turn::Note(clip_middle(trigger, 4000).into()));
@@ -82,15 +90,30 @@ impl Transcript {
         })
     }
 
-    pub(super) fn calls(&self) -> impl Iterator<Item = &ToolCall> {
-        self.rounds().flat_map(|round| &round.reply.tool_calls)
+    /// Drops the rounds, whose calls and results then stand in the opening message. Providers refuse signed reasoning
+    /// once anything before it has changed, so no reply is kept. What the model has just been told is.
+    pub(super) fn compact(&mut self, prompts: &Prompts) -> Result<(), PromptError> {
+        let latest = self.rounds().filter_map(Round::first_step).last().cloned();
+        self.compacted_at = latest.or(self.compacted_at.take());
+        let note = match self.turns.pop() {
+            Some(Turn::Note(note)) => Some(note),
+            Some(Turn::Reply(round)) => {
+                round.rejected.map(|problems| repair(prompts, &problems)).transpose()?
+            }
+            None => None,
+        };
+        self.turns = note.map(Turn::Note).into_iter().collect();
+        Ok(())
     }
 
-    /// The steps that the run had before the conversation began, such as those of a saved plan.
-    pub(super) fn steps_before<'a>(&self, steps: &'a [StepReport]) -> &'a [StepReport] {
-        let first =
-            self.rounds().filter(|round| round.rejected.is_none()).find_map(|round| round.steps.first());
-        &steps[..steps.iter().position(|step| Some(&step.id) == first).unwrap_or(steps.len())]
+    /// The steps that come before these turns, such as those of a saved plan or of compacted rounds: the older ones,
+    /// and those of the last compacted round.
+    pub(super) fn steps_before<'a>(&self, steps: &'a [StepReport]) -> [&'a [StepReport]; 2] {
+        let split = |steps: &'a [StepReport], at: Option<&StepId>| {
+            steps.split_at(steps.iter().position(|step| Some(&step.id) == at).unwrap_or(steps.len()))
+        };
+        let (before, _) = split(steps, self.rounds().find_map(Round::first_step));
+        split(before, self.compacted_at.as_ref()).into()
     }
 
     /// The tool that `reply` is stuck on: it only repeats calls, after a round whose repeats brought nothing new.
@@ -113,10 +136,12 @@ impl Transcript {
         reply.tool_calls.first().filter(|_| stale && repeats).map(|call| call.name.as_str())
     }
 
-    /// Adds the conversation to `messages`, with about `bytes` of results, and says whether any was cut.
-    pub(super) fn write(&self, messages: &mut Vec<Message>, steps: &[StepReport], bytes: usize) -> bool {
-        let reports = by_id(steps);
-        let share = (bytes / self.calls().count().max(1)).min(RESULT_BYTES);
+    /// Adds the conversation to `call`, with about `bytes` of results for each round, and says whether any was cut.
+    /// How a round is written does not depend on later ones.
+    pub(super) fn write(&self, call: &mut ModelRequest, request: &PlanRequest, bytes: usize) -> bool {
+        let reports = by_id(&request.steps);
+        let mut described: HashSet<&str> = call.tools.iter().map(|tool| &*tool.name).collect();
+        let messages = &mut call.messages;
         let mut cut = false;
         for turn in &self.turns {
             let round = match turn {
@@ -131,14 +156,27 @@ impl Transcript {
                 Turn::Reply(round) => round,
             };
             messages.push(Message::Assistant(round.reply.clone()));
+            let share = (bytes * 2 / round.steps.len().max(2)).min(RESULT_BYTES);
             for (call, id) in round.reply.tool_calls.iter().zip(&round.steps) {
-                let outcome = round.outcome(id, &reports).map(|result| abridge(result, share));
-                cut |= matches!(outcome, Ok(Cow::Owned(_)));
-                let content = match outcome.as_deref() {
-                    Ok(Value::String(text)) if !text.is_empty() => text.clone(),
-                    Ok(result) => result.to_string(),
+                let outcome = round.outcome(id, &reports).map(opened);
+                let mut content = match &outcome {
+                    Ok(result) => {
+                        let result = abridge(result, share);
+                        cut |= matches!(result, Cow::Owned(_));
+                        result
+                            .as_str()
+                            .filter(|text| !text.is_empty())
+                            .map_or_else(|| result.to_string(), String::from)
+                    }
                     Err(error) => clip_middle(error, share.max(400)).into(),
                 };
+                if outcome.is_err()
+                    && let Some(tool) = request.tools.get(target(call, &request.tools).0)
+                    && super::offered(tool)
+                    && described.insert(&tool.name)
+                {
+                    content += &format!("\nThe tool:\n{}", describe(&[tool], &Default::default()));
+                }
                 let (call_id, name) = (call.id.clone(), call.name.clone());
                 messages.push(Message::ToolResult { call_id, name, content, is_error: outcome.is_err() });
             }
@@ -152,6 +190,10 @@ impl Transcript {
 }
 
 impl Round {
+    fn first_step(&self) -> Option<&StepId> {
+        self.steps.first().filter(|_| self.rejected.is_none())
+    }
+
     fn outcome<'a>(&self, id: &StepId, reports: &Reports<'a>) -> Result<&'a Value, String> {
         if let Some(problems) = &self.rejected {
             let own = problems.iter().filter(|problem| problem.step.as_ref().is_none_or(|step| step == id));

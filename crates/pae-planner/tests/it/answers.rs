@@ -215,3 +215,30 @@ fn a_verdict_is_read_leniently_but_never_assumed() {
         assert_eq!(judge(Occasion::Checkpoint, reply).0.judgement, Judgement::Unreadable);
     }
 }
+
+#[test]
+fn the_answer_is_told_what_was_written_and_what_was_skipped() {
+    let mut mail = completed("mail", "send", json!(["sent"]));
+    mail.depends_on = vec!["find".into(), "list".into()];
+    let mut sent = part_of("mail", completed("mail[0]", "send", json!("sent")));
+    (sent.effect, sent.params) = (Some(pae_core::Effect::Write), json!({"to": "ana@example.org"}).into());
+    let mut chart = failed("chart", "plot", "its condition is false");
+    chart.status = pae_core::StepStatus::Skipped;
+    let mut wanted = completed("list", "t", json!("y".repeat(5000)));
+    wanted.description = Some("all the names".into());
+    let mut findings = Findings::default();
+    findings.steps = vec![completed("find", "t", json!("x".repeat(5000))), wanted, mail, sent, chart];
+    findings.warnings = vec!["`next` was never there".into()];
+    let script = Script::texts(["ok"]);
+    answer(&script, &findings).unwrap();
+    let prompt = script.prompt(0);
+    for part in [
+        "Step mail[0]: send {\"to\":\"ana@example.org\"}\nResult: \"sent\"",
+        "SKIPPED chart (plot): its condition is false",
+        "- `next` was never there",
+        &"y".repeat(5000),
+    ] {
+        assert!(prompt.contains(part), "{part}");
+    }
+    assert!(!prompt.contains(&"x".repeat(1300)) && script.log().warnings.is_empty());
+}

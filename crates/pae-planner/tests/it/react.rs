@@ -1,4 +1,6 @@
-use pae_core::{Action, FinishReason, Message, ModelReply, PlanRequest, Rejection, ToolCall, ToolSpec};
+use pae_core::{
+    Action, FinishReason, Message, ModelReply, ModelRequest, PlanRequest, Rejection, ToolCall, ToolSpec,
+};
 use pae_planner::ReactPlanner;
 use serde_json::{Value, json};
 
@@ -108,5 +110,65 @@ fn an_answer_that_is_cut_off_or_misfits_is_asked_for_again() {
         (request.rejected, request.state) = (Some(rejection), first.state);
         assert_eq!(script.plan(&ReactPlanner::default(), &request).action, Action::Done(Some(json!(7))));
         assert!(script.prompt(1).contains("That reply cannot be used"));
+    }
+}
+
+/// The requests of 16 rounds with large results, of which the fifth wrongly calls a tool that was not offered.
+fn long_conversation(context_tokens: Option<u32>) -> Vec<ModelRequest> {
+    let script = Script::from_fn(|_, round| {
+        let mut reply = match round {
+            4 => calls(&[("call_tool", json!({"name": "rare99", "params": {}}))]),
+            _ => calls(&[("look", json!({"at": round}))]),
+        };
+        reply.provider_state = json!({"signature": round});
+        reply
+    });
+    let script = script.with_profile(|profile| profile.context_tokens = context_tokens);
+    let rare = (0..100).map(|n| read(&format!("rare{n}"), "Is rare.", json!({"key": "string"}), json!({})));
+    let mut request = request("look", start().tools.specs().iter().cloned().chain(rare));
+    for number in 0..16 {
+        let round = script.plan(&ReactPlanner::default(), &request);
+        let step = &draft(&round).steps[0];
+        request.steps.push(match step.tool.as_deref().unwrap() {
+            "rare99" => failed(step.id.as_str(), "rare99", "no key"),
+            tool => completed(step.id.as_str(), tool, json!(format!("page {number} {}", "x".repeat(30_000)))),
+        });
+        request.state = round.state;
+    }
+    script.log().requests
+}
+
+fn extends(pair: &[ModelRequest]) -> bool {
+    pair[1].messages.starts_with(&pair[0].messages) && pair[1].tools == pair[0].tools
+}
+
+#[test]
+fn each_request_starts_with_the_one_before() {
+    let requests = long_conversation(None);
+    assert!(requests.windows(2).all(extends));
+    assert!(text_of(requests[5].messages.last().unwrap()).contains("- rare99 {key}"));
+}
+
+#[test]
+fn a_full_context_is_compacted_once_without_the_replies() {
+    let requests = long_conversation(Some(60_000));
+    let changes: Vec<usize> = (1..16).filter(|at| !extends(&requests[at - 1..=*at])).collect();
+    let [at] = changes[..] else { panic!("{changes:?}") };
+    let [Message::System(_), Message::User(summary)] = &requests[at].messages[..] else { panic!() };
+    assert!((0..at).all(|round| round == 4 || summary.contains(&format!("page {round} "))));
+}
+
+#[test]
+fn a_call_left_in_the_text_is_never_the_answer() {
+    let action = |text: &str| Script::texts([text]).plan(&ReactPlanner::default(), &start()).action;
+    for call in [
+        r#"<tool_call>{"name": "person"}</tool_call>"#,
+        "Let me see. <function=look>{}</function>",
+        r#"{"name": "look", "arguments": {}}"#,
+    ] {
+        assert!(matches!(action(call), Action::Unreadable(_)), "{call}");
+    }
+    for answer in ["Qwen wraps a look-up in `<tool_call>` tags, as a look shows.", r#"{"name": "look"}"#] {
+        assert_eq!(action(answer), Action::Done(Some(answer.into())));
     }
 }

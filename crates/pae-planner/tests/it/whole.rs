@@ -2,13 +2,13 @@ use std::sync::Arc;
 
 use expect_test::expect;
 use pae_core::{
-    Action, FinishReason, Material, Memo, PlanDraft, PlanRequest, Problem, ProblemKind, Rejection, StepDraft,
-    ToolSpec,
+    Action, FailureKind, FinishReason, Material, Memo, PlanDraft, PlanRequest, Problem, ProblemKind,
+    Rejection, StepDraft, ToolSpec,
 };
 use pae_planner::WholePlanner;
 use serde_json::json;
 
-use crate::support::{Script, completed, draft, ended, failed, read, request};
+use crate::support::{Script, completed, draft, ended, failed, object, read, request, text_of};
 
 const PLAN: &str = r#"{"steps": [{"id": "a", "tool": "t"}]}"#;
 
@@ -68,11 +68,10 @@ fn the_catalogue_shows_fields_and_effects_of_any_schema() {
         read("search", "Searches.", json!({"query": "string"}), json!({"top": {"type": ["string", "null"]}}));
     search.untrusted = true;
     expect![[r#"
-        - plant Self={root: Node={label: string, children?: [Node]}, meta?: any, again?: Self, mode?: "a"|"b"} [write]
-          Saves a tree.
-          root: The top of the tree.
-        - search {query: string} -> {top: string|null} [untrusted]
-          Searches.
+        - plant Self={root: Node={label, children?: [Node]} (The top of the tree), meta?: any, again?: Self, mode?: "a"|"b"} [write]
+         Saves a tree.
+        - search {query} -> {top: string|null} [untrusted]
+         Searches.
     "#]]
     .assert_eq(&catalogue([ToolSpec::new("plant", "Saves a tree.").with_input(input), search]));
 }
@@ -180,4 +179,120 @@ fn memos_inputs_and_hints_reach_the_prompt() {
         assert!(prompt.contains(part), "{part}");
     }
     assert!(!prompt.contains("not shown") && !prompt.contains("revised"));
+}
+
+#[test]
+fn a_tool_is_described_with_all_that_a_call_must_respect() {
+    let rule = format!("{}Never book on a Sunday.", "Books a room. ".repeat(95));
+    let input = object(json!({
+        "day": {"type": "string", "format": "date", "description": "When."},
+        "code?": {"type": ["string", "null"], "pattern": "^[A-Z]{3}$", "default": null},
+        "seats?": {"type": "integer", "format": "int32", "minimum": 1, "maximum": 12, "default": 2},
+        "guest": {"allOf": [object(json!({"name": "string"})), object(json!({"age?": "number"}))]},
+        "sql": "string",
+    }));
+    let mut book = ToolSpec::new("book", &rule).with_input(input);
+    book.code_params = vec!["sql".into()];
+    let signature = "- book {day (When; format date), code? (pattern ^[A-Z]{3}$), seats?: integer (default 2; \
+        minimum 1; maximum 12), guest: {name, age?: number}, sql: code} [write]";
+    assert_eq!(catalogue([book]), format!("{signature}\n {rule}\n"));
+}
+
+#[test]
+fn results_are_declared_seen_or_unknown_and_a_large_object_is_written_once() {
+    let user =
+        object(json!({"id": "integer", "login": "string", "a": "string", "b": "string", "c": "string"}));
+    let untyped = |name: &str| ToolSpec::new(name, "").with_input(object(json!({})));
+    let tools = [
+        read("me", "", json!({}), json!({"user": user})),
+        read("team", "", json!({}), json!({"members": {"type": "array", "items": user}})),
+        untyped("used"),
+        untyped("new"),
+    ];
+    let mut request = request("g", tools);
+    request.seen_results.insert("used".into(), object(json!({"n": "number"})));
+    expect![[r#"
+        - me {} -> {user: T1={id: integer, login, a, b, c}}
+        - team {} -> {members: [T1]}
+        - used {} -> seen {n: number} [write]
+        - new {} [write]
+        Goal: g"#]]
+    .assert_eq(prompt(&request).split_once("may be left out.\n").unwrap().1);
+}
+
+fn many_tools() -> Vec<ToolSpec> {
+    let tool = |name: &str, description: &str| read(name, description, json!({"key": "string"}), json!({}));
+    let gadgets = (0..500).map(|n| tool(&format!("shop_gadget_get{n}"), "Gets the state of a gadget."));
+    gadgets.chain([tool("invoices", "Gets the bills."), tool("weather", "Forecasts rain.")]).collect()
+}
+
+#[test]
+fn the_system_message_is_the_same_for_every_goal() {
+    for tools in [many_tools(), many_tools().split_off(490)] {
+        let script = Script::texts([PLAN; 2]);
+        script.plan(&WholePlanner::default(), &request("Get my bills", tools.clone()));
+        script.plan(&WholePlanner::default(), &request("Will it rain?", tools));
+        let requests = script.log().requests;
+        assert_eq!(requests[0].messages[0], requests[1].messages[0]);
+        assert!(!text_of(&requests[0].messages[0]).contains("my bills"));
+    }
+}
+
+#[test]
+fn hidden_tools_are_described_when_asked_for_by_name_or_by_words() {
+    let ask = r#"{"steps": [], "describe": ["shop_gadget_get499", "rain forecast"]}"#;
+    let (script, mut request) = (Script::texts([ask, PLAN, PLAN]), request("Get my bills", many_tools()));
+    let proposal = script.plan(&WholePlanner::default(), &request);
+    assert_eq!(draft(&proposal).steps.len(), 1);
+    request.state = proposal.state;
+    script.plan(&WholePlanner::default(), &request);
+    let shown =
+        |call| ["- shop_gadget_get499 {", "- weather {"].map(|tool| script.prompt(call).contains(tool));
+    assert_eq!([shown(0), shown(1), shown(2)], [[false; 2], [true; 2], [true; 2]]);
+
+    let stubborn = Script::texts([ask; 9]);
+    request.state = json!(null);
+    assert!(matches!(stubborn.plan(&WholePlanner::default(), &request).action, Action::Unreadable(_)));
+    assert_eq!(stubborn.log().requests.len(), 2);
+}
+
+#[test]
+fn the_new_forms_fit_the_reply_schema_and_are_read() {
+    let plan = json!({"continue": true, "steps": [
+        {"id": "sweep", "repeat": {"while": "${sweep.last.find}"}, "steps": [{"id": "find", "tool": "t"}]},
+        {"id": "who", "tool": "t", "params": {}, "expect": "length(${who.result}) == 1"},
+    ]});
+    let script = Script::texts([&plan, &json!({"steps": []})]);
+    let proposal = script.plan(&WholePlanner::default(), &request("g", []));
+    assert!(draft(&proposal).continues && draft(&proposal).all_steps().count() == 3 && proposal.repair_slips);
+    pae_core::check_value(script.log().requests[0].schema.as_ref().unwrap(), &plan).unwrap();
+    assert_eq!(script.log().previews.iter().map(|(id, _)| &**id).collect::<Vec<_>>(), ["sweep", "who"]);
+    assert!(draft(&script.plan(&WholePlanner::default(), &request("g", []))).steps.is_empty());
+}
+
+#[test]
+fn the_turn_after_continue_shows_json_text_as_json() {
+    let mut request = request("g", []);
+    let rows = json!((0..5000).map(|id| json!({"id": id})).collect::<Vec<_>>());
+    request.steps = vec![completed("find", "t", rows.to_string().into())];
+    request.continued = true;
+    let prompt = prompt(&request);
+    assert!(prompt.contains(r#"Result: [{"id":0},"#) && prompt.contains(r#"more items"]"#));
+    assert!(prompt.contains(r#"reply {"steps": [], "output": "the answer"#));
+    assert!(!["revised", "failed call", "denied"].iter().any(|part| prompt.contains(part)));
+}
+
+#[test]
+fn a_replan_keeps_denials_and_drops_superseded_failures() {
+    let mut request = request("g", []);
+    let (mut old, mut refund) = (failed("old", "t", "E41"), failed("refund", "t", "denied by Ana: too much"));
+    (old.replaced, refund.replaced, refund.failure) = (true, true, Some(FailureKind::Denied));
+    let mut who = failed("who", "t", "`expect` is false");
+    who.result = Arc::new(json!(["Sam A", "Sam B"]));
+    request.steps = vec![old, refund, who];
+    let prompt = prompt(&request);
+    for part in ["DENIED (then planned anew): \"denied by Ana: too much", "Do not work around", "Sam B"] {
+        assert!(prompt.contains(part), "{part}");
+    }
+    assert!(!prompt.contains("E41"));
 }

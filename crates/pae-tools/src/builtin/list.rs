@@ -26,7 +26,7 @@ struct Select {
     /// More tables, by name.
     #[serde(default)]
     lists: BTreeMap<String, Vec<Value>>,
-    /// The value of each `:name` in the query. Put references here.
+    /// The value of each `:name` in the query.
     #[serde(default)]
     values: Map<String, Value>,
 }

@@ -25,7 +25,7 @@ const TICK: &str = "pae-tick";
 struct Fill {
     /// Handlebars, such as `{{name}}: {{#each rows}}{{total}} {{/each}}`.
     template: String,
-    /// The values that the template names. Put references here.
+    /// The values that the template names.
     #[serde(default)]
     #[schemars(extend("type" = ["object", "array", "null"]))]
     data: Value,

@@ -15,7 +15,7 @@ use crate::blocking;
 struct Calc {
     /// Such as `round(total * 0.2, 2)`. Also has comparisons, if, sum, avg, min, max, count, abs, sqrt.
     expression: String,
-    /// The numbers or lists that the expression names. Put references here.
+    /// The numbers or lists that the expression names.
     #[serde(default)]
     values: Map<String, Value>,
 }

@@ -18,7 +18,7 @@ use crate::{
 struct Select {
     /// One SQLite SELECT. Dates are 'YYYY-MM-DD'.
     sql: String,
-    /// The value of each `:name` in the query. Put references here.
+    /// The value of each `:name` in the query.
     #[serde(default)]
     values: Map<String, Value>,
 }

@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 
-use pae_core::{Context, Message, ModelRequest};
+use pae_core::{Context, Message, ModelRequest, ModelRole};
 
-use crate::PromptError;
+use crate::{PromptError, results::as_data};
 
+const CUT: &str = "was shown only part of the results, which were too large";
 /// Below this, cutting further saves little and shows nothing.
 const LEAST_BYTES: usize = 600;
 
 /// A request, and whether any results were cut to make it.
-pub(crate) struct Fitted {
+pub(crate) struct SizedRequest {
     pub(crate) request: ModelRequest,
     pub(crate) cut: bool,
 }
@@ -22,23 +23,38 @@ pub(crate) fn fit(
     context: &Context,
     reader: &str,
     mut bytes: usize,
-    build: impl Fn(usize) -> Result<Fitted, PromptError>,
+    build: impl Fn(usize) -> Result<SizedRequest, PromptError>,
 ) -> Result<ModelRequest, PromptError> {
     loop {
-        let Fitted { request, cut } = build(bytes)?;
-        let window = context.model_profile(request.role).and_then(|profile| profile.context_tokens);
-        let fits = window.is_none_or(|window| {
-            let window = window as usize;
-            tokens(&request) + (window / 5).min(8000) <= window
-        });
-        if fits || bytes <= LEAST_BYTES {
+        let SizedRequest { request, cut } = build(bytes)?;
+        if window(context, request.role).is_none_or(|window| fits(&request, window)) || bytes <= LEAST_BYTES {
             if cut {
-                context.warn(format!("{reader} was shown only part of the results, which were too large"));
+                warn_of_cut(context, reader);
             }
             return Ok(request);
         }
         bytes = bytes * 2 / 3;
     }
+}
+
+/// The size of the model's context in tokens, if it is known.
+pub(crate) fn window(context: &Context, role: ModelRole) -> Option<usize> {
+    Some(context.model_profile(role)?.context_tokens? as usize)
+}
+
+/// Whether a context of `window` tokens holds the request and a reply.
+pub(crate) fn fits(request: &ModelRequest, window: usize) -> bool {
+    tokens(request) + (window / 5).min(8000) <= window
+}
+
+pub(crate) fn warn_of_cut(context: &Context, reader: &str) {
+    context.warn(format!("{reader} {CUT}"));
+}
+
+/// The warnings of a run that may bear on its answer. Those of cuts do not, and would change the prompt on a resume.
+pub(crate) fn relevant_warnings(warnings: &[String]) -> Vec<String> {
+    let relevant = warnings.iter().filter(|warning| !warning.ends_with(CUT));
+    relevant.take(8).map(|warning| as_data(&clip(warning, 400))).collect()
 }
 
 /// A cautious guess at the size of a request, for tokenizers that spend a token on each digit.
@@ -49,7 +65,7 @@ fn tokens(request: &ModelRequest) -> usize {
         }
         Message::Assistant(reply) => {
             let calls = reply.tool_calls.iter().map(|call| 10 + text_tokens(&call.params.to_string()));
-            text_tokens(&reply.text) + calls.sum::<usize>()
+            text_tokens(&reply.text) + text_tokens(&reply.reasoning) + calls.sum::<usize>()
         }
         _ => 0,
     });

@@ -13,10 +13,10 @@ use pae_core::{StepId, StepReport, abridge};
 use serde_json::{Map, Value};
 
 use crate::{
+    budget::clip,
+    catalog::{content_terms, label, terms},
     guided::is_id,
-    results::{as_data, failures, finished},
-    room::clip,
-    toolbox::{content_terms, label, terms},
+    results::{as_data, failures, finished, opened},
 };
 
 /// A step shown in fewer bytes than this says too little; it is better to show fewer steps.
@@ -33,15 +33,15 @@ pub(crate) struct Section {
     pub(crate) lines: Vec<String>,
 }
 
-pub(crate) struct Facts {
+pub(crate) struct PlainResults {
     pub(crate) sections: Vec<Section>,
     pub(crate) cut: bool,
     goal: BTreeSet<String>,
-    /// The room for one step.
+    /// The size limit of one step.
     bytes: usize,
 }
 
-impl Facts {
+impl PlainResults {
     pub(crate) fn new(goal: &str, steps: &[StepReport], bytes: usize) -> Self {
         let mut shown = finished(steps);
         // A step that says nothing of its purpose, and whose result was used, was only a means.
@@ -55,7 +55,7 @@ impl Facts {
             Self { sections: Vec::new(), cut: !left_out.is_empty(), goal: content_terms(goal), bytes };
         for step in shown {
             for clause in heading(step).split("; ") {
-                facts.add(clause, &step.result);
+                facts.add(clause, &opened(&step.result));
             }
         }
         let failed = failures(steps);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use pae_core::outline::Field;
 use pae_core::{
     Action, BoxError, Context, Message, ModelReply, ModelRequest, ModelRole, Proposal, Rejection,
 };
@@ -11,9 +12,10 @@ use serde_json::{Map, Value, json};
 use super::{routes::Node, words::Words};
 use crate::{
     Prompts,
-    ask::{Form, refused},
+    catalog::{label, one_line, signature},
     extract::extract_plan,
-    toolbox::{Field, label, one_line},
+    prompts::paragraphs,
+    replies::{ReplySchema, refused},
     whole,
 };
 
@@ -24,7 +26,7 @@ const NONE: &str = "none";
 /// The kind of value that anything may be.
 pub(super) const NAME: &str = "name";
 
-/// Why an interview ended before its last question.
+/// Why the questions ended early.
 pub(super) enum Stop {
     /// The reply settles the matter: it is a whole plan, a refusal, or unreadable.
     Early(Box<Proposal>),
@@ -83,7 +85,7 @@ pub(super) enum Then {
     Average,
 }
 
-pub(super) struct Interview<'a> {
+pub(super) struct Questioner<'a> {
     pub(super) goal: &'a str,
     pub(super) prompts: &'a Prompts,
     pub(super) context: &'a Context,
@@ -91,7 +93,7 @@ pub(super) struct Interview<'a> {
     pub(super) answers: BTreeMap<String, Value>,
 }
 
-impl Interview<'_> {
+impl Questioner<'_> {
     pub(super) async fn split(&mut self, words: &Words<'_>) -> Result<Split, Stop> {
         let mut spans = words.spans();
         spans.push("");
@@ -154,7 +156,7 @@ impl Interview<'_> {
         }
         let params = params
             .iter()
-            .map(|param| json!({"signature": param.to_string(), "about": one_line(&param.about, 200)}));
+            .map(|param| json!({"signature": signature(param), "about": one_line(&param.about, 200)}));
         let variables = json!({
             "goal": self.goal,
             "want": part.want.text(),
@@ -186,15 +188,16 @@ impl Interview<'_> {
         if let Some(answer) = self.answers.get(&question) {
             return Ok(answer.clone());
         }
-        let mut request =
-            ModelRequest::new(ModelRole::Planner, turns(&self.prompts.render(prompt, &variables)?));
+        let messages =
+            turns(&self.prompts.render(prompt, &variables)?, &self.prompts.briefing(self.context)?);
+        let mut request = ModelRequest::new(ModelRole::Planner, messages);
         request.schema = Some(schema.clone());
         // A large model may spend any number of tokens on reasoning, and may refuse a temperature.
         if self.context.model_profile(ModelRole::Planner).is_some_and(|profile| profile.small) {
             (request.max_tokens, request.temperature) = (Some(400), Some(0.0));
         }
         let reply = self.context.complete(&request).await?;
-        let answer = Form::new(&schema)?.read(&reply).map_err(|problems| {
+        let answer = ReplySchema::new(&schema)?.read(&reply).map_err(|problems| {
             Stop::Early(Box::new(if refused(&reply).is_some() || extract_plan(&reply).is_ok() {
                 whole::proposal(&reply)
             } else {
@@ -207,9 +210,11 @@ impl Interview<'_> {
 }
 
 /// Splits a prompt at lines of `---` into instructions and then alternating turns. Small models copy the manner of
-/// earlier turns far better than they follow a description of it.
-pub(crate) fn turns(prompt: &str) -> Vec<Message> {
+/// earlier turns far better than they follow a description of it. The `briefing` follows the instructions.
+pub(crate) fn turns(prompt: &str, briefing: &str) -> Vec<Message> {
     let prompt = prompt.replace("\r\n", "\n");
+    let (instructions, rest) = prompt.split_at(prompt.find("\n---\n").unwrap_or(prompt.len()));
+    let prompt = paragraphs([instructions, briefing]) + rest;
     let texts: Vec<&str> = prompt.split("\n---\n").map(str::trim).collect();
     // Counted from the end, so that the last turn is the user's whatever a replaced template holds.
     let turn = |(index, text): (usize, &&str)| match (texts.len() - index) % 2 {

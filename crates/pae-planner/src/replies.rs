@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{
     PromptError, Prompts,
+    budget::clip_middle,
     extract::{self, format_problem},
-    room::clip_middle,
 };
 
 /// How often a value that does not fit is asked for again.
@@ -42,13 +42,13 @@ pub(crate) fn text_of(reply: &ModelReply) -> Result<&str, Problems> {
 }
 
 /// The form that a value must have.
-pub(crate) struct Form<'a> {
+pub(crate) struct ReplySchema<'a> {
     schema: &'a Value,
     /// The schema as the model is given it: always that of an object.
     sent: Value,
 }
 
-impl<'a> Form<'a> {
+impl<'a> ReplySchema<'a> {
     /// Refuses a schema that does not compile, before any call is paid for.
     pub(crate) fn new(schema: &'a Value) -> Result<Self, Problems> {
         if let Err(error) = check_value(schema, &Value::Null)
@@ -106,33 +106,31 @@ impl<'a> Form<'a> {
                 Err(problems) => {
                     repairs += 1;
                     request.messages.truncate(asked);
-                    request.messages.extend(repair_turn(prompts, &reply.text, &problems, "", 4000)?);
+                    request.messages.extend(repair_turn(prompts, &reply.text, &problems, 4000)?);
                 }
             }
         }
     }
 }
 
-/// A reply that was turned down, in at most `bytes`, and the request to mend it. `tools` describes tools that the
-/// reply named without having been shown them.
+/// A reply that was turned down, in at most `bytes`, and the request to mend it.
 pub(crate) fn repair_turn(
     prompts: &Prompts,
     text: &str,
     problems: &Problems,
-    tools: &str,
     bytes: usize,
 ) -> Result<[Message; 2], PromptError> {
     // Providers refuse an empty message.
     let text = if text.trim().is_empty() { "(no text)".into() } else { clip_middle(text, bytes) };
-    Ok([Message::Assistant(ModelReply::from_text(text)), Message::User(repair(prompts, problems, tools)?)])
+    Ok([Message::Assistant(ModelReply::from_text(text)), Message::User(repair(prompts, problems)?)])
 }
 
-pub(crate) fn repair(prompts: &Prompts, problems: &Problems, tools: &str) -> Result<String, PromptError> {
+pub(crate) fn repair(prompts: &Prompts, problems: &Problems) -> Result<String, PromptError> {
     const SHOWN: usize = 30;
     let lines: Vec<String> =
         problems.iter().take(SHOWN).map(|problem| clip_middle(&problem.to_string(), 1500).into()).collect();
-    prompts
-        .render("repair", &json!({"problems": lines, "more": problems.len() - lines.len(), "tools": tools}))
+    // Replaced templates may use `tools`, but `more_tools` describes them.
+    prompts.render("repair", &json!({"problems": lines, "more": problems.len() - lines.len(), "tools": ""}))
 }
 
 /// Whether the model declined to reply at all, which no repair would change.
