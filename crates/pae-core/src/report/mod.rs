@@ -117,6 +117,9 @@ pub struct StepReport {
     pub status: StepStatus,
     /// Its result, or null.
     pub result: Arc<Value>,
+    /// Text that its tool gave [beside the result](crate::Context::note).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
     /// Why it failed, is in doubt or was skipped.
     pub error: Option<String>,
     /// How many times the tool was called.
@@ -174,6 +177,7 @@ impl StepReport {
             tool: tool.into(),
             status: StepStatus::Pending,
             result: null(),
+            note: None,
             error: None,
             attempts: 0,
             started_ms: None,

@@ -22,7 +22,8 @@ pub enum Command {
     Call(Call),
     /// Ask a planner, monitor or synthesizer.
     Consult(Box<Consultation>),
-    /// Wait until this tool's rate limit lets one more call start, and reply with [`Input::Permitted`].
+    /// Wait until this tool's rate limit, and its limits on calls across runs, let one more call start, and reply
+    /// with [`Input::Permitted`].
     Permit(Arc<str>),
     /// Give up a call or a consultation. No reply is needed.
     Abort(Ticket),
@@ -126,6 +127,18 @@ pub enum Input {
     Stop(String),
     /// The driver has given up every call, and the run is to be resumed later.
     Cancel,
+    /// A tool call gave this result, and left this [note](Context::note).
+    ReturnedWithNote(Ticket, Value, String),
+}
+
+impl Input {
+    /// How a call ended, with the note that it left if it has a result.
+    pub fn returned(ticket: Ticket, outcome: Result<Value, ToolError>, note: Option<&str>) -> Self {
+        match (outcome, note) {
+            (Ok(result), Some(note)) => Self::ReturnedWithNote(ticket, result, note.to_owned()),
+            (outcome, _) => Self::Returned(ticket, outcome),
+        }
+    }
 }
 
 /// Ties a reply to its command.

@@ -145,6 +145,8 @@ pub(super) enum Fact {
     Finished {
         step: NodeId,
         result: Arc<Value>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        note: Option<String>,
     },
     /// A `for_each` or a child run finished. Its result is made from its parts, which are journaled already.
     Gathered(NodeId),

@@ -125,7 +125,8 @@ impl Run {
         }
         match input {
             Input::Tick => {}
-            Input::Returned(ticket, outcome) => self.on_return(ticket, outcome),
+            Input::Returned(ticket, outcome) => self.on_return(ticket, outcome, None),
+            Input::ReturnedWithNote(ticket, result, note) => self.on_return(ticket, Ok(result), Some(note)),
             Input::Permitted(tool) => self.on_permit(&tool),
             Input::Planned(ticket, proposal) => self.on_proposal(ticket, proposal),
             Input::Judged(ticket, verdict) => self.on_verdict(ticket, verdict),

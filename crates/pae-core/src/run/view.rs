@@ -102,6 +102,7 @@ impl State {
             tool: step.tool.clone(),
             status,
             result: node.result.clone(),
+            note: node.call.note.clone(),
             error,
             attempts: node.call.attempts,
             started_ms: node.timing.started.map(millis),

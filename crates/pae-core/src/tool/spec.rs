@@ -13,6 +13,9 @@ pub struct ToolSpec {
     pub name: String,
     /// What it does, for the planner.
     pub description: String,
+    /// Advice that holds for a whole family of tools, such as a trusted MCP server's. Each of them has the same text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
     /// The JSON Schema of its parameters.
     pub input_schema: Value,
     /// The JSON Schema of its result, if known. It lets the checker rule out paths before anything runs.
@@ -74,6 +77,7 @@ impl ToolSpec {
         Self {
             name: name.into(),
             description: description.into(),
+            instructions: None,
             input_schema: json!({"type": "object"}),
             output_schema: None,
             effect: Effect::default(),

@@ -4,8 +4,8 @@ use std::{
     any::Any,
     fmt,
     sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
 };
 
@@ -18,6 +18,8 @@ use crate::{
     Model, ModelError, ModelErrorKind, ModelProfile, ModelReply, ModelRequest, ModelRole, RunId, RunTime,
     Scope, StepDraft, StepId, TextSink, run::Ticket,
 };
+
+const MAX_NOTE_BYTES: usize = 256 << 10;
 
 /// The surroundings of one call. Cloning is cheap, and clones share their cancellation.
 ///
@@ -32,7 +34,7 @@ pub struct Context {
     key: Option<Arc<str>>,
     briefing: Option<Arc<(String, Vec<Material>)>>,
     background: Option<Arc<Background>>,
-    cancellation: Arc<Cancellation>,
+    call: Arc<CallState>,
 }
 
 #[derive(Clone, Default)]
@@ -51,10 +53,15 @@ pub(crate) struct Background {
     pub(crate) now: Option<RunTime>,
 }
 
+/// What the clones of one call's context share.
 #[derive(Default)]
-struct Cancellation {
+struct CallState {
     cancelled: AtomicBool,
-    event: Event,
+    cancellation: Event,
+    /// How many [untimed](Context::untimed) waits are under way.
+    waits: AtomicUsize,
+    restarts_timeout: AtomicBool,
+    note: OnceLock<String>,
 }
 
 /// What became of a step that a model step depends on, cut to a budget.
@@ -167,14 +174,39 @@ impl Context {
     ///
     /// The handler's future is dropped then, so only work that outlives it, such as a thread, needs to look.
     pub fn is_cancelled(&self) -> bool {
-        self.cancellation.cancelled.load(Ordering::Acquire)
+        self.call.cancelled.load(Ordering::Acquire)
     }
 
     /// Waits until the call is given up.
     pub async fn cancelled(&self) {
-        let listener = self.cancellation.event.listen();
+        let listener = self.call.cancellation.listen();
         if !self.is_cancelled() {
             listener.await;
+        }
+    }
+
+    /// Awaits something that comes before the call's own work, such as its turn or a connection. The time-out stands
+    /// still meanwhile and then starts again, so `wait` needs a limit of its own.
+    pub async fn untimed<T>(&self, wait: impl Future<Output = T>) -> T {
+        self.call.waits.fetch_add(1, Ordering::Relaxed);
+        let _wait = WaitGuard(self);
+        wait.await
+    }
+
+    /// Gives the call its whole time-out again, since its work may only now have begun.
+    pub fn restart_timeout(&self) {
+        self.call.restarts_timeout.store(true, Ordering::Relaxed);
+    }
+
+    /// Attaches text to the call's result. Models and people are shown it with the result, but references do not
+    /// reach it. A call has one note, the first that is not blank, of at most 256 KiB.
+    pub fn note(&self, text: impl Into<String>) {
+        let mut text = text.into();
+        if text.len() > MAX_NOTE_BYTES {
+            text.replace_range(text.floor_char_boundary(MAX_NOTE_BYTES).., "… (cut)");
+        }
+        if !text.trim().is_empty() {
+            let _ = self.call.note.set(text);
         }
     }
 
@@ -225,7 +257,7 @@ impl Context {
     }
 
     pub(crate) fn cancel_on_drop(&self) -> CancelGuard {
-        CancelGuard(Some(self.cancellation.clone()))
+        CancelGuard(Some(self.call.clone()))
     }
 }
 
@@ -291,6 +323,17 @@ impl Context {
         Self { background, ..self }
     }
 
+    /// The [note](Self::note) that the call has left.
+    pub fn noted(&self) -> Option<&str> {
+        self.call.note.get().map(String::as_str)
+    }
+
+    /// Whether the time-out is to count from now. A driver asks after each poll of the call.
+    pub fn take_timeout_restart(&self) -> bool {
+        self.call.restarts_timeout.swap(false, Ordering::Relaxed)
+            || self.call.waits.load(Ordering::Relaxed) > 0
+    }
+
     /// The command that this call was started by.
     pub fn ticket(&self) -> Ticket {
         self.ticket
@@ -306,7 +349,7 @@ impl Context {
             key: None,
             briefing: None,
             background: None,
-            cancellation: Arc::default(),
+            call: Arc::default(),
         }
     }
 }
@@ -317,7 +360,16 @@ impl fmt::Debug for Context {
     }
 }
 
-pub(crate) struct CancelGuard(Option<Arc<Cancellation>>);
+struct WaitGuard<'a>(&'a Context);
+
+impl Drop for WaitGuard<'_> {
+    fn drop(&mut self) {
+        self.0.call.waits.fetch_sub(1, Ordering::Relaxed);
+        self.0.restart_timeout();
+    }
+}
+
+pub(crate) struct CancelGuard(Option<Arc<CallState>>);
 
 impl CancelGuard {
     pub(crate) fn disarm(mut self) {
@@ -327,9 +379,9 @@ impl CancelGuard {
 
 impl Drop for CancelGuard {
     fn drop(&mut self) {
-        if let Some(cancellation) = &self.0 {
-            cancellation.cancelled.store(true, Ordering::Release);
-            cancellation.event.notify(usize::MAX);
+        if let Some(call) = &self.0 {
+            call.cancelled.store(true, Ordering::Release);
+            call.cancellation.notify(usize::MAX);
         }
     }
 }

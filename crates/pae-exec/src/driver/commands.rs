@@ -28,8 +28,9 @@ impl Driver<'_> {
                 }
                 let context = call.context(&self.context);
                 self.tasks.spawn(task.clone(), async move {
-                    let outcome = shared.services.call(&call.tool, call.params, call.timeout, context).await;
-                    Message::Done(task, Input::Returned(ticket, outcome))
+                    let outcome =
+                        shared.services.call(&call.tool, call.params, call.timeout, context.clone()).await;
+                    Message::Done(task, Input::returned(ticket, outcome, context.noted()))
                 });
             }
             Command::Consult(consultation) => self.consult(*consultation),

@@ -2,6 +2,7 @@
 
 mod advisers;
 mod models;
+mod timeout;
 
 use std::{sync::Mutex, time::Duration};
 
@@ -109,8 +110,7 @@ impl Services {
         let Some(tool) = self.tools.get(tool) else {
             return Err(ToolError::failed(format_args!("this process has no tool named `{tool}`")));
         };
-        let call = tokio::time::timeout(timeout, tool.call(params, context)).instrument(span.clone());
-        let outcome = call.await.unwrap_or_else(|_| Err(ToolError::timed_out(timeout)));
+        let outcome = timeout::call_within(timeout, tool, params, context).instrument(span.clone()).await;
         if let Err(error) = &outcome {
             span.record("error.type", tracing::field::debug(error.kind()));
         }

@@ -26,7 +26,8 @@ impl Run {
         if !self.schedule.enter_pools(rank, id, spec.map_or(&[], |spec| &spec.concurrency)) {
             return true;
         }
-        if spec.is_none_or(|spec| spec.per_second.is_none()) {
+        // A call that waits for other runs has not started, so neither a cancel nor a crash puts it in doubt.
+        if spec.is_none_or(|spec| spec.per_second.is_none() && spec.concurrency.is_empty()) {
             self.start_call(id);
         } else if self.state[id].has_ended() {
             self.schedule.take(id);

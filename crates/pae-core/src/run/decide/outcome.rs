@@ -35,7 +35,12 @@ impl Run {
         (matches!(node.state(), StepState::Running) && node.call.attempts == ticket.serial).then_some(id)
     }
 
-    pub(in crate::run) fn on_return(&mut self, ticket: Ticket, outcome: Result<Value, ToolError>) {
+    pub(in crate::run) fn on_return(
+        &mut self,
+        ticket: Ticket,
+        outcome: Result<Value, ToolError>,
+        note: Option<String>,
+    ) {
         let Some(step) = self.running(ticket) else { return };
         self.schedule.returned(step);
         let outcome = outcome.and_then(|result| match limit_passed(&result) {
@@ -45,7 +50,7 @@ impl Run {
             None => Ok(result),
         });
         match outcome {
-            Ok(result) => self.emit(Fact::Finished { step, result: Arc::new(result) }),
+            Ok(result) => self.emit(Fact::Finished { step, result: Arc::new(result), note }),
             Err(error) => self.on_error(step, &error),
         }
     }

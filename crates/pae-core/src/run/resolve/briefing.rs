@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::Evaluator;
 use crate::{
@@ -45,6 +45,7 @@ impl Evaluator<'_> {
             if depended_on && node.failure().is_none() {
                 materials.push(self.material(source));
             }
+            materials.extend(self.notes(source));
             let parts = state.with_instances(source);
             failures.extend(parts.filter_map(|part| state.culprit(part)).take(FAILURES_SHOWN));
         }
@@ -70,6 +71,21 @@ impl Evaluator<'_> {
         let mut values = values.iter();
         let params = params.evaluate(&mut |_| Ok(values.next().map(&mut fit).unwrap_or_default()))?;
         Ok(Briefing { params, materials, cut })
+    }
+
+    /// What the tool of a step said beside its result, or beside those of its instances.
+    fn notes(&mut self, id: NodeId) -> Option<Material> {
+        let (state, node) = (self.state, &self.state[id]);
+        let of_instance =
+            |id: &NodeId| Some((state[*id].name.to_string(), state[*id].call.note.as_deref()?.into()));
+        let of_instances: Map<_, _> = node.instances().iter().filter_map(of_instance).collect();
+        let notes = match &node.call.note {
+            Some(note) => note.as_str().into(),
+            None if of_instances.is_empty() => return None,
+            None => of_instances.into(),
+        };
+        self.taint.add(&node.taint);
+        Some(Material::new(&node.name, "text that came with its result", Ok(Arc::new(notes))))
     }
 
     fn material(&mut self, id: NodeId) -> Material {

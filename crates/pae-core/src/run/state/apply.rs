@@ -95,7 +95,10 @@ impl State {
                 self.set_state(*step, StepState::Retrying);
             }
             Fact::Interrupted(step) => self.set_state(*step, StepState::Ready),
-            Fact::Finished { step, result } => self.finish(*step, result.clone()),
+            Fact::Finished { step, result, note } => {
+                self[*step].call.note.clone_from(note);
+                self.finish(*step, result.clone());
+            }
             Fact::Gathered(step) => self.end(*step, StepState::Done),
             Fact::Reused { step, from } => self.reuse(*step, *from),
             Fact::Failed { step, failure } => self.fail(*step, (**failure).clone()),

@@ -112,6 +112,8 @@ pub(in crate::run) struct CallRecord {
     pub untrusted: bool,
     /// Results were cut to fit its prompt.
     pub cut: bool,
+    /// What its tool said beside the result.
+    pub note: Option<String>,
     pub attempts: u32,
     pub retried: Vec<Attempt>,
     pub usage: Usage,

@@ -248,7 +248,13 @@ impl Sim {
             Command::Call(call) => self.call(call),
             Command::Consult(consultation) => self.consult(*consultation),
             Command::Permit(tool) => {
-                let rate = self.script.env.tools.get(&tool).and_then(|spec| spec.per_second).unwrap();
+                let rate = self
+                    .script
+                    .env
+                    .tools
+                    .get(&tool)
+                    .and_then(|spec| spec.per_second)
+                    .unwrap_or(f64::INFINITY);
                 let time = self.next_permit.get(&tool).map_or(self.now, |next| self.now.max(*next));
                 self.next_permit.insert(tool.clone(), time + Duration::from_secs_f64(1.0 / rate));
                 self.plan_for(time, Happening::Input(Input::Permitted(tool)));
