@@ -3,16 +3,21 @@
 //! The library is handed one selector and one node at a time. Given a whole query, it would finish every segment before
 //! anything could be counted, and `[0,0]` thirty times over has a billion matches.
 
+mod patterns;
+
 use std::{
     cell::RefCell,
     io,
+    rc::Rc,
     sync::{Arc, Mutex, PoisonError},
 };
 
 use foldhash::HashMap;
 use jsonpath_rust::{
     parser::{
-        model::{Comparable, Filter, FilterAtom, FnArg, JpQuery, Segment, Selector, Test, TestFunction},
+        model::{
+            Comparable, Filter, FilterAtom, FnArg, JpQuery, Literal, Segment, Selector, Test, TestFunction,
+        },
         parse_json_path,
     },
     query::{JsonPathEvalContext, Query, state::State},
@@ -20,13 +25,15 @@ use jsonpath_rust::{
 use pae_core::{MAX_RESULT_BYTES, Resolver};
 use serde_json::Value;
 
+use self::patterns::{Extent, Pattern};
+
 const MOST_CACHED: usize = 1024;
 /// A query may visit this many nodes, and `VISITS_PER_NODE` more for each node of its value.
 const FREE_VISITS: usize = 1_000_000;
 const VISITS_PER_NODE: usize = 32;
 
 thread_local! {
-    /// Holds the last few compiled patterns of `match` and `search`.
+    /// The library's compiled patterns. It meets one only inside the argument of another function.
     static PATTERNS: RefCell<JsonPathEvalContext> = RefCell::new(JsonPathEvalContext::with_regex_cache());
 }
 
@@ -51,7 +58,8 @@ impl Resolver for JsonPathResolver {
     fn query(&self, path: &str, root: &Value) -> Result<Vec<Value>, String> {
         let query = self.parse(path)?;
         let matches = PATTERNS.with_borrow_mut(|patterns| {
-            Walk { root, patterns, visits: 0, allowed: None }.segments(&query.segments, root)
+            Walk { root, patterns, compiled: HashMap::default(), visits: 0, allowed: None }
+                .segments(&query.segments, root)
         })?;
         // Matches may overlap, so their copies can be far larger than the value.
         serde_json::to_writer(Room(MAX_RESULT_BYTES), &matches)
@@ -79,6 +87,8 @@ impl JsonPathResolver {
 struct Walk<'a, 'v> {
     root: &'v Value,
     patterns: &'a mut JsonPathEvalContext,
+    /// The patterns that have been paid for.
+    compiled: HashMap<(String, Extent), Rc<Pattern>>,
     visits: usize,
     /// Worked out only once the free visits are spent, since that reads the whole value.
     allowed: Option<usize>,
@@ -162,14 +172,67 @@ impl<'v> Walk<'_, 'v> {
         Ok(atom.process_with_context(at_node, self.patterns).ok_val() == Some(Value::Bool(true)))
     }
 
-    /// Whether a query matches anything. A function is only rehearsed.
+    /// Whether a query or a pattern matches anything. Any other function is only rehearsed.
     fn exists(&mut self, test: &Test, node: &'v Value) -> Result<Option<bool>, String> {
         let matches = match test {
             Test::RelQuery(segments) => self.segments(segments, node)?,
             Test::AbsQuery(query) => self.segments(&query.segments, self.root)?,
-            Test::Function(function) => return self.rehearse_call(function, node).map(|()| None),
+            Test::Function(function) => {
+                return match &**function {
+                    TestFunction::Match(text, pattern) => {
+                        self.matches(text, pattern, Extent::Whole, node).map(Some)
+                    }
+                    TestFunction::Search(text, pattern) => {
+                        self.matches(text, pattern, Extent::Part, node).map(Some)
+                    }
+                    function => self.rehearse_call(function, node).map(|()| None),
+                };
+            }
         };
         Ok(Some(!matches.is_empty()))
+    }
+
+    fn matches(
+        &mut self,
+        text: &FnArg,
+        pattern: &FnArg,
+        extent: Extent,
+        node: &'v Value,
+    ) -> Result<bool, String> {
+        let (Some(text), Some(source)) = (self.text(text, node)?, self.text(pattern, node)?) else {
+            return Ok(false);
+        };
+        let key = (source, extent);
+        let pattern = match self.compiled.get(&key) {
+            Some(pattern) => pattern.clone(),
+            None => {
+                let pattern = Pattern::get(&key.0, extent)?;
+                self.spend(pattern.cost)?;
+                self.compiled.entry(key).or_insert(pattern).clone()
+            }
+        };
+        self.spend(pattern.cost_of(&text))?;
+        Ok(pattern.matches(&text))
+    }
+
+    /// The text that an argument stands for, if it is one.
+    fn text(&mut self, argument: &FnArg, node: &'v Value) -> Result<Option<String>, String> {
+        let found = match argument {
+            FnArg::Literal(Literal::String(text)) => return Ok(Some(text.clone())),
+            FnArg::Test(test) => match &**test {
+                Test::RelQuery(segments) => self.segments(segments, node)?,
+                Test::AbsQuery(query) => self.segments(&query.segments, self.root)?,
+                Test::Function(function) => match &**function {
+                    TestFunction::Value(inner) => return self.text(inner, node),
+                    _ => Vec::new(),
+                },
+            },
+            _ => Vec::new(),
+        };
+        Ok(match found[..] {
+            [Value::String(text)] => Some(text.clone()),
+            _ => None,
+        })
     }
 
     /// The library runs the queries in a function's arguments whole. Running them here first shows that they end.
@@ -195,7 +258,7 @@ impl<'v> Walk<'_, 'v> {
         let allowed = *self.allowed.get_or_insert_with(|| FREE_VISITS + VISITS_PER_NODE * count(self.root));
         if self.visits > allowed {
             return Err(format!(
-                "the path visits more than {allowed} values; use fewer `..` and repeated selectors"
+                "the path visits more than {allowed} values; use fewer `..` and repeated selectors, and simpler patterns"
             ));
         }
         Ok(())
@@ -256,6 +319,17 @@ mod tests {
         let hundred = ["0"; 100].join(",");
         let error = query(&format!("$[{hundred}][{hundred}]"), &large).unwrap_err();
         assert_eq!(error, "the matches are larger than 32 MiB");
+    }
+
+    #[test]
+    fn a_pattern_that_is_too_large_or_too_slow_is_refused() {
+        let error = query(r"$[?match(@, '(\\w{500}){500}')]", &json!(vec!["a"; 2000])).unwrap_err();
+        assert!(error.contains("is too large"), "{error}");
+        let error = query("$[?search(@, 'a[ab]{9000}c')]", &json!(["ab".repeat(1 << 18)])).unwrap_err();
+        assert!(error.contains("simpler patterns"), "{error}");
+        let texts = json!(["ab", "abc", "a\r", 7]);
+        assert_eq!(query("$[?match(@, 'x|a.')]", &texts), Ok(vec![json!("ab")]));
+        assert_eq!(query("$[?search(value(@), 'c') || match(@, '(')]", &texts), Ok(vec![json!("abc")]));
     }
 
     /// The manual lists these.
