@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::sql::{self, Query, quote};
+use super::sql::{self, Query, numeric, quote};
 use crate::blocking;
 
 /// The column of the items that are not objects.
@@ -43,7 +43,14 @@ pub(super) fn tool() -> Tool {
 
 fn run(select: &Select, context: Context) -> Result<Vec<Value>, ToolError> {
     let mut connection = Connection::open_in_memory().map_err(ToolError::failed)?;
-    let mut query = Query::new(&select.sql, &select.values);
+    numeric::add_collation(&connection).map_err(ToolError::failed)?;
+    let mut data = select.items.iter().chain(select.lists.values()).flatten().chain(select.values.values());
+    let sql = if data.any(numeric::holds_numeric_text) {
+        numeric::cast_compared_numbers(&select.sql, &select.values)
+    } else {
+        select.sql.as_str().into()
+    };
+    let mut query = Query::new(&sql, &select.values);
     let named = select.lists.iter().map(|(name, items)| (name.as_str(), items));
     let mut empty = Vec::new();
     for (name, items) in select.items.iter().map(|items| ("items", items)).chain(named) {
@@ -74,28 +81,39 @@ fn load(
     if columns.len() > MAX_COLUMNS || columns.len() * items.len() > MAX_CELLS {
         return Err(format!("it has more than {MAX_COLUMNS} different fields or {MAX_CELLS} cells").into());
     }
-    let boolean: Vec<bool> = columns
-        .iter()
-        .map(|column| items.iter().all(|item| matches!(field(item, column), Value::Bool(_) | Value::Null)))
-        .collect();
-    let definitions: Vec<_> = std::iter::zip(&columns, &boolean)
-        .map(|(column, &boolean)| {
-            format!("{} {}", quote(column), if boolean { sql::BOOLEAN } else { "BLOB" })
-        })
-        .collect();
+    let types: Vec<_> = columns.iter().map(|column| declared_type(items, column)).collect();
+    let definitions: Vec<_> =
+        std::iter::zip(&columns, &types).map(|(column, kind)| format!("{} {kind}", quote(column))).collect();
     let transaction = connection.unchecked_transaction()?;
     connection.execute(&format!("CREATE TABLE {} ({})", quote(name), definitions.join(", ")), [])?;
     let slots = vec!["?"; columns.len()].join(", ");
     let mut insert = connection.prepare(&format!("INSERT INTO {} VALUES ({slots})", quote(name)))?;
     for item in items.iter().take_while(|_| !context.is_cancelled()) {
-        let cells = std::iter::zip(&columns, &boolean).map(|(column, &boolean)| match field(item, column) {
+        let cells = std::iter::zip(&columns, &types).map(|(column, &kind)| match field(item, column) {
             // Among other values, 0 and 1 could not be told from numbers on the way back.
-            truth @ Value::Bool(_) if !boolean => Cell::Blob(truth.to_string().into_bytes()),
+            truth @ Value::Bool(_) if kind != sql::BOOLEAN => Cell::Blob(truth.to_string().into_bytes()),
             value => sql::cell(value),
         });
         insert.execute(params_from_iter(cells))?;
     }
     Ok(transaction.commit()?)
+}
+
+/// A type under which SQLite stores every value of the column as it is. `BLOB` always does, but a numeric type lets the
+/// column be compared with numeric text.
+fn declared_type(items: &[Value], column: &str) -> &'static str {
+    let values = || items.iter().map(|item| field(item, column)).filter(|value| !value.is_null());
+    if values().all(Value::is_boolean) {
+        sql::BOOLEAN
+    } else if values().all(Value::is_f64) {
+        "REAL"
+    } else if values().all(|value| value.is_i64() || value.as_f64().is_some_and(|x| x.fract() != 0.0)) {
+        "NUMERIC"
+    } else if values().all(|value| value == "" || numeric::is_numeric_text(value)) {
+        numeric::NUMERIC_TEXT
+    } else {
+        "BLOB"
+    }
 }
 
 /// Every field of any item, in the order first seen.

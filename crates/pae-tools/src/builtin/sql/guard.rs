@@ -1,10 +1,10 @@
 //! Keeps a query from a plan to reading, and within limits of time and memory.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use pae_core::{BoxError, Context, ToolError};
 use rusqlite::{
-    Connection,
+    Connection, Statement,
     config::DbConfig,
     hooks::{AuthAction, AuthContext, Authorization},
     limits::Limit,
@@ -13,6 +13,7 @@ use rusqlite::{
 use crate::builtin::Deadline;
 
 pub(super) const ONLY_SELECT: &str = "only one SELECT is allowed, with no PRAGMA, ATTACH or change of data";
+pub(super) const TOO_LARGE: &str = "stopped at 256 MiB of memory";
 const MAX_GROWTH_BYTES: i64 = 256 << 20;
 const MAX_VALUE_BYTES: i32 = 8 << 20;
 const MAX_SQL_BYTES: i32 = 64 << 10;
@@ -30,8 +31,7 @@ pub(super) fn confined<T>(
     let (deadline, ceiling, reason) =
         (Deadline::start(context), memory_used() + MAX_GROWTH_BYTES, stopped.clone());
     let must_stop = move || {
-        let too_large =
-            || (memory_used() > ceiling).then(|| ToolError::failed("stopped at 256 MiB of memory"));
+        let too_large = || (memory_used() > ceiling).then(|| ToolError::failed(TOO_LARGE));
         deadline.check().err().or_else(too_large).map(|why| reason.set(why)).is_some()
     };
     connection.progress_handler(INSTRUCTIONS_PER_CHECK, Some(must_stop))?;
@@ -42,6 +42,25 @@ pub(super) fn confined<T>(
         None if error.to_string().starts_with("not authorized") => ONLY_SELECT.into(),
         None => error,
     })
+}
+
+/// Compiles `sql` within the limit on memory.
+///
+/// The compiler copies subqueries and aliases into each place that uses them, so a short query can grow
+/// exponentially, and it calls no handler meanwhile. Only a failed allocation stops it. SQLite's limit is for the whole
+/// process, so it is in force for this moment alone, and others meet it only in the instant when a query does.
+#[expect(unsafe_code, reason = "rusqlite has no wrapper for these functions")]
+pub(super) fn prepare<'c>(connection: &'c Connection, sql: &str) -> rusqlite::Result<Statement<'c>> {
+    use rusqlite::ffi::{sqlite3_hard_heap_limit64 as hard_limit, sqlite3_soft_heap_limit64 as soft_limit};
+
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    // SAFETY: the functions take and give integers, under SQLite's own mutex. A negative limit only reads.
+    let (soft, hard) = unsafe { (soft_limit(-1), hard_limit(memory_used() + MAX_GROWTH_BYTES)) };
+    let statement = connection.prepare(sql);
+    // SAFETY: as above. Setting the hard limit moves the soft one, so that is restored last.
+    unsafe { (hard_limit(hard), soft_limit(soft)) };
+    statement
 }
 
 pub(super) fn restrict(connection: &mut Connection) -> rusqlite::Result<()> {
@@ -71,7 +90,8 @@ pub(super) fn release(connection: &mut Connection) -> rusqlite::Result<()> {
     connection.authorizer(None::<fn(AuthContext<'_>) -> Authorization>)
 }
 
-/// What SQLite holds in this process. Its own heap limit is no use here: it would fail the journal's writes too.
+/// What SQLite holds in this process. Its own heap limit is no use for a running query, which can stay near it long
+/// enough to fail the journal's writes.
 #[expect(unsafe_code, reason = "rusqlite has no wrapper for this function")]
 fn memory_used() -> i64 {
     // SAFETY: the function takes no arguments, and reads a counter under SQLite's own mutex.

@@ -4,13 +4,14 @@
 //! as blobs of JSON text, which SQLite's JSON functions read and which no string can be mistaken for.
 
 mod guard;
+pub(super) mod numeric;
 mod sum;
 
 use std::collections::HashSet;
 
 use pae_core::{Context, ToolError};
 use rusqlite::{
-    Connection, Statement,
+    Connection, ErrorCode, Statement,
     types::{Value as Cell, ValueRef},
 };
 use serde_json::{Map, Value};
@@ -58,7 +59,7 @@ impl<'a> Query<'a> {
     }
 
     fn rows(&self, connection: &Connection) -> Result<Vec<Row>, pae_core::BoxError> {
-        let mut statement = connection.prepare(self.sql)?;
+        let mut statement = guard::prepare(connection, self.sql)?;
         if statement.column_count() == 0 || !statement.readonly() {
             return Err(guard::ONLY_SELECT.into());
         }
@@ -100,7 +101,7 @@ impl<'a> Query<'a> {
                 None if makes_json => Reading::MaybeJson,
                 _ => Reading::Plain,
             };
-            (unique_name(column.name(), &mut taken), reading)
+            (unique_name(&numeric::without_casts(column.name()), &mut taken), reading)
         });
         columns.collect()
     }
@@ -158,7 +159,7 @@ pub(crate) fn unique_name(name: &str, taken: &mut HashSet<String>) -> String {
 /// The first column that `sql` names and no table has.
 pub(super) fn missing_column(connection: &mut Connection, sql: &str) -> rusqlite::Result<Option<String>> {
     guard::restrict(connection)?;
-    let failure = connection.prepare(sql).err();
+    let failure = guard::prepare(connection, sql).err();
     guard::release(connection)?;
     let message = failure.as_ref().map(message_of).unwrap_or_default();
     let name = message
@@ -173,6 +174,7 @@ fn message_of(error: &rusqlite::Error) -> String {
     match error {
         rusqlite::Error::SqlInputError { msg, .. } => msg.clone(),
         rusqlite::Error::MultipleStatement => guard::ONLY_SELECT.into(),
+        other if other.sqlite_error_code() == Some(ErrorCode::OutOfMemory) => guard::TOO_LARGE.into(),
         other => other.to_string(),
     }
 }

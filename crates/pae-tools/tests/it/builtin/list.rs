@@ -44,6 +44,36 @@ async fn filters_sorts_groups_and_joins() {
 }
 
 #[tokio::test]
+async fn numeric_text_compares_as_numbers_and_stays_as_written() {
+    let items = json!([
+        {"id": "a", "total": "20.00", "zip": "0815", "v": "1.10", "cap": 25, "deep": {"n": "7"}},
+        {"id": "b", "total": "300.00", "zip": "815", "v": "1.1", "cap": 9.5, "deep": {"n": "70"}},
+        {"id": "c", "total": "9.00", "zip": "10115", "v": "2", "cap": 10, "deep": {"n": "700"}},
+    ]);
+    let select = |sql: &str| json!({"sql": sql, "items": items, "values": {"n": 100, "text": "100"}});
+    for (rest, expected) in [
+        ("WHERE total > 100", "b"),
+        ("WHERE 100 < total", "b"),
+        ("WHERE total > :n AND total > :text", "b"),
+        ("WHERE total BETWEEN 10 AND 1.5e2", "a"),
+        ("WHERE total IN (9, 20)", "ac"),
+        ("WHERE total < cap", "ac"),
+        ("WHERE coalesce(total, 0) between 10 and :n", "a"),
+        ("WHERE deep ->> 'n' >= 70", "bc"),
+        ("GROUP BY id HAVING max(total) > 100 AND sum(total) > :text", "b"),
+        ("ORDER BY total", "cab"),
+        ("WHERE zip = '0815' AND id <> '> 1'", "a"),
+        ("WHERE total LIKE '%0.00'", "ab"),
+    ] {
+        let ids = ok("list", select(&format!("SELECT id AS value FROM items {rest}"))).await;
+        assert_eq!(ids, json!(expected.chars().collect::<Vec<_>>()), "{rest}");
+    }
+    assert_eq!(ok("list", select("SELECT * FROM items")).await, items);
+    let top = ok("list", select("SELECT max(total) top, count(*) > 2 FROM items")).await;
+    assert_eq!(top, json!([{"top": "300.00", "count(*) > 2": 1}]));
+}
+
+#[tokio::test]
 async fn values_come_back_as_they_went_in() {
     let lists = [
         json!([3, "3", 2.5, true, null, [1, 23], {"a": 12}, "[1]", 0.300_000_000_000_000_04, u64::MAX]),
@@ -87,6 +117,7 @@ async fn only_reads_and_stays_within_limits() {
             "WITH RECURSIVE r(s) AS (SELECT 'x' UNION ALL SELECT s || s FROM r) SELECT max(s) FROM r".into(),
             "too big",
         ),
+        ("SELECT x + x + x + x x FROM (".repeat(20) + "SELECT n x FROM items" + &")".repeat(20), "256 MiB"),
         (format!("{endless} SELECT printf('%.999999c', 'x') || n FROM r ORDER BY n DESC"), "256 MiB"),
     ];
     for (sql, says) in cases {
