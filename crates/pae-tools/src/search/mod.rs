@@ -16,7 +16,10 @@ use pae_core::{Context, Tool, ToolError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::{folder::Folder, web::Service};
+use self::{
+    folder::Folder,
+    web::{Filters, Period, Service, Topic},
+};
 use crate::{ToolsError, blocking};
 
 const DEFAULT_LIMIT: usize = 5;
@@ -101,16 +104,29 @@ impl SearchConfig {
     }
 
     fn tool(&self, name: &str, base: &Path, data_dir: &Path) -> Result<Tool, String> {
-        let (source, description) = match (&self.folder, self.provider) {
+        let limit = self.limit.unwrap_or(DEFAULT_LIMIT);
+        let tool = match (&self.folder, self.provider) {
             (Some(folder), None) if self.url.is_none() && self.key_env.is_none() => {
                 let about =
                     folder.file_name().map(|name| format!(" in `{}`", name.display())).unwrap_or_default();
-                let folder = Folder::new(base, folder, self.encoding.as_deref(), data_dir)?;
-                (Source::Folder(Arc::new(folder)), format!("Searches the documents{about} by keywords."))
+                let folder = Arc::new(Folder::new(base, folder, self.encoding.as_deref(), data_dir)?);
+                let handler = move |query: Query, context: Context| {
+                    Source::Folder(folder.clone()).search(query.query, query.limit.unwrap_or(limit), context)
+                };
+                Tool::read(name, format!("Searches the documents{about} by keywords."), handler)
             }
             (None, Some(provider)) => {
-                let service = Service::new(provider, self.url.as_deref(), self.key_env.as_deref())?;
-                (Source::Web(Arc::new(service)), "Searches the web.".to_owned())
+                let service = Arc::new(Service::new(provider, self.url.as_deref(), self.key_env.as_deref())?);
+                let handler = move |query: WebQuery, context: Context| {
+                    let filters =
+                        Filters { topic: query.topic.unwrap_or_default(), time_range: query.time_range };
+                    Source::Web(service.clone(), filters).search(
+                        query.query,
+                        query.limit.unwrap_or(limit),
+                        context,
+                    )
+                };
+                Tool::read(name, "Searches the web.", handler)
             }
             (None, None) => return Err("give a `folder`, or a `provider`: \"searxng\" or \"tavily\"".into()),
             (Some(_), _) => {
@@ -119,12 +135,10 @@ impl SearchConfig {
                     .into());
             }
         };
-        let limit = self.limit.unwrap_or(DEFAULT_LIMIT);
-        let handler = move |query: Query, context: Context| {
-            source.clone().search(query.query, query.limit.unwrap_or(limit).clamp(1, MAX_LIMIT), context)
-        };
-        let tool = Tool::read(name, self.description.clone().unwrap_or(description), handler);
-        Ok(tool.configure(|spec| spec.untrusted = true))
+        Ok(tool.configure(|spec| {
+            spec.untrusted = true;
+            self.description.iter().for_each(|description| spec.description.clone_from(description));
+        }))
     }
 }
 
@@ -135,6 +149,18 @@ struct Query {
     query: String,
     /// At most this many results.
     limit: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct WebQuery {
+    /// The words to look for.
+    query: String,
+    /// At most this many results.
+    limit: Option<usize>,
+    topic: Option<Topic>,
+    /// Only pages from the last day, week, month or year.
+    time_range: Option<Period>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -153,10 +179,9 @@ struct Hit {
     score: f64,
 }
 
-#[derive(Clone)]
 enum Source {
     Folder(Arc<Folder>),
-    Web(Arc<Service>),
+    Web(Arc<Service>, Filters),
 }
 
 impl Source {
@@ -166,9 +191,10 @@ impl Source {
         } else if query.chars().nth(MAX_QUERY_CHARS).is_some() {
             return Err(ToolError::failed(format!("`query` is longer than {MAX_QUERY_CHARS} characters")));
         }
+        let limit = limit.clamp(1, MAX_LIMIT);
         let results = match self {
             Self::Folder(folder) => blocking(move || folder.search(&query, limit, &context)).await?,
-            Self::Web(service) => service.search(&query, limit, &context).await?,
+            Self::Web(service, filters) => service.search(&query, limit, filters, &context).await?,
         };
         Ok(Found { results })
     }

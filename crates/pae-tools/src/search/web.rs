@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use pae_core::{Context, ToolError, text::Secrets};
 use reqwest::{RequestBuilder, Response, StatusCode, Url};
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Hit, Provider};
@@ -24,6 +25,30 @@ pub(super) struct Service {
     key: Option<String>,
     secrets: Secrets,
     client: LazyClient,
+}
+
+/// What narrows a search. Both services take these words as they are.
+#[derive(Clone, Copy)]
+pub(super) struct Filters {
+    pub(super) topic: Topic,
+    pub(super) time_range: Option<Period>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Topic {
+    #[default]
+    General,
+    News,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Period {
+    Day,
+    Week,
+    Month,
+    Year,
 }
 
 #[derive(Deserialize)]
@@ -68,10 +93,12 @@ impl Service {
         &self,
         query: &str,
         limit: usize,
+        filters: Filters,
         context: &Context,
     ) -> Result<Vec<Hit>, ToolError> {
         let name = self.name();
-        let response = self.request(query, limit)?.send().await.map_err(|e| http::request_error(name, e))?;
+        let response =
+            self.request(query, limit, filters)?.send().await.map_err(|e| http::request_error(name, e))?;
         if !response.status().is_success() {
             return Err(self.refusal(response).await);
         }
@@ -85,9 +112,13 @@ impl Service {
 
         if !reply.unresponsive_engines.is_empty() {
             let message = format!("engines of {name} did not answer: {}", json!(reply.unresponsive_engines));
-            // An outage must not pass for "there is no news".
             if reply.results.is_empty() {
-                return Err(ToolError::transient(message));
+                // An outage must not pass for "there is no news". But an engine that is suspended was not asked, and
+                // may stay so for days, so a retry would not help; models are told of it instead.
+                if !reply.unresponsive_engines.iter().all(is_suspended) {
+                    return Err(ToolError::transient(message));
+                }
+                context.note(format!("Nothing was found, but some {message}"));
             }
             context.warn(format!("search: some {message}"));
         }
@@ -102,16 +133,24 @@ impl Service {
         Ok(hits.take(limit).collect())
     }
 
-    fn request(&self, query: &str, limit: usize) -> Result<RequestBuilder, ToolError> {
+    fn request(&self, query: &str, limit: usize, filters: Filters) -> Result<RequestBuilder, ToolError> {
         let (client, url) = (self.client.get(|client| client.timeout(TIMEOUT))?, self.endpoint.clone());
         let request = match self.provider {
-            Provider::Searxng => client.get(url).query(&[("q", &*plain_words(query)), ("format", "json")]),
-            Provider::Tavily => client.post(url).json(&json!({
-                "query": query,
-                "search_depth": "basic",
-                "topic": "general",
-                "max_results": limit.min(TAVILY_MAX_RESULTS),
-            })),
+            Provider::Searxng => client
+                .get(url)
+                .query(&[("q", &*plain_words(query)), ("format", "json")])
+                .query(&[("categories", Some(filters.topic).filter(|topic| *topic != Topic::General))])
+                .query(&[("time_range", filters.time_range)]),
+            Provider::Tavily => {
+                let mut body = json!({
+                    "query": query,
+                    "search_depth": "basic",
+                    "topic": filters.topic,
+                    "max_results": limit.min(TAVILY_MAX_RESULTS),
+                });
+                filters.time_range.into_iter().for_each(|period| body["time_range"] = json!(period));
+                client.post(url).json(&body)
+            }
         };
         Ok(self.key.iter().fold(request, RequestBuilder::bearer_auth))
     }
@@ -132,6 +171,11 @@ impl Service {
         };
         error(format!("{} answered HTTP {}{detail}{advice}", self.name(), status.as_u16()))
     }
+}
+
+/// SearXNG gives the reason as `Suspended: CAPTCHA`, in its own language. No other reason has a colon.
+fn is_suspended(engine: &Value) -> bool {
+    engine[1].as_str().is_some_and(|reason| reason.contains(": "))
 }
 
 /// SearXNG reads a word that starts with one of these marks as a command, and `!!` redirects to another site.

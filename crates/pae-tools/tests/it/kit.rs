@@ -45,8 +45,10 @@ impl Kit {
 
     pub(crate) async fn load(&mut self, config: &str) -> Result<(), String> {
         let config: ToolsConfig = toml::from_str(config).map_err(|error| error.to_string())?;
-        self.tools =
-            config.tools(self.base.path(), &self.path("data")).await.map_err(|error| error.to_string())?;
+        let loaded = config.load(self.base.path(), &self.path("data"), None).await;
+        let loaded = loaded.map_err(|error| error.to_string())?;
+        self.tools = loaded.tools;
+        self.warnings.0.lock().unwrap().extend(loaded.warnings);
         Ok(())
     }
 
@@ -83,6 +85,12 @@ impl Kit {
 
     pub(crate) async fn ok(&self, tool: &str, params: Value) -> Value {
         self.call(tool, params).await.unwrap_or_else(|error| panic!("{tool}: {error}"))
+    }
+
+    /// The result of a call, and the note that it left.
+    pub(crate) async fn noted(&self, tool: &str, params: Value) -> (Value, Option<String>) {
+        let context = Context::default();
+        (self.tool(tool).call(params, context.clone()).await.unwrap(), context.noted().map(String::from))
     }
 
     /// Checks that the call fails in this way, and gives the message.

@@ -189,7 +189,14 @@ async fn searxng_gives_the_same_shape_and_classifies_its_failures() {
             "broken" => StatusCode::BAD_GATEWAY.into_response(),
             "html" => "<html>".into_response(),
             "outage" => Json(json!({"results": [], "unresponsive_engines": down})).into_response(),
+            "none" => Json(json!({"results": [], "unresponsive_engines": [["bing", "Suspended: CAPTCHA"]]}))
+                .into_response(),
+            "echo" => {
+                Json(json!({"results": [{"url": params["categories"], "title": params["time_range"]}]}))
+                    .into_response()
+            }
             query => {
+                assert_eq!(params.len(), 2);
                 let hit = json!({"title": query, "url": "https://a.test/", "content": null, "engine": "x"});
                 Json(json!({"results": [{"title": "no url"}, hit, hit], "unresponsive_engines": down}))
                     .into_response()
@@ -212,6 +219,11 @@ async fn searxng_gives_the_same_shape_and_classifies_its_failures() {
     let hit = json!({"title": "g a&b=c 杭州", "url": "https://a.test/", "snippet": "", "score": 0.0});
     assert_eq!(found, json!({"results": [hit]}));
     assert_says(&kit.warnings(), "brave");
+    let (none, note) = kit.noted("search_web", json!({"query": "none"})).await;
+    assert_eq!(none, json!({"results": []}));
+    assert_says(&note.unwrap(), "bing");
+    let echo = kit.ok("search_web", json!({"query": "echo", "topic": "news", "time_range": "week"})).await;
+    assert_eq!([&echo["results"][0]["url"], &echo["results"][0]["title"]], ["news", "week"]);
     for (query, kind, says) in [
         ("off", Failed, "search.formats"),
         ("busy", NothingHappened, "429"),
@@ -236,6 +248,9 @@ async fn tavily_gets_its_key_and_never_shows_it() {
         if body["query"] == "refuse" {
             return (StatusCode::UNAUTHORIZED, Json(json!({"detail": {"error": "bad key tvly-12345678"}})));
         }
+        if body["query"] == "recent" {
+            assert_eq!([&body["topic"], &body["time_range"]], ["news", "day"]);
+        }
         let hit =
             json!({"title": "T", "url": "https://a.test/", "content": "C", "score": body["max_results"]});
         (StatusCode::OK, Json(json!({"results": [hit]})))
@@ -244,6 +259,7 @@ async fn tavily_gets_its_key_and_never_shows_it() {
     let kit = Kit::new(&[], &format!("[search]\nprovider = 'tavily'\nurl = 'http://127.0.0.1:{port}'")).await;
     let hit = json!({"title": "T", "url": "https://a.test/", "snippet": "C", "score": 20.0});
     assert_eq!(kit.ok("search", json!({"query": "a", "limit": 40})).await, json!({"results": [hit]}));
+    kit.ok("search", json!({"query": "recent", "topic": "news", "time_range": "day"})).await;
     kit.fails("search", json!({"query": "refuse"}), Failed, "bad key [redacted]").await;
 }
 
