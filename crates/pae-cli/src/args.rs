@@ -76,6 +76,19 @@ pub(crate) enum Command {
     Show(ShowArgs),
     /// List the tools that plans may name
     Tools,
+    /// Sign in to an MCP server with OAuth
+    Login {
+        /// The NAME of its `[mcp.NAME]` table
+        server: String,
+        /// Only print the address to open
+        #[arg(long)]
+        no_browser: bool,
+    },
+    /// Delete the tokens of a login
+    Logout {
+        /// The server's name, as for `login`
+        server: String,
+    },
     /// Run goals with known answers, and print the share answered and the cost
     Eval(EvalArgs),
     /// Delete a run

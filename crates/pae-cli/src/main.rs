@@ -18,7 +18,7 @@ mod view;
 use std::{process::ExitCode, time::Duration};
 
 use clap::Parser;
-use tracing_subscriber::{EnvFilter, fmt::format::FmtSpan};
+use tracing_subscriber::{EnvFilter, filter::filter_fn, fmt::format::FmtSpan, prelude::*};
 
 use crate::{
     args::Cli,
@@ -68,6 +68,9 @@ fn start_tracing() -> Result<(), Failure> {
         .with_span_events(FmtSpan::CLOSE)
         .with_ansi(false)
         .with_writer(|| output::Log)
+        .finish()
+        // The MCP library logs whole messages, before pae can mask the secrets in them.
+        .with(filter_fn(|event| !event.target().starts_with("rmcp")))
         .init();
     Ok(())
 }

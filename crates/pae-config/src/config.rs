@@ -49,7 +49,8 @@ pub struct Config {
     search: Option<SearchConfig>,
     fetch: Option<FetchConfig>,
     shell: Option<ShellConfig>,
-    mcp: BTreeMap<String, McpConfig>,
+    /// `[mcp.NAME]`
+    pub mcp: BTreeMap<String, McpConfig>,
     /// `[temporal]`
     #[cfg(feature = "temporal")]
     pub temporal: pae_temporal::Config,

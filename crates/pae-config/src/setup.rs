@@ -143,24 +143,35 @@ impl Setup {
         Ok(builder)
     }
 
-    async fn add_tools(&self, mut builder: AgentBuilder) -> Result<AgentBuilder, Error> {
+    async fn add_tools(&mut self, mut builder: AgentBuilder) -> Result<AgentBuilder, Error> {
         let (builtins, mut tools) = (pae::tools::builtins(), Vec::new());
         let has = |tools: &[Tool], name: &str| {
             name == ASK_USER || builtins.iter().chain(tools).any(|tool| tool.spec().name == name)
         };
-        let mut left_out = false;
+        let (mut skipped_group, mut groups) = (false, Vec::new());
         for group in self.config.tool_groups() {
-            left_out = self.wanted.as_ref().is_some_and(|names| names.iter().all(|name| has(&tools, name)));
-            if !left_out {
-                let started = group.tools(self.config.base(), &data_dir()?).await;
-                tools.extend(started.map_err(|error| self.config.refuse(error))?);
+            let mut missing = self.wanted.clone();
+            missing
+                .iter_mut()
+                .for_each(|names| names.retain(|name| !has(&tools, name) && role_of(name).is_none()));
+            if missing.as_ref().is_some_and(BTreeSet::is_empty) {
+                skipped_group = true;
+                continue;
             }
+            let loaded = group.load(self.config.base(), &data_dir()?, missing.as_ref()).await;
+            let mut loaded = loaded.map_err(|error| self.config.refuse(error))?;
+            tools.extend(loaded.tools.iter().cloned());
+            self.warnings.append(&mut loaded.warnings);
+            groups.push(loaded);
         }
         for (name, changes) in &self.config.tools {
             // The engine refuses changes to a tool that it does not have, which is right only for a misspelt name.
             let absent_today = match role_of(name) {
                 Some(role) => self.model(role).is_none() || (name != "llm" && self.config.limits.depth == 0),
-                None => left_out && !has(&tools, name),
+                None => {
+                    !has(&tools, name)
+                        && (skipped_group || groups.iter().any(|group| group.is_left_out(name)))
+                }
             };
             if !absent_today {
                 builder = builder.tool_override(name, changes.clone());

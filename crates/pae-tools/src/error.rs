@@ -26,6 +26,15 @@ pub enum ToolsError {
         /// What happened, with the end of the server's standard error.
         problem: String,
     },
+    /// A login to an MCP server did not succeed.
+    #[error("the login to the MCP server `{server}` failed: {problem}")]
+    #[non_exhaustive]
+    Login {
+        /// The server's name in the configuration.
+        server: String,
+        /// What happened.
+        problem: String,
+    },
 }
 
 impl ToolsError {

@@ -43,7 +43,10 @@ pub mod shell;
 #[cfg(any(feature = "crm", feature = "search", feature = "fetch", feature = "files", feature = "mcp"))]
 mod support;
 
-pub use self::{config::ToolsConfig, error::ToolsError};
+pub use self::{
+    config::{Loaded, ToolsConfig},
+    error::ToolsError,
+};
 pub use builtin::builtins;
 
 /// Runs `work` off the async threads. A panic in it is passed on, for the caller of the tool to report.

@@ -2,6 +2,7 @@
 
 mod check;
 mod eval;
+mod login;
 mod run;
 mod scaffold;
 mod show;
@@ -32,6 +33,8 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Outcome {
         Command::Plan(args) => run::plan(common, args).await,
         Command::Check(args) => check::check(common, args).await,
         Command::Tools => check::tools(common).await,
+        Command::Login { server, no_browser } => login::login(common, &server, !no_browser).await,
+        Command::Logout { server } => login::logout(common, &server),
         Command::Eval(args) => eval::eval(common, args).await,
         Command::Show(args) => show::show(common, args).await,
         Command::Runs(args) => show::runs(common, args).await,

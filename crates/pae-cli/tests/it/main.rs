@@ -6,6 +6,8 @@ mod crash;
 mod docs;
 mod eval;
 mod goals;
+#[cfg(unix)]
+mod mcp;
 mod plans;
 #[cfg(unix)]
 mod processes;

@@ -10,11 +10,27 @@ use rmcp::{
     transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
 };
 
+use super::oauth;
 use crate::support::{first_chars, http};
 
 type HttpError = StreamableHttpError<reqwest::Error>;
 
-const UNAUTHORIZED: &str = "it wants a valid key; see `token_env` and `headers_env`";
+/// The code under which our own transport reports a reply that it cannot read. It is outside MCP's range.
+pub(super) const UNREADABLE: ErrorCode = ErrorCode(-31_000);
+/// Errors that may come while the work goes on, or after its effect: an internal error, which is also what `rmcp`
+/// makes of a lost HTTP stream, and the SDKs' codes for a closed connection and a time-out, which gateways pass on.
+const INCONCLUSIVE: [ErrorCode; 4] =
+    [ErrorCode::INTERNAL_ERROR, ErrorCode(-32_000), ErrorCode(-32_001), ErrorCode(408)];
+const UNAUTHORIZED: &str =
+    "it wants a valid key or a login; see `token_env` and `headers_env`, or run `pae login` with its name";
+
+pub(super) fn unreadable(problem: &str) -> String {
+    format!("its answer cannot be read: {problem}")
+}
+
+pub(super) fn too_large(limit: usize) -> String {
+    format!("its answer is larger than {} MiB", limit >> 20)
+}
 
 pub(super) fn too_slow(limit: Duration) -> String {
     format!("it did not answer within {limit:?} (`start_timeout_ms`)")
@@ -24,6 +40,8 @@ pub(super) fn too_slow(limit: Duration) -> String {
 pub(super) enum NoSession {
     Exited,
     TooSlow,
+    /// It does not take `initialize`, and said so in these words.
+    NewEra(String),
     Other(String),
 }
 
@@ -36,6 +54,13 @@ impl From<&ClientInitializeError> for NoSession {
                 Self::Exited
             }
             ClientInitializeError::TransportError { error, .. } => Self::Other(of_transport(error).1),
+            ClientInitializeError::JsonRpcError(refusal) => match refusal.code {
+                UNREADABLE => Self::Other(refusal.message.to_string()),
+                ErrorCode::UNSUPPORTED_PROTOCOL_VERSION | ErrorCode::METHOD_NOT_FOUND => {
+                    Self::NewEra(error.to_string())
+                }
+                _ => Self::Other(error.to_string()),
+            },
             other => Self::Other(other.to_string()),
         }
     }
@@ -43,16 +68,17 @@ impl From<&ClientInitializeError> for NoSession {
 
 pub(super) fn of_call(error: &ServiceError) -> (ToolErrorKind, String) {
     match error {
+        ServiceError::McpError(error) if error.code == UNREADABLE => {
+            (UnusableResult, error.message.to_string())
+        }
         ServiceError::McpError(error) => {
-            // An internal error may come after the effect, and `rmcp` also gives a lost HTTP stream this code.
-            let is_unknown = error.code == ErrorCode::INTERNAL_ERROR;
-            (if is_unknown { Unknown } else { Failed }, format!("{} (error {})", error.message, error.code.0))
+            let kind = if INCONCLUSIVE.contains(&error.code) { Unknown } else { Failed };
+            (kind, format!("{} (error {})", error.message, error.code.0))
         }
         ServiceError::TransportSend(error) => of_transport(error),
         ServiceError::TransportClosed => (Unknown, "the connection was lost before it answered".into()),
-        ServiceError::ResponseTooLarge { max_line_length } => too_large(*max_line_length),
         ServiceError::UnexpectedResponse | ServiceError::ResponseDecode { .. } => {
-            (UnusableResult, format!("its answer cannot be read: {error}"))
+            (UnusableResult, unreadable(&error.to_string()))
         }
         other => (Unknown, other.to_string()),
     }
@@ -83,7 +109,12 @@ fn of_transport(error: &DynamicTransportError) -> (ToolErrorKind, String) {
             (NothingHappened, "its session expired".into())
         }
         Some(HttpError::AuthRequired(_) | HttpError::InsufficientScope(_)) => (Failed, UNAUTHORIZED.into()),
-        Some(HttpError::ResponseBodyTooLarge { max_size }) => too_large(*max_size),
+        Some(HttpError::ResponseBodyTooLarge { max_size }) => (UnusableResult, too_large(*max_size)),
+        // No token could be had, so the request was not sent, or was refused.
+        Some(HttpError::Auth(error)) => (NothingHappened, oauth::explain(error)),
+        Some(HttpError::UnexpectedServerResponse(text)) if text.starts_with("could not parse JSON") => {
+            (UnusableResult, unreadable("it is not a JSON-RPC reply in valid JSON"))
+        }
         // `rmcp` gives the other statuses only as text, followed by a body that may be a whole web page.
         Some(HttpError::UnexpectedServerResponse(text)) if text.starts_with("HTTP 4") => {
             let status = first_chars(text, "HTTP 400".len());
@@ -93,8 +124,4 @@ fn of_transport(error: &DynamicTransportError) -> (ToolErrorKind, String) {
         }
         _ => (Unknown, error.error.to_string()),
     }
-}
-
-fn too_large(limit: usize) -> (ToolErrorKind, String) {
-    (UnusableResult, format!("its answer is larger than {} MiB", limit >> 20))
 }

@@ -9,22 +9,22 @@ use std::{
     time::Duration,
 };
 
-use pae_core::{ToolError, ToolErrorKind, text::Secrets};
+use pae_core::{Context, ToolError, ToolErrorKind, text::Secrets};
 use rmcp::{
     ServiceError,
-    model::{CallToolRequestParams, CallToolResult, Tool},
+    model::{CallToolRequestParams, CallToolResult},
 };
 use tokio::{
     sync::Mutex,
-    time::{Instant, timeout_at},
+    time::{Instant, timeout, timeout_at},
 };
 
 use super::{
-    connection::{Connection, Endpoint},
+    backlog::Backlog,
+    connection::{Connection, Endpoint, PING_TIMEOUT},
     failure,
+    listing::Listing,
 };
-
-const MAX_PAGES: usize = 1000;
 
 pub(super) struct Server {
     name: String,
@@ -34,6 +34,7 @@ pub(super) struct Server {
     connection: Mutex<Option<Arc<Connection>>>,
     /// A call got no result, so the server must show that it is alive before it gets another.
     suspect: AtomicBool,
+    backlog: Backlog,
 }
 
 impl Server {
@@ -42,38 +43,49 @@ impl Server {
         name: &str,
         endpoint: Endpoint,
         limit: Duration,
-    ) -> Result<(Self, Vec<Tool>), String> {
+    ) -> Result<(Self, Listing), String> {
         let deadline = Instant::now() + limit;
-        let secrets = endpoint.secrets();
-        let connection = endpoint.connect(limit).await.map_err(|problem| secrets.redact(&problem))?;
-        let listed =
-            match timeout_at(deadline, connection.client.list_all_tools_with_max_pages(MAX_PAGES)).await {
-                Ok(listed) => listed
-                    .map_err(|error| format!("it did not list its tools: {}", failure::of_call(&error).1)),
-                Err(_) => Err(failure::too_slow(limit)),
-            };
-        let tools = match listed {
-            Ok(listed) => listed.items,
-            Err(problem) => return Err(secrets.redact(&problem) + &connection.last_words(secrets).await),
+        let connection =
+            endpoint.connect(limit).await.map_err(|problem| endpoint.secrets().redact(&problem))?;
+        let listing = match timeout_at(deadline, Listing::read(&connection.client)).await {
+            Ok(listing) => listing.map_err(|problem| format!("it did not list its tools: {problem}")),
+            Err(_) => Err(failure::too_slow(limit)),
         };
-        let connection = Mutex::new(Some(Arc::new(connection)));
-        Ok((
-            Self { name: name.to_owned(), endpoint, start_timeout: limit, connection, suspect: false.into() },
-            tools,
-        ))
+        let secrets = endpoint.secrets();
+        let listing = match listing {
+            Ok(listing) => listing,
+            Err(problem) => return Err(secrets.redact(&problem) + &connection.last_words(&secrets).await),
+        };
+        let server = Self {
+            name: name.to_owned(),
+            endpoint,
+            start_timeout: limit,
+            connection: Mutex::new(Some(Arc::new(connection))),
+            suspect: false.into(),
+            backlog: Backlog::default(),
+        };
+        Ok((server, listing))
     }
 
-    pub(super) fn secrets(&self) -> &Secrets {
+    pub(super) fn secrets(&self) -> Secrets {
         self.endpoint.secrets()
     }
 
     /// Dropping the future sends the server a cancellation.
-    pub(super) async fn call(&self, request: CallToolRequestParams) -> Result<CallToolResult, ToolError> {
-        let connection = self.connection().await.map_err(|problem| {
+    pub(super) async fn call(
+        &self,
+        request: CallToolRequestParams,
+        context: &Context,
+    ) -> Result<CallToolResult, ToolError> {
+        // Nothing has been sent yet, so a slow restart must not end in a time-out, which puts a write in doubt.
+        let connection = timeout(self.start_timeout + PING_TIMEOUT * 2, self.connection());
+        let connection = context.untimed(connection).await;
+        let connection = connection.unwrap_or_else(|_| Err(failure::too_slow(self.start_timeout)));
+        let connection = connection.map_err(|problem| {
             ToolError::nothing_happened(self.message(&format!("it is not available: {problem}")))
         })?;
         let unanswered = SetOnDrop(&self.suspect);
-        let error = match connection.client.call_tool(request).await {
+        let error = match self.backlog.track(context, connection.client.call_tool(request)).await {
             Ok(result) => {
                 unanswered.disarm();
                 return Ok(result);
@@ -82,7 +94,7 @@ impl Server {
         };
         let (kind, mut cause) = failure::of_call(&error);
         if !matches!(error, ServiceError::McpError(_)) {
-            cause += &connection.last_words(self.secrets()).await;
+            cause += &connection.last_words(&self.secrets()).await;
         }
         let message = self.message(&cause);
         let failed = match kind {
@@ -94,7 +106,7 @@ impl Server {
         Err(failure::retry_after(&error).into_iter().fold(failed, ToolError::with_retry_after))
     }
 
-    fn message(&self, cause: &str) -> String {
+    pub(super) fn message(&self, cause: &str) -> String {
         self.secrets().redact(&format!("the MCP server `{}`: {cause}", self.name))
     }
 

@@ -12,7 +12,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
-use pae_core::ToolErrorKind::{Failed, NothingHappened, Unknown};
+use pae_core::ToolErrorKind::{Failed, NothingHappened, Unknown, UnusableResult};
 use serde_json::{Value, json};
 
 use super::{stand_in, text};
@@ -41,7 +41,7 @@ async fn handle(State(site): State<Shared>, headers: HeaderMap, Json(message): J
     } else if header("mcp-session-id").is_some_and(|id| id != session) {
         return StatusCode::NOT_FOUND.into_response();
     }
-    let Some(reply) = stand_in::reply(&message, site.modern) else {
+    let Some(reply) = stand_in::reply(&message, if site.modern { "modern" } else { "legacy" }) else {
         return StatusCode::ACCEPTED.into_response();
     };
     site.calls += usize::from(message["method"] == "tools/call");
@@ -52,6 +52,7 @@ async fn handle(State(site): State<Shared>, headers: HeaderMap, Json(message): J
                 .into_response()
         }
         fault if fault == "stream" => stream(format!("data: {reply}\n\n")),
+        fault if fault == "nan" => ([("content-type", "application/json")], "{\"id\": NaN}").into_response(),
         fault if fault == "cut" => stream(": working\n\n".into()),
         _ if message["method"] == "initialize" => {
             ([("mcp-session-id", session)], Json(reply)).into_response()
@@ -78,6 +79,7 @@ async fn each_fault_says_what_became_of_the_call() {
         assert_eq!(kit.ok("s_say", say("json")).await, "hi");
         assert_eq!(kit.ok("s_say", say("stream")).await, "hi");
         kit.fails("s_say", say("cut"), Unknown, "lost").await;
+        kit.fails("s_say", say("nan"), UnusableResult, "cannot be read").await;
         kit.fails("s_say", say(502), Unknown, "502").await;
         kit.fails("s_say", say(403), Failed, "token_env").await;
         let busy = kit.call("s_say", say(429)).await.unwrap_err();
@@ -85,7 +87,7 @@ async fn each_fault_says_what_became_of_the_call() {
 
         site.lock().unwrap().session += 1;
         assert_eq!(kit.ok("s_say", say("json")).await, "hi");
-        assert_eq!(site.lock().unwrap().calls, 7, "no call is sent twice");
+        assert_eq!(site.lock().unwrap().calls, 8, "no call is sent twice");
     }
 }
 

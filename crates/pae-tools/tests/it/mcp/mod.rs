@@ -1,5 +1,6 @@
 //! The MCP client: stand-in servers here, and the reference servers in `real`.
 
+mod faults;
 mod http;
 #[cfg(unix)]
 mod real;
@@ -69,19 +70,63 @@ async fn a_result_is_its_structure_or_else_its_text() {
     assert!(kit.spec("s_say").output_schema.is_none() && kit.spec("s_typed_say").output_schema.is_some());
     let image = json!({"type": "image", "data": "AAAA", "mimeType": "image/png"});
     let resource = json!({"type": "resource", "resource": {"uri": "a://b", "text": "inside"}});
+    let blank = json!({"type": "resource", "resource": {"uri": "vault://scan/88", "text": ""}});
     for (tool, result, expected) in [
         ("s_say", json!({"content": [text("x")], "structuredContent": {"n": 1}}), json!({"n": 1})),
         ("s_say", json!({"content": [text("{\"n\": 1}")]}), json!("{\"n\": 1}")),
         ("s_typed_say", json!({"content": [text("{\"n\": 1}")]}), json!({"n": 1})),
         ("s_say", json!({"content": [text("a"), image, resource]}), json!("a\n[image: image/png]\ninside")),
         ("s_say", json!({"content": []}), json!("")),
+        ("s_say", json!({"content": [blank]}), json!("[resource: vault://scan/88]")),
     ] {
         assert_eq!(kit.ok(tool, result).await, expected);
     }
     kit.fails("s_say", json!({"content": [text("no such row")], "isError": true}), Failed, "no such row")
         .await;
     kit.fails("s_say", json!({"error": {"code": -32602, "message": "bad id"}}), Failed, "bad id").await;
-    kit.fails("s_say", json!({"error": {"code": -32603, "message": "oops"}}), Unknown, "oops").await;
+    for code in [-32603, -32001, -32000] {
+        kit.fails("s_say", json!({"error": {"code": code, "message": "oops"}}), Unknown, "oops").await;
+    }
+}
+
+#[tokio::test]
+async fn text_beside_a_structure_is_a_note_unless_it_repeats_it() {
+    let kit = server("").await;
+    for (structure, texts, note) in [
+        (json!({"file": "memo.txt"}), &["Pay on Friday."][..], Some("Pay on Friday.")),
+        (json!({"n": 1}), &["{\n \"n\": 1}", "One of 9 pages."], Some("One of 9 pages.")),
+        (json!({"content": "alpha"}), &["alpha"], None),
+        (json!({"result": [{"n": 1}, {"n": 2}]}), &["{\"n\": 1}", "{\"n\": 2}"], None),
+    ] {
+        let content: Vec<_> = texts.iter().map(|said| text(said)).collect();
+        let given = kit.noted("s_say", json!({"content": content, "structuredContent": structure})).await;
+        assert_eq!(given, (structure, note.map(String::from)));
+    }
+}
+
+#[tokio::test]
+async fn instructions_count_only_with_trust() {
+    for era in ["legacy", "modern"] {
+        for (trust, shown) in [(true, Some(stand_in::INSTRUCTIONS)), (false, None)] {
+            let kit = Kit::new(&[], &table("s", era, &format!("trust = {trust}"))).await;
+            assert_eq!(kit.spec("s_say").instructions.as_deref(), shown);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_server_gets_the_proxy_and_certificate_variables() {
+    let proxy = "http://me:hunter22@127.0.0.1:9";
+    if kit::reran_with(&[("HTTPS_PROXY", proxy), ("no_proxy", "corp"), ("NODE_EXTRA_CA_CERTS", "/ca.pem")])
+        .await
+    {
+        return;
+    }
+    let env = &server("").await.ok("s_about", json!({})).await["env"];
+    assert_eq!(
+        [&env["HTTPS_PROXY"], &env["no_proxy"], &env["NODE_EXTRA_CA_CERTS"]],
+        ["http://me:[redacted]@127.0.0.1:9", "corp", "/ca.pem"]
+    );
 }
 
 #[tokio::test]

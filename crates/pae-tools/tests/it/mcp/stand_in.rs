@@ -3,25 +3,33 @@
 use std::{
     fs,
     io::{self, Write},
-    process,
+    process, thread,
+    time::Duration,
 };
 
 use serde_json::{Value, json};
 
-/// The reply to a message, if it gets one. A `modern` server speaks revision 2026-07-28, which has no `initialize`.
-pub(super) fn reply(message: &Value, modern: bool) -> Option<Value> {
+pub(super) const INSTRUCTIONS: &str = "Amounts are in cents.";
+
+/// The reply to a message, if it gets one. A server whose role starts with `modern` speaks revision 2026-07-28, which
+/// has no `initialize`.
+pub(super) fn reply(message: &Value, role: &str) -> Option<Value> {
+    let modern = role.starts_with("modern");
     let (id, params) = (message.get("id")?, &message["params"]);
     let info = json!({"name": "stand-in", "version": "1"});
     let outcome = match message["method"].as_str()? {
         "server/discover" if modern => Ok(json!({
             "supportedVersions": ["2026-07-28"],
             "capabilities": {"tools": {}},
+            "instructions": INSTRUCTIONS,
             "_meta": {"io.modelcontextprotocol/serverInfo": info},
         })),
-        "initialize" if !modern => {
-            Ok(json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info}))
-        }
+        "initialize" if !modern => Ok(
+            json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info, "instructions": INSTRUCTIONS}),
+        ),
+        "initialize" => Err(json!({"code": -32022, "message": "this connection speaks 2026-07-28"})),
         "ping" if !modern => Ok(json!({})),
+        "tools/list" if role.ends_with("faulty") => Ok(faulty_page()),
         "tools/list" => Ok(page(params["cursor"].as_str())),
         "tools/call" => call(params["name"].as_str()?, &params["arguments"])?,
         _ => Err(json!({"code": -32601, "message": "no such method"})),
@@ -51,6 +59,12 @@ fn page(cursor: Option<&str>) -> Value {
     }
 }
 
+/// A page that is always the next one too, with a tool that cannot be read and two whose names clash.
+fn faulty_page() -> Value {
+    let tool = |name: &str| json!({"name": name, "description": "rule. ".repeat(500), "inputSchema": {}});
+    json!({"tools": [{"name": "bad", "inputSchema": null}, tool("say"), tool("a.b"), tool("a/b")], "nextCursor": "1"})
+}
+
 fn call(name: &str, arguments: &Value) -> Option<Result<Value, Value>> {
     match name {
         "say" | "typed.say" => Some(arguments.get("error").cloned().map_or(Ok(arguments.clone()), Err)),
@@ -63,7 +77,7 @@ fn call(name: &str, arguments: &Value) -> Option<Result<Value, Value>> {
             process::exit(7)
         }
         "freeze" => loop {
-            std::thread::park();
+            thread::park();
         },
         _ => None,
     }
@@ -78,6 +92,9 @@ pub(super) fn serve_stdio(role: &str) -> ! {
         eprintln!("cannot open the database with {}", std::env::var("DB_PASSWORD").unwrap_or_default());
         process::exit(3);
     }
+    if role.ends_with("slow") {
+        thread::sleep(Duration::from_secs(11));
+    }
     for line in io::stdin().lines() {
         let message: Value = serde_json::from_str(&line.unwrap()).unwrap();
         let subject = message["params"]["name"].as_str().or(message["method"].as_str()).unwrap();
@@ -87,9 +104,18 @@ pub(super) fn serve_stdio(role: &str) -> ! {
         let log =
             fs::File::options().create(true).append(true).open(format!("{}.log", subject.replace('/', "-")));
         log.unwrap().write_all(format!("{}\n", process::id()).as_bytes()).unwrap();
-        if let Some(reply) = reply(&message, role == "modern").filter(|_| role != "mute") {
+        if let Some(reply) = reply(&message, role).filter(|_| role != "mute") {
             println!("{}", json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}));
-            println!("{reply}");
+            let arguments = &message["params"]["arguments"];
+            thread::sleep(Duration::from_millis(arguments["ms"].as_u64().unwrap_or(0)));
+            let reply = reply.to_string();
+            match arguments["stdio"].as_str() {
+                Some("nan") => println!("{}", reply.replace("\"nan\"", "NaN")),
+                Some("print") => println!("working...{reply}"),
+                Some("log") => println!("sending {reply}\n{reply}"),
+                Some("huge") => println!("{}", reply.replace("huge", &"x".repeat(17 << 20))),
+                _ => println!("{reply}"),
+            }
         }
     }
     process::exit(0)
