@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use pae_core::{
-    Context, PlanDraft, ToolError, ToolErrorKind,
+    Context, PlanDraft, ToolError,
     run::{Call, Input, Settings},
 };
 use pae_exec::{Engine, Job};
@@ -75,6 +75,7 @@ impl Activities {
             has_planner: env.has_planner,
             has_synthesizer: env.has_synthesizer,
             config: self.config.clone(),
+            rules: env.rules,
         })
     }
 
@@ -137,14 +138,7 @@ fn clipped(error: ToolError) -> ToolError {
         return error;
     }
     cut::clip(&mut message, LONGEST_ERROR);
-    let short = match error.kind() {
-        ToolErrorKind::NothingHappened => ToolError::nothing_happened(message),
-        ToolErrorKind::Transient => ToolError::transient(message),
-        ToolErrorKind::Failed => ToolError::failed(message),
-        ToolErrorKind::UnusableResult => ToolError::unusable_result(message),
-        _ => ToolError::unknown(message),
-    };
-    error.retry_after().into_iter().fold(short, ToolError::with_retry_after)
+    error.with_message(message)
 }
 
 async fn beat(ctx: ActivityContext) {

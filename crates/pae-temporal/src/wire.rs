@@ -8,7 +8,7 @@ use std::{io, sync::Arc};
 
 use pae_core::{
     Answer, Catalog, JournalError, PlainSteps, Problems, RequestId, RunId, Scope, Tokens,
-    run::{Call, Consultation, Input, Limits, Settings, Ticket},
+    run::{Call, Consultation, Input, Limits, Rules, Settings, Ticket},
 };
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +37,13 @@ pub struct Terms {
     pub(crate) has_planner: bool,
     pub(crate) has_synthesizer: bool,
     pub(crate) config: crate::Config,
+    /// The first release did not say.
+    #[serde(default = "first_rules")]
+    pub(crate) rules: Rules,
+}
+
+fn first_rules() -> Rules {
+    Rules::FIRST
 }
 
 /// The input of an activity.

@@ -46,15 +46,15 @@ mod stock;
 
 pub use agent::{Agent, AgentBuilder, BuildError, IntoModel};
 pub use pae_core::{
-    Action, Answer, Approval, Attempt, BoxError, Catalog, CatalogError, CheckOptions, Context, Digest,
-    Effect, EffectRule, Event, EventKind, FailureKind, Findings, FinishReason, Handler, Journal,
-    JournalError, Judgement, Material, Memo, Message, Model, ModelError, ModelErrorKind, ModelProfile,
-    ModelReply, ModelRequest, ModelRole, Monitor, Observation, Occasion, PlainSteps, Plan, PlanDraft,
-    PlanRequest, Planner, Problem, ProblemKind, Problems, Progress, Proposal, Rejection, Repeat,
-    ReplanPolicy, Report, Request, RequestId, RequestKind, Revision, RevisionKind, RunFilter, RunId, RunKey,
-    RunKind, RunLog, RunStatus, RunSummary, RunTime, Scope, StepDraft, StepId, StepReport, StepStatus,
-    Synthesizer, TextSink, Tokens, Tool, ToolCall, ToolError, ToolErrorKind, ToolOffer, ToolOverride,
-    ToolSpec, Usage, Usd, Verdict, abridge, async_trait, check_value, json_in_text,
+    Action, Answer, AnsweredRequest, Approval, Attempt, BoxError, Catalog, CatalogError, CheckOptions,
+    Context, DetailedAnswer, Digest, Effect, EffectRule, Event, EventKind, FailureKind, Findings,
+    FinishReason, Handler, Journal, JournalError, Judgement, Material, Memo, Message, Model, ModelError,
+    ModelErrorKind, ModelProfile, ModelReply, ModelRequest, ModelRole, Monitor, Observation, Occasion,
+    PlainSteps, Plan, PlanDraft, PlanRequest, Planner, Problem, ProblemKind, Problems, Progress, Proposal,
+    Rejection, Repeat, ReplanPolicy, Report, Request, RequestId, RequestKind, Revision, RevisionKind,
+    RunFilter, RunId, RunKey, RunKind, RunLog, RunStatus, RunSummary, RunTime, Scope, StepDraft, StepId,
+    StepReport, StepStatus, Synthesizer, TextSink, Tokens, Tool, ToolCall, ToolError, ToolErrorKind,
+    ToolOffer, ToolOverride, ToolSpec, Usage, Usd, Verdict, abridge, async_trait, check_value, json_in_text,
     run::{Limits, Record, Settings},
     schema_of,
 };

@@ -1,5 +1,6 @@
 //! A run as its users see it. Serialised, this is what `--json` prints.
 
+mod answer;
 mod event;
 mod export;
 mod figures;
@@ -11,8 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::{
+    answer::{Answer, AnsweredRequest, DetailedAnswer},
     event::{Event, EventKind},
-    request::{Answer, Request, RequestKind},
+    request::{Request, RequestKind},
 };
 use crate::{
     Effect, PlanDraft, RunId, Scope, StepId, Verdict,
@@ -48,6 +50,15 @@ pub struct Report {
     pub steps: Vec<StepReport>,
     /// The requests that are still open.
     pub requests: Vec<Request>,
+    /// The requests that were answered, in the order of their answers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answers: Vec<AnsweredRequest>,
+    /// Untrusted text reached the run, so its answer may hold some, or have been steered by it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub untrusted: bool,
+    /// The run that this one follows up on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<RunId>,
     /// What its model calls cost.
     pub usage: Usage,
     /// The values of `${input.NAME}`.
@@ -313,6 +324,8 @@ pub enum RevisionKind {
     Replace,
     /// It adds a round of steps, after which the planner is asked again.
     Extend,
+    /// A person had the run carry on after it had ended. Its steps, if any, are those to be run anew.
+    Retry,
 }
 
 macro_rules! display_as_serialized {

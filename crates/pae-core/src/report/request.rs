@@ -1,11 +1,15 @@
-//! What a run asks of a person, and what they may answer.
+//! What a run asks of a person, and which answers it takes.
 
 use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{PlanDraft, RequestId, StepId};
+use super::{Answer, DetailedAnswer};
+use crate::{PlanDraft, RequestId, StepId, check_value, value::limit_passed};
+
+const LONGEST_REASON: usize = 4000;
+const LONGEST_NAME: usize = 200;
 
 /// Something that only a person can decide.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +32,13 @@ pub struct Request {
     /// The steps whose untrusted text reached the call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub untrusted_sources: Vec<StepId>,
+    /// The top-level parameters that it reached.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub untrusted_params: Vec<String>,
+    /// The JSON Schema that edited parameters must fit. A large one is left out, and an edit is then checked only
+    /// before the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Arc<Value>>,
     /// The steps to review.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<Arc<PlanDraft>>,
@@ -54,28 +65,10 @@ impl fmt::Display for RequestKind {
     }
 }
 
-/// A person's answer to a [`Request`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Answer {
-    /// Yes.
-    Approve,
-    /// No.
-    Deny,
-    /// The answer to a question.
-    Text(String),
-    /// The write did not happen: make it again.
-    Retry,
-    /// The write happened, with this result.
-    Done(Value),
-    /// The write did not happen: let the step fail.
-    Failed,
-}
-
 impl Request {
     /// Says why `answer` does not suit this request, if it does not.
     pub fn accepts(&self, answer: &Answer) -> Result<(), String> {
+        let (details, answer) = (answer.details(), answer.choice());
         let (suits, takes) = match self.kind {
             RequestKind::Approval | RequestKind::Review => {
                 (matches!(answer, Answer::Approve | Answer::Deny), "approve or deny it")
@@ -89,11 +82,37 @@ impl Request {
         if !suits {
             return Err(format!("request `{}` is of kind `{}`: {takes}", self.id, self.kind));
         }
-        match answer {
-            Answer::Done(result) => {
-                crate::value::limit_passed(result).map_or(Ok(()), |e| Err(format!("the result {e}")))
-            }
-            _ => Ok(()),
+        if let Answer::Done(result) = answer
+            && let Some(limit) = limit_passed(result)
+        {
+            return Err(format!("the result {limit}"));
         }
+        details.map_or(Ok(()), |details| self.accepts_details(details))
+    }
+
+    fn accepts_details(&self, details: &DetailedAnswer) -> Result<(), String> {
+        if details.reason.as_ref().is_some_and(|reason| reason.len() > LONGEST_REASON) {
+            return Err(format!("a reason is at most {LONGEST_REASON} bytes"));
+        }
+        if details
+            .by
+            .as_ref()
+            .is_some_and(|name| name.len() > LONGEST_NAME || name.contains(char::is_control))
+        {
+            return Err(format!("a name is at most {LONGEST_NAME} bytes of printable text"));
+        }
+        let Some(params) = &details.params else { return Ok(()) };
+        if (self.kind, &details.answer) != (RequestKind::Approval, &Answer::Approve) {
+            return Err("parameters can be edited only when a call is approved".into());
+        }
+        if !params.is_object() {
+            return Err("the edited parameters must be one JSON object".into());
+        }
+        if let Some(limit) = limit_passed(params) {
+            return Err(format!("the edited call {limit}"));
+        }
+        let checked = self.schema.as_ref().map_or(Ok(()), |schema| check_value(schema, params));
+        let tool = self.tool.as_deref().unwrap_or_default();
+        checked.map_err(|error| format!("the edited parameters do not fit tool `{tool}`: {error}"))
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Settings,
+    Handover, Settings,
     command::Caller,
     state::{FrameId, NodeId},
     taint::Taint,
@@ -177,6 +177,12 @@ pub(super) struct Created {
     pub(super) answer_schema: Option<Value>,
     pub(super) settings: Settings,
     pub(super) saved_plan: Option<Adopted>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) after: Option<Handover>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) untrusted_goal: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) untrusted_inputs: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -234,11 +240,14 @@ pub(super) struct Failure {
     /// Untrusted text that the error may quote, besides what the step was called with.
     #[serde(rename = "marks", default, skip_serializing_if = "Taint::is_empty")]
     pub(super) taint: Taint,
+    /// The tool said that nothing happened.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) no_effect: bool,
 }
 
 impl Failure {
     pub(super) fn new(kind: FailureKind, error: impl Into<String>) -> Self {
-        Self { kind, error: error.into(), taint: Taint::default() }
+        Self { kind, error: error.into(), taint: Taint::default(), no_effect: false }
     }
 }
 

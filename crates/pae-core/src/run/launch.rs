@@ -1,10 +1,14 @@
 //! The first fact of a run: its job, checked.
 
+use std::borrow::Cow;
+
+use serde_json::Value;
+
 use crate::{
     Problem, ProblemKind, Problems, RevisionKind,
     check::Surroundings,
     run::{
-        Environment, Launch,
+        Environment, Handover, Launch,
         fact::{Adopted, Created},
         state::FrameId,
     },
@@ -13,11 +17,19 @@ use crate::{
 
 /// The first fact of a run.
 pub(super) fn create(launch: Launch, env: &Environment) -> Result<Created, Problems> {
-    let Launch { id, scope, nonce, goal, now, plan, inputs, answer_schema, settings } = launch;
+    let Launch { id, scope, nonce, goal, now, plan, inputs, answer_schema, settings, after, untrusted } =
+        launch;
     let refuse = |kind, message: String| Err(Problem::new(kind, message).into());
     if let Some((name, limit)) = inputs.iter().find_map(|(name, value)| Some((name, limit_passed(value)?))) {
         return refuse(ProblemKind::Limit, format!("input `{name}` {limit}"));
     }
+    let mut all_inputs = Cow::Borrowed(&inputs);
+    for (name, run) in after.iter().flat_map(Handover::inputs) {
+        if all_inputs.to_mut().insert(name.clone(), Value::clone(run)).is_some() {
+            return refuse(ProblemKind::Format, format!("in a follow-up, input `{name}` is an earlier run"));
+        }
+    }
+    let untrusted_goal = untrusted && goal.is_some();
     let goal = goal.or_else(|| plan.as_ref()?.goal.clone());
     let saved_plan = match plan {
         Some(draft) if draft.steps.len() > env.limits.steps => {
@@ -31,7 +43,7 @@ pub(super) fn create(launch: Launch, env: &Environment) -> Result<Created, Probl
         Some(draft) => {
             let surroundings = Surroundings {
                 plain_steps: env.plain_steps,
-                inputs: &inputs,
+                inputs: &all_inputs,
                 earlier: &|_| None,
                 earlier_ids: &Vec::new,
             };
@@ -43,7 +55,20 @@ pub(super) fn create(launch: Launch, env: &Environment) -> Result<Created, Probl
         }
         None => None,
     };
-    Ok(Created { id, scope, nonce, goal, now, inputs, answer_schema, settings, saved_plan })
+    Ok(Created {
+        id,
+        scope,
+        nonce,
+        goal,
+        now,
+        inputs,
+        answer_schema,
+        settings,
+        saved_plan,
+        after,
+        untrusted_goal,
+        untrusted_inputs: untrusted,
+    })
 }
 
 pub(super) fn no_steps() -> Problem {

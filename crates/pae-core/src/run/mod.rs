@@ -18,6 +18,7 @@ mod conclusion;
 mod consultations;
 mod decide;
 mod fact;
+mod follow_up;
 mod history;
 mod launch;
 mod lookahead;
@@ -38,6 +39,7 @@ pub use self::{
     budget::request_digest,
     command::{Batch, Call, Command, Consultation, Input, Question, Ticket},
     fact::{FORMAT_VERSION, Record},
+    follow_up::Handover,
     history::{DamagedHistory, History},
     lookahead::{EarlyCall, Lookahead},
     rules::Rules,

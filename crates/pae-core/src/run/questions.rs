@@ -8,7 +8,7 @@ use super::{
     state::{FrameId, Phase, State},
 };
 use crate::{
-    Catalog, Findings, Material, Observation, Occasion, PlanRequest, RunKind,
+    Answer, AnsweredRequest, Catalog, Findings, Material, Observation, Occasion, PlanRequest, RunKind,
     tool::catalog::{AGENT, LLM, SUBPLAN},
 };
 
@@ -34,7 +34,22 @@ pub(super) fn plan_request(state: &State, env: &Environment, id: FrameId) -> Pla
         answer_schema: frame.answer_schema.clone(),
         continued: frame.plans.last().is_some_and(|plan| state[*plan].program.draft.continues),
         adaptive: replan::is_adaptive(state, id),
+        answers: notable_answers(state, id),
+        follow_up: id == FrameId::ROOT && state.after.is_some(),
     }
+}
+
+/// Only those about the frame's own plans and steps: others may hold untrusted text that its taint does not cover.
+fn notable_answers(state: &State, id: FrameId) -> Vec<AnsweredRequest> {
+    const SHOWN: usize = 20;
+    let is_notable = |given: &&AnsweredRequest| {
+        given.answer == Answer::Deny || given.params.is_some() || given.reason.is_some()
+    };
+    let is_within = |frame: FrameId| state.frames_around(frame).any(|outer| outer == id);
+    let own = state.answers.iter().rev().filter(|(frame, _)| is_within(*frame)).map(|(_, given)| given);
+    let mut latest: Vec<_> = own.filter(is_notable).take(SHOWN).cloned().collect();
+    latest.reverse();
+    latest
 }
 
 pub(super) fn observation(state: &State, id: FrameId, occasion: Occasion) -> Observation {
@@ -60,6 +75,7 @@ pub(super) fn findings(state: &State, env: &Environment, id: FrameId, shortfall:
         materials: materials_of(state, env, id),
         steps: state.step_reports(id),
         shortfall,
+        follow_up: id == FrameId::ROOT && state.after.is_some(),
         warnings: state.warnings.clone(),
         answer_schema: frame.answer_schema.clone(),
     }
@@ -67,6 +83,9 @@ pub(super) fn findings(state: &State, env: &Environment, id: FrameId, shortfall:
 
 /// What the step that holds a child run depends on.
 fn materials_of(state: &State, env: &Environment, id: FrameId) -> Vec<Material> {
+    if let (FrameId::ROOT, Some(earlier)) = (id, &state.after) {
+        return earlier.materials(env.limits.prompt_bytes);
+    }
     let briefing = state[id].parent.and_then(|parent| Evaluator::new(state, env, parent).brief().ok());
     briefing.map(|briefing| briefing.materials).unwrap_or_default()
 }

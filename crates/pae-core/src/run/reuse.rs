@@ -27,7 +27,9 @@ impl Reusable {
                 .flat_map(|old| state[old].instances());
             let mut finished = Finished::default();
             for old in instances.filter(|old| state[**old].is_done() && !state[**old].reused) {
-                if let Some(key) = state[*old].item().cloned().zip(state[*old].call.params.clone()) {
+                let call = &state[*old].call;
+                let as_planned = call.planned_params.as_ref().or(call.params.as_ref());
+                if let Some(key) = state[*old].item().cloned().zip(as_planned.cloned()) {
                     finished.entry(key).or_default().push_back(*old);
                 }
             }

@@ -22,6 +22,21 @@ impl Rules {
         self > Self::FIRST
     }
 
+    /// A write that failed, or is only spelt otherwise, counts as made.
+    pub(crate) fn keeps_failed_writes(self) -> bool {
+        self > Self::FIRST
+    }
+
+    /// A tool vouches for a URL only if it says that it does.
+    pub(crate) fn vouching_is_opt_in(self) -> bool {
+        self > Self::FIRST
+    }
+
+    /// A constant from a clean plan stays clean in a tainted one.
+    pub(crate) fn keeps_constants_clean(self) -> bool {
+        self > Self::FIRST
+    }
+
     /// A re-plan waits for reads that are under way.
     pub(crate) fn replan_waits_for_reads(self) -> bool {
         self > Self::FIRST

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Rules;
+use super::{Handover, Rules};
 use crate::{Catalog, PlainSteps, PlanDraft, Resolver, RunId, RunTime, Scope};
 
 /// A job to run.
@@ -31,6 +31,12 @@ pub struct Launch {
     pub answer_schema: Option<Value>,
     /// How to work.
     pub settings: Settings,
+    /// What it takes over from the run that it follows up on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<Handover>,
+    /// The goal and the inputs given here are untrusted text, such as a model's or a stranger's.
+    #[serde(default, skip_serializing_if = "crate::value::is_default")]
+    pub untrusted: bool,
 }
 
 impl Launch {
@@ -46,6 +52,8 @@ impl Launch {
             inputs: Map::new(),
             answer_schema: None,
             settings: Settings::default(),
+            after: None,
+            untrusted: false,
         }
     }
 }

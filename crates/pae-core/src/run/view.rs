@@ -1,6 +1,9 @@
 //! The state as others see it: reports and events.
 
+use serde_json::Value;
+
 use super::{
+    Handover,
     fact::{Fact, Micros},
     state::{FrameId, NodeId, State, StepState},
 };
@@ -41,7 +44,15 @@ impl State {
             steps,
             requests: self.requests.values().map(|open| open.request.clone()).collect(),
             usage: self.usage,
-            inputs: self.input_map(FrameId::ROOT),
+            answers: self.answers.iter().map(|(_, given)| given.clone()).collect(),
+            untrusted: !self.taint_of(FrameId::ROOT).is_empty(),
+            after: self.after.as_ref().map(|earlier| earlier.run.clone()),
+            inputs: (root.inputs.iter())
+                .filter(|(name, _)| {
+                    !self.after.iter().flat_map(Handover::inputs).any(|(run, _)| run == **name)
+                })
+                .map(|(name, value)| (name.clone(), Value::clone(value)))
+                .collect(),
             revisions: self.plans.iter().map(|plan| plan.revision.clone()).collect(),
             warnings,
         }

@@ -1,6 +1,6 @@
 //! How a tool says what became of a call.
 
-use std::{any::Any, fmt, time::Duration};
+use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -19,11 +19,11 @@ pub struct ToolError {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ToolErrorKind {
-    /// A passing fault, and nothing happened: a refused connection, a rate limit. Any tool is retried.
+    /// A transient error, and nothing happened: a refused connection, a rate limit. Any tool is retried.
     NothingHappened,
-    /// A passing fault, and the call definitely failed. A `write` is not retried.
+    /// A transient error. A `write` may have done part of its work, so it is not retried, and a repeat needs approval.
     Transient,
-    /// The call definitely failed, and would again.
+    /// The call failed, and would again. A `write` may have done part of its work, so a repeat needs approval.
     Failed,
     /// The call may or may not have taken effect. A `write` is then in doubt; other tools are retried.
     Unknown,
@@ -31,6 +31,8 @@ pub enum ToolErrorKind {
     TimedOut,
     /// The call ended, but its result cannot be kept. A `write` is then in doubt; no tool is retried.
     UnusableResult,
+    /// The call was turned down before anything happened, and would be again: an HTTP 4xx, a bad argument.
+    Refused,
 }
 
 impl ToolError {
@@ -52,6 +54,11 @@ impl ToolError {
     /// See [`ToolErrorKind::Failed`].
     pub fn failed(message: impl fmt::Display) -> Self {
         Self::new(ToolErrorKind::Failed, message)
+    }
+
+    /// See [`ToolErrorKind::Refused`].
+    pub fn refused(message: impl fmt::Display) -> Self {
+        Self::new(ToolErrorKind::Refused, message)
     }
 
     /// See [`ToolErrorKind::Unknown`].
@@ -86,10 +93,9 @@ impl ToolError {
         self.retry_after
     }
 
-    /// Keeps the kind of a `ToolError`, boxed or not; any other error is a definite failure.
-    pub(super) fn from_any<E: fmt::Display + 'static>(error: E) -> Self {
-        let any: &dyn Any = &error;
-        let boxed = || any.downcast_ref::<crate::BoxError>()?.downcast_ref::<Self>();
-        any.downcast_ref::<Self>().or_else(boxed).cloned().unwrap_or_else(|| Self::failed(error))
+    /// The same error in other words.
+    #[must_use]
+    pub fn with_message(self, message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..self }
     }
 }

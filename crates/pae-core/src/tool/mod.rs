@@ -2,6 +2,7 @@
 
 pub(crate) mod catalog;
 mod error;
+mod foreign_error;
 mod schema;
 mod spec;
 
@@ -91,7 +92,7 @@ impl Tool {
         Self::new(spec, move |params, context| {
             let call = read_args(&params).map(|args| handler.call(args, context));
             async move {
-                let output = call?.await.map_err(ToolError::from_any)?;
+                let output = call?.await.map_err(foreign_error::classify)?;
                 serde_json::to_value(output)
                     .map_err(|e| ToolError::unknown(format!("the result is not JSON: {e}")))
             }
@@ -130,8 +131,9 @@ impl fmt::Debug for Tool {
 
 /// An async function of typed arguments, with or without a [`Context`], that returns a `Result`.
 ///
-/// The error may be of any printable type. Return a [`ToolError`] to say whether the call may be retried; any
-/// other error means that the call definitely failed. `M` only tells the two shapes of function apart.
+/// The error may be of any printable type. Return a [`ToolError`], also inside `anyhow` or a box, to say what
+/// became of the call. Any other error is a failure, unless it tells of a time-out or a lost connection, which leave the
+/// outcome unknown. `M` only tells the two shapes of function apart.
 pub trait Handler<M>: Send + Sync + 'static {
     /// The parameters; their type gives the input schema.
     type Args: DeserializeOwned + JsonSchema;
@@ -175,7 +177,7 @@ fn read_args<A: DeserializeOwned>(params: &Value) -> Result<A, ToolError> {
     // Tracking the path costs an allocation per field, so only a failure pays for it.
     A::deserialize(params)
         .or_else(|_| serde_path_to_error::deserialize(params))
-        .map_err(|e| ToolError::failed(format!("bad parameters: {e}")))
+        .map_err(|e| ToolError::refused(format!("bad parameters: {e}")))
 }
 
 fn panic_message(panic: &(dyn Any + Send)) -> String {

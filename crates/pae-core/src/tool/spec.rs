@@ -29,10 +29,14 @@ pub struct ToolSpec {
     /// Parameters that may carry untrusted text without approval, such as a note's text.
     pub content_params: Vec<String>,
     /// Parameters that name an address to contact. Even for a `read`, untrusted text there needs approval,
-    /// unless it stood word for word in the goal or in a tool's result.
+    /// unless it stood word for word in the goal, or in the result of a tool that `vouches`.
     pub url_params: Vec<String>,
     /// Parameters that are code, such as SQL or a template. The checker lets no result be written into them.
     pub code_params: Vec<String>,
+    /// The URLs in its results are ones that it found, and never ones that it put together from its parameters. It
+    /// counts for nothing if the tool has `code_params`.
+    #[serde(default)]
+    pub vouches: bool,
     /// Its result is only computed from its parameters, so it cannot vouch for a URL.
     pub computes: bool,
     /// It calls a model. It is given the results of the steps it depends on, cut to a budget, and is never
@@ -86,6 +90,7 @@ impl ToolSpec {
             content_params: Vec::new(),
             url_params: Vec::new(),
             code_params: Vec::new(),
+            vouches: false,
             computes: false,
             uses_model: false,
             approval: Approval::default(),
@@ -182,7 +187,7 @@ pub enum Approval {
     /// Every call that is not a `read`.
     #[default]
     Ask,
-    /// Only a call that carries untrusted text, repeats a finished write, or follows a denial or a doubt.
+    /// Only a call that carries untrusted text, repeats a write, or follows a denial or a doubt.
     Allow,
     /// Never.
     Never,
@@ -199,6 +204,8 @@ pub struct ToolOverride {
     pub untrusted: Option<bool>,
     /// See [`ToolSpec::content_params`].
     pub content_params: Option<Vec<String>>,
+    /// See [`ToolSpec::vouches`].
+    pub vouches: Option<bool>,
     /// See [`ToolSpec::approval`].
     pub approval: Option<Approval>,
     /// See [`ToolSpec::timeout`].
@@ -222,6 +229,7 @@ impl ToolOverride {
             spec.content_params.clone_from(content_params);
         }
         spec.untrusted = self.untrusted.unwrap_or(spec.untrusted);
+        spec.vouches = self.vouches.unwrap_or(spec.vouches);
         spec.approval = self.approval.unwrap_or(spec.approval);
         spec.timeout = self.timeout_ms.map_or(spec.timeout, Duration::from_millis);
         spec.retries = self.retries.unwrap_or(spec.retries);

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{BoxError, Catalog, Context, Material, PlanDraft, Problems, StepReport};
+use crate::{AnsweredRequest, BoxError, Catalog, Context, Material, PlanDraft, Problems, StepReport};
 
 /// Turns a goal into steps. Whatever it proposes is checked, and problems come back to it for repair.
 ///
@@ -42,7 +42,8 @@ pub struct PlanRequest {
     /// Values that the plan may refer to as `${input.NAME}`. A child run finds here the result of each step
     /// that its parent step depends on.
     pub inputs: serde_json::Map<String, Value>,
-    /// For a child run: what its parent step depends on, cut to a budget, for showing.
+    /// For showing, cut to a budget: what a child run's parent step depends on, or what the runs before a follow-up
+    /// found.
     pub materials: Vec<Material>,
     /// The plan in force, finished steps included. Empty at first.
     pub plan: PlanDraft,
@@ -63,6 +64,12 @@ pub struct PlanRequest {
     pub answer_schema: Option<Value>,
     /// The run will look at results as they come and may ask for a refinement, so a coarse plan will do.
     pub adaptive: bool,
+    /// The latest requests that a person denied, edited or gave a reason for. A denial is not to be worked around.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answers: Vec<AnsweredRequest>,
+    /// The goal follows up on earlier runs, which are among the `materials` and the `inputs`.
+    #[serde(default)]
+    pub follow_up: bool,
     /// The last plan asked to [continue](PlanDraft::continues), and its steps have ended. The reply may have no steps.
     #[serde(default)]
     pub continued: bool,

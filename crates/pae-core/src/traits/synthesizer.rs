@@ -23,7 +23,7 @@ pub struct Findings {
     pub goal: String,
     /// Which kind of run it was.
     pub kind: RunKind,
-    /// For a child run: what its parent step depends on, cut to a budget.
+    /// Cut to a budget: what a child run's parent step depends on, or what the runs before a follow-up found.
     pub materials: Vec<Material>,
     /// Every step, including failures that a re-plan worked around.
     pub steps: Vec<StepReport>,
@@ -34,6 +34,9 @@ pub struct Findings {
     pub warnings: Vec<String>,
     /// A JSON Schema that the answer must fit.
     pub answer_schema: Option<Value>,
+    /// The goal follows up on earlier runs, which are among the `materials`.
+    #[serde(default)]
+    pub follow_up: bool,
 }
 
 /// The synthesizer that needs no model: it lists each step with its result or error.

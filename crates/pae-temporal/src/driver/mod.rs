@@ -122,7 +122,7 @@ impl Driver {
         room.observe(at.events);
         room.record(size(&launch) + size(&terms));
         let mut env = Environment::new(terms.tools, Arc::new(JsonPathResolver::default()));
-        (env.limits, env.plain_steps) = (terms.limits, terms.plain_steps);
+        (env.limits, env.plain_steps, env.rules) = (terms.limits, terms.plain_steps, terms.rules);
         (env.has_planner, env.has_synthesizer) = (terms.has_planner, terms.has_synthesizer);
         launch.settings = terms.settings;
         let warning = cap_concurrency(&mut launch.settings, &env);

@@ -27,6 +27,7 @@ impl Bench {
             has_planner: false,
             has_synthesizer: false,
             config: Config::default(),
+            rules: pae_core::run::Rules::LATEST,
         };
         terms.limits.concurrency = concurrency;
         let mut launch = Launch::new("r".into(), "nonce");

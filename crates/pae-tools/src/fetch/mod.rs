@@ -62,7 +62,7 @@ impl FetchConfig {
         let fetcher = Arc::new(Fetcher { config: self.clone(), guard, client: LazyClient::default() });
         let handler = move |request: Request| fetcher.clone().fetch(request);
         let tool = Tool::read("fetch", "Gets the text of a web page.", handler).configure(|spec| {
-            spec.untrusted = true;
+            (spec.untrusted, spec.vouches) = (true, true);
             spec.url_params = vec!["url".into()];
             spec.timeout = spec.timeout.max(Duration::from_millis(self.timeout_ms));
         });

@@ -136,7 +136,7 @@ impl SearchConfig {
             }
         };
         Ok(tool.configure(|spec| {
-            spec.untrusted = true;
+            (spec.untrusted, spec.vouches) = (true, true);
             self.description.iter().for_each(|description| spec.description.clone_from(description));
         }))
     }

@@ -1,6 +1,6 @@
 //! Whether a call may be made without asking. A pure function of what is known about the call.
 
-use crate::{Approval, Effect};
+use crate::{Approval, Effect, run::state::Repeat};
 
 /// What is known about a call whose parameters are resolved.
 #[derive(Clone, Copy, Debug, Default)]
@@ -15,19 +15,23 @@ pub(in crate::run) struct Risks {
     pub(in crate::run) follows_denial: bool,
     /// It was planned after a call to this tool fell in doubt, and that is not settled.
     pub(in crate::run) follows_doubt: bool,
-    /// Another plan made this very write.
-    pub(in crate::run) repeats_write: bool,
+    /// It repeats a write that may have happened.
+    pub(in crate::run) repeat: Option<Repeat>,
 }
 
 impl Risks {
     /// Why a person must approve the call, if one must.
     pub(super) fn reason_to_ask(self) -> Option<&'static str> {
         let changes = self.effect != Effect::Read;
+        let repeats = |repeat| self.repeat == Some(repeat);
         // The most particular reason comes first, since a person is shown only one.
         let reasons = [
+            (repeats(Repeat::OfItsStep), "this step ran before, and its write may have taken effect"),
+            (repeats(Repeat::OfEarlierRun), "an earlier run already made this very call"),
             (self.follows_denial, "an earlier call to this tool was denied"),
             (self.follows_doubt, "an earlier call to this tool is in doubt"),
-            (self.repeats_write, "another plan of this run already made this very call"),
+            (repeats(Repeat::OfFailedCall), "this very call failed before, but may have taken effect"),
+            (repeats(Repeat::OfOtherAuthor), "another plan of this run already made this very call"),
             (self.unvouched_url, "its address was put together from untrusted text"),
             (changes && self.steered, "untrusted text reached its parameters"),
             (changes && self.approval == Approval::Ask, "it changes something, and the tool is not allowed"),
@@ -63,7 +67,7 @@ mod tests {
             Risks { steered: true, ..allowed },
             Risks { follows_denial: true, ..allowed },
             Risks { follows_doubt: true, ..allowed },
-            Risks { repeats_write: true, ..allowed },
+            Risks { repeat: Some(Repeat::OfOtherAuthor), ..allowed },
         ] {
             assert!(asks(risky), "{risky:?}");
             assert!(!asks(Risks { approval: Approval::Never, ..risky }), "{risky:?}");

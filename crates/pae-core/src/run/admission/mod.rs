@@ -4,9 +4,10 @@
 //! and early reads ask it too.
 
 mod approval;
+mod provenance;
 mod risks;
 
-pub(super) use self::approval::Risks;
+pub(super) use self::{approval::Risks, provenance::tainted_params};
 use super::{
     Environment, replan,
     resolve::Prepared,

@@ -12,7 +12,7 @@ use crate::{
         admission::Action,
         command::Caller,
         fact::{Fact, Inputs},
-        state::NodeId,
+        state::{CallDigest, NodeId},
     },
 };
 
@@ -89,7 +89,7 @@ impl Run {
     }
 
     fn idempotency_key(&self, id: NodeId, params: &Arc<Value>) -> Arc<str> {
-        let loose = || self.state.ledger.loose_key(&(self.state.step(id).tool.clone(), params.clone()));
+        let loose = || self.state.ledger.loose_key(|| CallDigest::of(&self.state.step(id).tool, params));
         let known = self.state[id].call.key.as_ref().or_else(loose).cloned();
         known.unwrap_or_else(|| format!("{}-{}", self.state.nonce, id.index()).into())
     }

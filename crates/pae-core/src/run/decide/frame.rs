@@ -109,6 +109,8 @@ impl Run {
             params: null(),
             message,
             untrusted_sources: taint.sources().to_vec(),
+            untrusted_params: Vec::new(),
+            schema: None,
             plan: latest.map(|plan| plan.program.draft.clone()),
         };
         self.emit(Fact::Asked { by: Caller::Frame(id), request: Box::new(request) });

@@ -9,7 +9,7 @@ use crate::{
     run::{
         Run, Ticket,
         command::Caller,
-        fact::Fact,
+        fact::{Fact, Failure},
         micros,
         resolve::NoResult,
         state::{NodeId, StepState},
@@ -66,7 +66,7 @@ impl Run {
             Unknown | TimedOut | UnusableResult if is_write => return self.doubt(id, &message),
             NothingHappened => (true, FailureKind::Tool),
             Transient => (!is_write, FailureKind::Tool),
-            Failed | UnusableResult => (false, FailureKind::Tool),
+            Failed | Refused | UnusableResult => (false, FailureKind::Tool),
             Unknown => (true, FailureKind::Unknown),
             TimedOut => (true, FailureKind::TimedOut),
         };
@@ -81,7 +81,8 @@ impl Run {
             self.emit(Fact::Retrying { step: id, error: message });
             self.schedule.wake_at(self.now + micros(wait), id);
         } else {
-            self.end_without_result(id, NoResult::failed(kind, message));
+            let no_effect = matches!(error.kind(), NothingHappened | Refused);
+            self.end_without_result(id, NoResult::Fail(Failure { no_effect, ..Failure::new(kind, message) }));
         }
     }
 

@@ -137,6 +137,10 @@ impl Run {
         }
         let calls = steps.iter().flat_map(|id| state.with_instances(*id)).filter(to_run);
         let misfit = |id: NodeId| {
+            // An edit that does not fit fails its step. It must not keep the whole run from resuming.
+            if state[id].call.planned_params.is_some() {
+                return None;
+            }
             let error = check_params(&tools, &state.step(id).tool, state[id].call.params.as_ref()?).err()?;
             Some(Problem::new(ProblemKind::Params, error).in_step(&state[id].name))
         };

@@ -8,14 +8,18 @@ use crate::{
     FailureKind, Request, RequestKind, RunStatus,
     run::{
         Run,
-        admission::{Action, Admission, Candidate, admit},
+        admission::{Action, Admission, Candidate, admit, tainted_params},
         command::Caller,
         fact::{Fact, Inputs, Skip, SkipCause},
         resolve::{Evaluator, NoResult, Prepared, Work},
         state::{FrameId, NodeId, StepState},
         taint::Taint,
     },
+    value::size_up_to,
 };
+
+/// Each approval carries its tool's schema, so a large one would swell the journal.
+const LARGEST_SCHEMA: usize = 4096;
 
 impl Run {
     pub(super) fn advance_step(&mut self, id: NodeId) {
@@ -103,8 +107,15 @@ impl Run {
         params: Arc<Value>,
         taint: &Taint,
     ) {
+        let spec = self.env.tools.get(&self.state.step(id).tool).filter(|_| kind == RequestKind::Approval);
+        let schema = spec.map(|spec| &spec.input_schema);
         let request = Request {
             id: self.state.next_request_id(),
+            untrusted_params: tainted_params(&self.state, &self.env, id, &params),
+            schema: schema
+                .filter(|schema| size_up_to(schema, LARGEST_SCHEMA) <= LARGEST_SCHEMA)
+                .cloned()
+                .map(Arc::new),
             kind,
             step: Some(self.state[id].name.clone()),
             tool: Some(self.state.step(id).tool.clone()),

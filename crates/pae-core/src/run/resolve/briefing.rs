@@ -24,6 +24,8 @@ pub(in crate::run) struct Briefing {
 impl Evaluator<'_> {
     pub(in crate::run) fn brief(&mut self) -> Result<Briefing, String> {
         let Self { state, id, .. } = *self;
+        // A model is told the goal too.
+        self.taint.add(&state.goal_taint);
         let params = &state.step(id).params;
         let mut references = Vec::new();
         params.each_reference(&mut |reference| references.push(reference));

@@ -109,7 +109,7 @@ impl<'a> Evaluator<'a> {
         };
         // What a person approved, or an earlier attempt used, is what is called.
         let params = self.state[self.id].call.params.clone().unwrap_or(params);
-        if !matches!(step.params, Expr::Literal(_)) {
+        if !matches!(step.params, Expr::Literal(_)) || self.state[self.id].call.planned_params.is_some() {
             check_params(tools, &step.tool, &params)?;
         }
         Ok(Prepared { effect: spec.effect_of(&params), params, taint: self.taint.clone(), materials, cut })
@@ -152,7 +152,7 @@ impl<'a> Evaluator<'a> {
     }
 
     fn bad_params(&self, error: String) -> NoResult {
-        NoResult::Fail(Failure { kind: FailureKind::BadParams, error, taint: self.taint.clone() })
+        NoResult::Fail(Failure { taint: self.taint.clone(), ..Failure::new(FailureKind::BadParams, error) })
     }
 
     fn evaluate(&mut self, expr: &Expr) -> Result<Arc<Value>, String> {

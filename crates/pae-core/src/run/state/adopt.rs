@@ -69,6 +69,7 @@ impl State {
             revision,
             first: NodeId::at(first),
             ids,
+            constants: Default::default(),
             taint,
         });
         adopted.warnings.iter().for_each(|warning| self.add_warning(warning));

@@ -77,7 +77,8 @@ impl State {
             Fact::Expanded { step, items, taint } => self.expand(*step, items, taint),
             Fact::Started { step, effect, inputs, key, untrusted } => {
                 self.begin(*step, inputs);
-                self.call(*step, *effect, key.as_ref(), *untrusted);
+                self[*step].call.untrusted |= untrusted;
+                self.record_start(*step, *effect, key.as_ref());
             }
             Fact::Opened { step, kind, inputs } => {
                 self.begin(*step, inputs);

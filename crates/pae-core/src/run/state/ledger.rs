@@ -1,13 +1,16 @@
-//! What a run remembers of its side effects, so that a later plan cannot quietly repeat or bypass one.
+//! The record of writes: what a run remembers of its side effects, so that no later plan, round, retry or follow-up
+//! quietly repeats or bypasses one. A write that started stays on it, unless its tool or a person said that nothing
+//! happened.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use foldhash::HashMap;
-use serde_json::Value;
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
-use super::PlanId;
-
-pub(in crate::run) type CallKey = (Arc<str>, Arc<Value>);
+use super::{NodeId, PlanId, State, call_digest::CallDigest};
 
 #[derive(Default)]
 pub(in crate::run) struct Ledger {
@@ -15,31 +18,84 @@ pub(in crate::run) struct Ledger {
     denials: HashMap<Arc<str>, PlanId>,
     /// By tool and by the number of its request: the first plan that came after each doubt.
     doubts: HashMap<Arc<str>, BTreeMap<u32, PlanId>>,
-    /// Writes that have started and not definitely failed: how many each plan made.
-    writes: HashMap<CallKey, BTreeMap<PlanId, usize>>,
-    /// Idempotency keys of calls that failed with an unknown outcome. The same call, planned anew, takes one over.
-    loose_keys: HashMap<CallKey, Arc<str>>,
+    /// The writes that may have happened, and how many times each author made them.
+    writes: HashMap<CallDigest, BTreeMap<Author, usize>>,
+    /// Those of the writes that ended in an error.
+    failed: HashSet<CallDigest>,
+    /// Idempotency keys of calls that may have taken effect and are to be made again. The same call takes one over.
+    loose_keys: HashMap<CallDigest, Arc<str>>,
+    /// What the runs that this one follows up on did.
+    inherited: Summary,
+}
+
+/// Who asked for a call. An author that asks for the same write twice means to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::run) struct Author {
+    pub plan: PlanId,
+}
+
+/// What a follow-up inherits of a ledger.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(in crate::run) struct Summary {
+    writes: BTreeSet<CallDigest>,
+    denied_tools: BTreeSet<Arc<str>>,
+    doubted_tools: BTreeSet<Arc<str>>,
+    loose_keys: Vec<(CallDigest, Arc<str>)>,
+}
+
+/// How a write repeats one that may have happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::run) enum Repeat {
+    OfOtherAuthor,
+    OfFailedCall,
+    OfEarlierRun,
+    /// A retry runs its step again, with these or other parameters.
+    OfItsStep,
+}
+
+impl State {
+    pub(in crate::run) fn author(&self, id: NodeId) -> Author {
+        Author { plan: self[id].plan }
+    }
 }
 
 impl Ledger {
-    pub(crate) fn follows_denial(&self, tool: &str, plan: PlanId) -> bool {
-        self.denials.get(tool).is_some_and(|after| plan >= *after)
+    pub(super) fn inheriting(inherited: Summary) -> Self {
+        Self { loose_keys: inherited.loose_keys.iter().cloned().collect(), inherited, ..Self::default() }
     }
 
-    pub(crate) fn follows_doubt(&self, tool: &str, plan: PlanId) -> bool {
-        self.doubts
-            .get(tool)
-            .and_then(|doubts| doubts.first_key_value())
-            .is_some_and(|(_, after)| plan >= *after)
+    pub(in crate::run) fn summary(&self) -> Summary {
+        let mut summary = self.inherited.clone();
+        summary.writes.extend(self.writes.keys());
+        summary.denied_tools.extend(self.denials.keys().cloned());
+        let in_doubt = self.doubts.iter().filter(|(_, doubts)| !doubts.is_empty());
+        summary.doubted_tools.extend(in_doubt.map(|(tool, _)| tool.clone()));
+        summary.loose_keys = self.loose_keys.iter().map(|(call, key)| (*call, key.clone())).collect();
+        summary.loose_keys.sort_unstable();
+        summary
     }
 
-    /// Whether another plan made this write. It may be a later one, since a `for_each` outlives its plan.
-    pub(crate) fn repeats_write(&self, call: &CallKey, plan: PlanId) -> bool {
-        self.writes.get(call).is_some_and(|makers| makers.keys().any(|maker| *maker != plan))
+    pub(in crate::run) fn follows_denial(&self, tool: &str, by: Author) -> bool {
+        self.inherited.denied_tools.contains(tool)
+            || self.denials.get(tool).is_some_and(|after| by.plan >= *after)
     }
 
-    pub(crate) fn loose_key(&self, call: &CallKey) -> Option<&Arc<str>> {
-        self.loose_keys.get(call)
+    pub(in crate::run) fn follows_doubt(&self, tool: &str, by: Author) -> bool {
+        let first = self.doubts.get(tool).and_then(|doubts| doubts.values().next());
+        self.inherited.doubted_tools.contains(tool) || first.is_some_and(|after| by.plan >= *after)
+    }
+
+    /// The other author may be a later one, since a `for_each` outlives its plan.
+    pub(in crate::run) fn repeat(&self, call: CallDigest, by: Author) -> Option<Repeat> {
+        if self.writes.get(&call).is_some_and(|authors| authors.keys().any(|author| *author != by)) {
+            Some(if self.failed.contains(&call) { Repeat::OfFailedCall } else { Repeat::OfOtherAuthor })
+        } else {
+            self.inherited.writes.contains(&call).then_some(Repeat::OfEarlierRun)
+        }
+    }
+
+    pub(in crate::run) fn loose_key(&self, call: impl FnOnce() -> CallDigest) -> Option<&Arc<str>> {
+        if self.loose_keys.is_empty() { None } else { self.loose_keys.get(&call()) }
     }
 
     pub(super) fn denied(&mut self, tool: Arc<str>, next_plan: PlanId) {
@@ -56,24 +112,31 @@ impl Ledger {
         }
     }
 
-    pub(super) fn write_started(&mut self, call: CallKey, plan: PlanId) {
-        *self.writes.entry(call).or_default().entry(plan).or_default() += 1;
+    pub(super) fn write_started(&mut self, call: CallDigest, by: Author) {
+        *self.writes.entry(call).or_default().entry(by).or_default() += 1;
     }
 
-    pub(super) fn write_failed(&mut self, call: &CallKey, plan: PlanId) {
-        let Some(makers) = self.writes.get_mut(call) else { return };
-        match makers.get_mut(&plan) {
+    pub(super) fn write_failed(&mut self, call: CallDigest) {
+        self.failed.insert(call);
+    }
+
+    pub(super) fn write_had_no_effect(&mut self, call: CallDigest, by: Author) {
+        let Some(authors) = self.writes.get_mut(&call) else { return };
+        match authors.get_mut(&by) {
             Some(count) if *count > 1 => *count -= 1,
-            _ => drop(makers.remove(&plan)),
+            _ => drop(authors.remove(&by)),
+        }
+        if authors.is_empty() {
+            self.writes.remove(&call);
         }
     }
 
-    pub(super) fn key_loosened(&mut self, call: CallKey, key: Arc<str>) {
+    pub(super) fn key_loosened(&mut self, call: CallDigest, key: Arc<str>) {
         self.loose_keys.insert(call, key);
     }
 
     /// True if the call had a loose key.
-    pub(super) fn key_taken(&mut self, call: &CallKey) -> bool {
-        !self.loose_keys.is_empty() && self.loose_keys.remove(call).is_some()
+    pub(super) fn key_taken(&mut self, call: CallDigest) -> bool {
+        self.loose_keys.remove(&call).is_some()
     }
 }

@@ -53,6 +53,11 @@ impl State {
         }
     }
 
+    /// A frame, then the one that it is part of, and so on up to the run itself.
+    pub(in crate::run) fn frames_around(&self, frame: FrameId) -> impl Iterator<Item = FrameId> {
+        std::iter::successors(Some(frame), |frame| Some(self[self[*frame].parent?].frame))
+    }
+
     /// All the untrusted text that someone who is shown a frame's task and steps has seen.
     pub(in crate::run) fn taint_of(&self, frame: FrameId) -> Taint {
         let mut taint = self[frame].taint.clone();
@@ -91,6 +96,7 @@ impl State {
     pub(in crate::run) fn taint_behind(&self, id: NodeId, reference: &Reference) -> Taint {
         match &reference.source {
             Source::Item => self.item_taint(id),
+            Source::Input(name) => self.input_taint.get(name).cloned().unwrap_or_default(),
             _ => self.source_of(id, reference).map(|source| self[source].taint.clone()).unwrap_or_default(),
         }
     }

@@ -2,6 +2,9 @@
 
 mod adopt;
 mod apply;
+mod call_digest;
+mod constants;
+mod effects;
 mod frame;
 mod ledger;
 mod lookup;
@@ -12,27 +15,29 @@ mod step_facts;
 use std::{
     collections::{BTreeMap, VecDeque},
     ops::{Index, IndexMut},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::ledger::Ledger;
 pub(super) use self::{
+    call_digest::CallDigest,
     frame::{Frame, Phase},
+    ledger::{Repeat, Summary},
     node::{Instance, Node, StepState},
 };
+use self::{constants::Constants, ledger::Ledger};
 use super::{
-    Settings,
+    Handover, Settings,
     command::Caller,
     fact::{Created, Micros},
     taint::Taint,
 };
 use crate::{
-    ModelReply, Request, RequestId, Revision, RunId, RunKind, RunStatus, Scope, StepId, Usage, Verdict,
-    plan::Program, traits::context::Background,
+    AnsweredRequest, ModelReply, Request, RequestId, Revision, RunId, RunKind, RunStatus, Scope, StepId,
+    Usage, Verdict, plan::Program, traits::context::Background,
 };
 
 pub(super) struct State {
@@ -43,6 +48,11 @@ pub(super) struct State {
     pub(super) background: Arc<Background>,
     /// The first plan came from the user, not from a planner.
     pub(super) saved_plan: bool,
+    /// What it took over from the run that it follows up on.
+    pub(super) after: Option<Handover>,
+    pub(super) goal_taint: Taint,
+    /// By name: the inputs that hold untrusted text.
+    pub(super) input_taint: HashMap<String, Taint>,
     pub(super) nodes: Vec<Node>,
     pub(super) frames: Vec<Frame>,
     /// Every plan adopted, in any frame, oldest first.
@@ -50,6 +60,8 @@ pub(super) struct State {
     /// The open requests, by their number.
     pub(super) requests: BTreeMap<u32, OpenRequest>,
     pub(super) requests_made: u32,
+    /// Each with the frame that asked.
+    pub(super) answers: Vec<(FrameId, AnsweredRequest)>,
     /// The step behind the request that was closed last.
     pub(super) last_answered: Option<NodeId>,
     pub(super) ledger: Ledger,
@@ -90,6 +102,8 @@ pub(super) struct Adoption {
     /// What each id meant when it was adopted: its own steps, and those of earlier revisions that it names.
     pub(super) ids: HashMap<StepId, NodeId>,
     pub(super) taint: Taint,
+    /// Indexed when a tainted plan first needs them.
+    constants: OnceLock<Constants>,
 }
 
 pub(super) struct OpenRequest {
@@ -153,11 +167,15 @@ impl State {
             settings: created.settings.clone(),
             background: Arc::new(Background { goal: root.goal.clone(), now: created.now }),
             saved_plan: created.saved_plan.is_some(),
+            after: created.after.clone(),
+            goal_taint: Taint::default(),
+            input_taint: HashMap::default(),
             nodes: Vec::new(),
             frames: vec![root],
             plans: Vec::new(),
             requests: BTreeMap::new(),
             requests_made: 0,
+            answers: Vec::new(),
             last_answered: None,
             ledger: Ledger::default(),
             replies: HashMap::default(),
@@ -173,11 +191,31 @@ impl State {
             now: 0,
             touched: Touched::default(),
         };
+        state.take_in(created);
         state.touched.frames.push_back(FrameId::ROOT);
         if let Some(plan) = &created.saved_plan {
             state.adopt(plan);
         }
         state
+    }
+
+    /// Takes in what comes from outside the run: the runs before it, and any untrusted text in its job.
+    fn take_in(&mut self, created: &Created) {
+        let mut tainted = Vec::from_iter(created.inputs.keys().filter(|_| created.untrusted_inputs).cloned());
+        if let Some(earlier) = &created.after {
+            self.ledger = Ledger::inheriting(earlier.ledger.clone());
+            self[FrameId::ROOT].inputs.extend(earlier.inputs().map(|(name, run)| (name, run.clone())));
+            tainted.extend(earlier.inputs().filter(|_| earlier.untrusted).map(|(name, _)| name));
+        }
+        if created.untrusted_goal {
+            self.goal_taint = Taint::from_step(&"the goal".into());
+            self[FrameId::ROOT].taint = self.goal_taint.clone();
+        }
+        for name in tainted {
+            let taint = Taint::from_step(&format!("input.{name}").into());
+            self[FrameId::ROOT].taint.add(&taint);
+            self.input_taint.insert(name, taint);
+        }
     }
 
     pub(super) fn status(&self) -> RunStatus {

@@ -103,7 +103,11 @@ pub(in crate::run) struct Edges {
 pub(in crate::run) struct CallRecord {
     /// Set once a person was asked about them or the step started.
     pub params: Option<Arc<Value>>,
+    /// The parameters as planned, if a person edited them.
+    pub planned_params: Option<Arc<Value>>,
     pub approved: bool,
+    /// It is on the record of writes.
+    pub may_have_written: bool,
     pub effect: Option<Effect>,
     pub key: Option<Arc<str>>,
     /// An earlier call used the same key, and may have taken effect.

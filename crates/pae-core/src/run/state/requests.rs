@@ -2,15 +2,20 @@
 
 use std::sync::Arc;
 
-use super::{FrameId, OpenRequest, Phase, PlanId, State, StepState, request_number};
+use serde_json::json;
+
+use super::{FrameId, NodeId, OpenRequest, Phase, PlanId, State, StepState, request_number};
 use crate::{
-    Answer, FailureKind, Judgement, Request, RequestId, RequestKind,
+    Answer, AnsweredRequest, FailureKind, Judgement, Problem, ProblemKind, Rejection, Request, RequestId,
+    RequestKind,
     run::{
         command::Caller,
         fact::{Failure, Stop},
         taint::Taint,
     },
 };
+
+const NOT_APPROVED: &str = "the user did not approve the plan";
 
 impl State {
     pub(super) fn ask(&mut self, by: Caller, request: &Request) {
@@ -53,41 +58,77 @@ impl State {
     pub(super) fn answer(&mut self, id: &RequestId, answer: &Answer) {
         let Some(OpenRequest { by, request }) = self.close_request(id) else { return };
         self.paused = None;
-        let step = match by {
-            Caller::Step(step) => step,
-            Caller::Frame(frame) => return self.answer_frame(frame, &request, answer),
+        let given = AnsweredRequest::new(request, answer.clone());
+        let frame = match by {
+            Caller::Step(step) => {
+                self.answer_step(step, &given);
+                self[step].frame
+            }
+            Caller::Frame(frame) => {
+                self.answer_frame(frame, &given);
+                frame
+            }
         };
-        let tool = self.step(step).tool.clone();
-        match answer {
-            Answer::Approve | Answer::Retry => self[step].call.approved = true,
+        self.answers.push((frame, given));
+    }
+
+    fn answer_step(&mut self, step: NodeId, given: &AnsweredRequest) {
+        match &given.answer {
+            Answer::Approve | Answer::Retry => {
+                let call = &mut self[step].call;
+                call.approved = true;
+                if let Some(edited) = &given.params {
+                    let asked = call.params.replace(edited.clone());
+                    call.planned_params = call.planned_params.take().or(asked);
+                }
+            }
             Answer::Text(text) => self.finish(step, Arc::new(text.as_str().into())),
             Answer::Done(result) => self.finish(step, Arc::new(result.clone())),
             Answer::Failed => {
-                self.fail(
-                    step,
-                    Failure::new(FailureKind::Tool, format!("settled as failed: {}", request.message)),
-                );
+                let error = format!("settled as failed: {}", given.request.message);
+                self.fail(step, Failure::new(FailureKind::Tool, error));
             }
-            Answer::Deny => {
-                self.ledger.denied(tool, PlanId::at(self.plans.len()));
-                self.fail(step, Failure::new(FailureKind::Denied, "denied by the user"));
+            Answer::Deny | Answer::Detailed(_) => {
+                self.ledger.denied(self.step(step).tool.clone(), PlanId::at(self.plans.len()));
+                let who = given.by.as_deref().unwrap_or("the user");
+                let why = given.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+                self.fail(step, Failure::new(FailureKind::Denied, format!("denied by {who}{why}")));
             }
         }
     }
 
-    fn answer_frame(&mut self, frame: FrameId, request: &Request, answer: &Answer) {
-        match (&mut self[frame].phase, answer) {
-            (Phase::Judged(verdict), answer) => {
+    fn answer_frame(&mut self, frame: FrameId, given: &AnsweredRequest) {
+        let is_pinned = frame == FrameId::ROOT && self.saved_plan && !self.settings.replan;
+        match (&mut self[frame].phase, &given.answer, &given.reason) {
+            (Phase::Judged(verdict), answer, _) => {
                 verdict.question = None;
                 if let Answer::Text(text) = answer {
+                    let question = &given.request.message;
                     verdict.judgement = Judgement::NeedsAdjustment;
-                    verdict.reason +=
-                        &format!("\nThe user was asked: {}\nThe user answered: {text}", request.message);
+                    verdict.reason += &format!("\nThe user was asked: {question}\nThe user answered: {text}");
                 }
             }
-            (_, Answer::Approve) => self.enter(frame, Phase::Executing),
-            _ => self
-                .stop(frame, Stop { reason: "the user did not approve the plan".into(), incomplete: true }),
+            (_, Answer::Approve, _) => self.enter(frame, Phase::Executing),
+            (.., Some(reason)) if !is_pinned => self.send_back(frame, format!("{NOT_APPROVED}: {reason}")),
+            (.., reason) => {
+                let why = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+                self.stop(frame, Stop { reason: format!("{NOT_APPROVED}{why}"), incomplete: true });
+            }
         }
+    }
+
+    /// Sends the revision under review back to its planner. Its steps go first, so that none can run whatever follows.
+    fn send_back(&mut self, frame: FrameId, why: String) {
+        let Some(plan) = self[frame].plans.last().copied() else { return };
+        let steps = Vec::from_iter(self.steps_of(frame).filter(|id| self[*id].plan == plan));
+        self.remove(&steps);
+        // The work stays incomplete until the planner says what is to follow.
+        self[frame].extending = true;
+        let text = json!(self[plan].program.draft).to_string();
+        let rejection = Rejection::new(text, Problem::new(ProblemKind::Format, why.clone()).into());
+        self.enter(
+            frame,
+            Phase::Planning { trigger: Some(why), rejected: Some(Box::new(rejection)), repairs: 0 },
+        );
     }
 }

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{NodeId, State, StepState, ledger::CallKey};
+use super::{NodeId, State, StepState};
 use crate::{
-    Effect, FailureKind,
     plan::expr::Expr,
     run::{
         command::Caller,
@@ -43,24 +42,6 @@ impl State {
         }
     }
 
-    pub(super) fn call(&mut self, step: NodeId, effect: Effect, key: Option<&Arc<str>>, untrusted: bool) {
-        let node = &mut self[step];
-        let earlier_effect = node.call.effect.replace(effect);
-        node.call.untrusted |= untrusted;
-        if let Some(key) = key {
-            let again = node.call.key.replace(key.clone()).is_some();
-            let reused = again || self.ledger.key_taken(&self.call_key(step));
-            self[step].call.key_reused = reused;
-        }
-        if effect == Effect::Write && earlier_effect != Some(Effect::Write) {
-            self.ledger.write_started(self.call_key(step), self[step].plan);
-        }
-    }
-
-    fn call_key(&self, step: NodeId) -> CallKey {
-        (self.step(step).tool.clone(), self[step].call.params.clone().unwrap_or_default())
-    }
-
     /// The step's tool has said something, be it a result or an error.
     pub(super) fn taint_output(&mut self, step: NodeId) {
         let node = &mut self[step];
@@ -84,14 +65,7 @@ impl State {
     }
 
     pub(super) fn fail(&mut self, step: NodeId, failure: Failure) {
-        // However the last attempt ended, one before it may have taken effect.
-        let unknown = self[step].call.key_reused
-            || matches!(failure.kind, FailureKind::TimedOut | FailureKind::Unknown | FailureKind::Budget);
-        match (self[step].call.effect, self[step].call.key.clone()) {
-            (Some(Effect::Write), _) => self.ledger.write_failed(&self.call_key(step), self[step].plan),
-            (_, Some(key)) if unknown => self.ledger.key_loosened(self.call_key(step), key),
-            _ => {}
-        }
+        self.record_failure(step, &failure);
         self[step].taint.add(&failure.taint);
         self.end(step, StepState::Failed(Box::new(failure)));
     }

@@ -36,7 +36,7 @@ pub(crate) fn specs() -> Vec<ToolSpec> {
         tool("mail", Effect::Write, |_| {}),
         tool("force", Effect::Write, |spec| spec.approval = Approval::Never),
         tool("note", Effect::Write, |spec| spec.content_params = vec!["text".into()]),
-        tool("search", Effect::Read, |spec| spec.untrusted = true),
+        tool("search", Effect::Read, |spec| (spec.untrusted, spec.vouches) = (true, true)),
         tool("fetch", Effect::Read, |spec| (spec.untrusted, spec.url_params) = (true, vec!["url".into()])),
         tool("calc", Effect::Read, |spec| spec.computes = true),
         tool("rated", Effect::Read, |spec| spec.per_second = Some(10.0)),
@@ -89,6 +89,7 @@ fn error(kind: &str) -> ToolError {
     match kind {
         "refused" => ToolError::nothing_happened(kind),
         "busy" => ToolError::nothing_happened(kind).with_retry_after(Duration::from_secs(5)),
+        "rejected" => ToolError::refused(kind),
         "transient" => ToolError::transient(kind),
         "unknown" => ToolError::unknown(kind),
         "timeout" => ToolError::timed_out(Duration::from_secs(1)),
