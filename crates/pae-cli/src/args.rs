@@ -56,6 +56,11 @@ pub(crate) enum Command {
     Check(CheckArgs),
     /// Carry on with a run that is waiting, was cancelled or was killed
     Resume(ResumeArgs),
+    /// Stop a run, whichever process owns it; it can be resumed
+    Cancel {
+        /// The run's id
+        run: String,
+    },
     /// Let a call be made, or a plan be run
     Approve(RequestArgs),
     /// Refuse a call, a plan or a question

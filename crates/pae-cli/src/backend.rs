@@ -1,53 +1,39 @@
-//! Where runs live. `run`, `show` and the answering commands reach a run through these functions alone.
+//! Where runs live: in the store, or on a cluster. This is the only place that tells the two apart.
 
-use pae::{Agent, AgentBuilder, Answer, Engine, Event, Job, JournalError, Report};
+use std::sync::Arc;
 
-use crate::{args::Common, exit::Failure, session::Session};
+use pae::{Agent, AgentBuilder, Engine, JournalError, Runs};
+use pae_config::Config;
+
+use crate::{args::Common, exit::Failure};
 
 /// Refuses `--temporal` where it cannot be used: in this build, or else with this command.
 pub(crate) fn without_temporal() -> Failure {
     if cfg!(feature = "temporal") {
-        return Failure::refused(
-            "--temporal is for `worker`, `run`, `resume`, `show` and the answering commands",
-        )
-        .advise("List and delete a cluster's runs with Temporal's own `temporal workflow`.");
+        return Failure::refused("--temporal is for the commands that start, show, answer or serve runs")
+            .advise("Delete a cluster's runs with Temporal's own `temporal workflow`.");
     }
     Failure::refused("this pae was built without the temporal feature")
         .advise("Install pae-cli with `--features temporal`.")
 }
 
-/// Runs a job until it ends, is cancelled or is left waiting.
-pub(crate) async fn run(
-    common: &Common,
-    agent: &Agent,
-    job: Job,
-    session: &mut Session,
-) -> Result<Report, pae::Error> {
-    let engine = common.scoped(agent);
-    session.run(&engine, job).await
+/// The runs, for commands that call no tool and no model.
+pub(crate) async fn runs(common: &Common) -> Result<Arc<dyn Runs>, Failure> {
+    match common.temporal {
+        Some(_) => cluster(common, &Config::load(common.config.as_deref())?).await,
+        None => Ok(Arc::new(store(common)?)),
+    }
 }
 
-pub(crate) async fn report(common: &Common, run: &str) -> Result<Report, Failure> {
-    #[cfg(feature = "temporal")]
-    if common.temporal.is_some() {
-        return crate::temporal::report(common, run).await;
-    }
-    store(common)?.report(run).await.map_err(|error| explain(common, run, error))
+/// The runs of the cluster that `--temporal` names.
+#[cfg(feature = "temporal")]
+pub(crate) async fn cluster(common: &Common, config: &Config) -> Result<Arc<dyn Runs>, Failure> {
+    Ok(Arc::new(crate::temporal::connect(common, config).await?))
 }
 
-pub(crate) async fn events(common: &Common, run: &str) -> Result<Vec<Event>, Failure> {
-    if common.temporal.is_some() {
-        return Err(Failure::refused("a run on Temporal keeps no events"));
-    }
-    store(common)?.events(run).await.map_err(|error| explain(common, run, error))
-}
-
-pub(crate) async fn answer(common: &Common, run: &str, request: &str, answer: Answer) -> Result<(), Failure> {
-    #[cfg(feature = "temporal")]
-    if common.temporal.is_some() {
-        return crate::temporal::answer(common, run, request, answer).await;
-    }
-    store(common)?.answer(run, request, answer).await.map_err(|error| explain(common, run, error))
+#[cfg(not(feature = "temporal"))]
+pub(crate) async fn cluster(_: &Common, _: &Config) -> Result<Arc<dyn Runs>, Failure> {
+    Err(without_temporal())
 }
 
 /// The stored runs, with no configured tool and no model. A store that is not there has no runs, and is not created.
@@ -67,6 +53,9 @@ pub(crate) fn explain(common: &Common, run: &str, error: pae::Error) -> Failure 
         }
         pae::Error::Interrupted { run, .. } => {
             format!("Once that is cured: {}", common.command("resume", &[run.as_str()], ""))
+        }
+        pae::Error::Unreachable { run, .. } => {
+            format!("Follow the run again with: {}", common.command("resume", &[run.as_str()], ""))
         }
         _ => return error.into(),
     };

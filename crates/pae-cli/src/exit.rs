@@ -96,7 +96,9 @@ impl From<pae::Error> for Failure {
             pae::Error::Invalid(problems) | pae::Error::Stale(problems) => {
                 Self::invalid(&error, problems.clone())
             }
-            pae::Error::NoPlan(_) | pae::Error::Interrupted { .. } => Self::new(Exit::Failed, error),
+            pae::Error::NoPlan(_) | pae::Error::Interrupted { .. } | pae::Error::Unreachable { .. } => {
+                Self::new(Exit::Failed, error)
+            }
             _ => Self::refused(error),
         }
     }

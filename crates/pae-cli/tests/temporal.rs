@@ -57,6 +57,9 @@ mod real {
         assert_eq!(expect(0, folder, "show r1").await["requests"][0]["step"], "nap");
         assert_eq!(expect(0, folder, "resume r1 --allow sleep").await["answer"], "Hello, Ada");
         expect(2, folder, "show r2").await;
-        expect(2, folder, "runs").await;
+        expect(4, folder, "run --plan plan.json --run-id r3 --input greeting=Hi").await;
+        assert_eq!(expect(0, folder, "cancel r3").await["status"], "cancelled");
+        assert_eq!(expect(0, folder, "runs --status completed").await[0]["run_id"], "r1");
+        expect(2, folder, "delete r1").await;
     }
 }

@@ -29,7 +29,7 @@ pub use tool::{
 };
 pub use traits::{
     context::{Context, Host, Material},
-    journal::{Journal, JournalError, RunFilter, RunKey, RunLog, RunSummary},
+    journal::{Journal, JournalError, OpenRequest, RequestFilter, RunFilter, RunKey, RunLog, RunSummary},
     model::{
         FinishReason, Message, Model, ModelError, ModelErrorKind, ModelProfile, ModelReply, ModelRequest,
         ModelRole, TextSink, Tokens, ToolCall, ToolOffer,

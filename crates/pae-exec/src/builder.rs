@@ -14,6 +14,7 @@ use pae_core::{
 use crate::{
     BuildError, Engine, JsonPathResolver, MemoryJournal, Services,
     services::{Advisers, Models},
+    shared::Shared,
 };
 
 /// Builds an [`Engine`]. With nothing but tools, it runs saved plans and keeps them in memory.
@@ -222,13 +223,16 @@ impl EngineBuilder {
             self.tools.into_iter().map(|tool| (tool.spec().name.clone(), tool)).collect();
         let services = Services::new(env, self.settings, tools, self.models, advisers);
         let journal = self.journal.unwrap_or_else(|| Arc::new(MemoryJournal::default()));
-        Ok(Engine::new(services, journal, self.memory, !self.no_early_reads))
+        Ok(Engine::new(Shared::new(services, journal, self.memory, !self.no_early_reads)))
     }
 }
 
 fn apply_override(specs: &mut [ToolSpec], name: &str, changes: &ToolOverride) -> Result<(), BuildError> {
     let Some(at) = specs.iter().position(|spec| spec.name == name) else {
-        return Err(BuildError::Setting(format!("settings are given for {}", no_such_tool(name, specs))));
+        return Err(BuildError::Setting(format!(
+            "settings are given for {}",
+            ToolSpec::not_among(name, specs)
+        )));
     };
     let spec = &mut specs[at];
     let takes =
@@ -240,11 +244,4 @@ fn apply_override(specs: &mut [ToolSpec], name: &str, changes: &ToolOverride) ->
     }
     changes.apply(spec);
     Ok(())
-}
-
-pub(crate) fn no_such_tool(name: &str, specs: &[ToolSpec]) -> String {
-    const NAMED: usize = 40;
-    let names: Vec<&str> = specs.iter().take(NAMED).map(|spec| spec.name.as_str()).collect();
-    let more = if specs.len() > NAMED { ", …" } else { "" };
-    format!("`{name}`, but there is no such tool; the tools are {}{more}", names.join(", "))
 }

@@ -1,6 +1,9 @@
 //! Why an engine could not be built, or refused to act. A run that started ends in a report, not in an error.
 
-use pae_core::{CatalogError, JournalError, Problems, RequestId, RunId, run::DamagedHistory};
+use pae_core::{
+    CatalogError, JournalError, Problems, RequestId, RunId,
+    run::{AnswerRefusal, DamagedHistory},
+};
 
 /// Why an engine refused, or lost its journal.
 #[derive(Debug, thiserror::Error)]
@@ -40,6 +43,26 @@ pub enum Error {
         /// What failed.
         cause: String,
     },
+    /// The run was handed to other processes and may still be going on, but they cannot be reached.
+    #[error("run `{run}` cannot be followed: {cause}")]
+    Unreachable {
+        /// The run.
+        run: RunId,
+        /// What failed.
+        cause: String,
+    },
+}
+
+impl Error {
+    /// The error for an answer to `run` that was not taken.
+    pub fn refused_answer(run: &RunId, refusal: AnswerRefusal) -> Self {
+        match refusal {
+            AnswerRefusal::Answered(request) => JournalError::Answered(request).into(),
+            AnswerRefusal::UnknownRequest(request) => Self::UnknownRequest { run: run.clone(), request },
+            AnswerRefusal::WrongAnswer(why) => Self::WrongAnswer(why),
+            other => Self::WrongAnswer(format!("{other:?}")),
+        }
+    }
 }
 
 impl From<DamagedHistory> for Error {

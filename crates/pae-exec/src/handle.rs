@@ -11,8 +11,8 @@ use tokio::{sync::mpsc, task::JoinHandle};
 use tracing::Instrument;
 
 use crate::{
-    Engine, Error,
-    driver::{self, Message, Mode, Owned},
+    Error,
+    driver::{self, Channels, Message, Mode, Owned},
 };
 
 /// A run in progress, and the [`Stream`] of its events. Dropping it does not stop the run.
@@ -37,10 +37,8 @@ impl Canceller {
 }
 
 impl RunHandle {
-    pub(crate) fn spawn(engine: &Engine, owned: Owned, mode: Mode) -> Self {
-        let id = owned.id.clone();
-        let (outbox, inbox) = mpsc::unbounded_channel();
-        let (audience, events) = mpsc::unbounded_channel();
+    pub(crate) fn spawn(owned: Owned, mode: Mode) -> Self {
+        let id = owned.key.id.clone();
         let span = tracing::info_span!(
             "invoke_agent",
             otel.name = "invoke_agent pae",
@@ -51,8 +49,16 @@ impl RunHandle {
             gen_ai.usage.output_tokens = tracing::field::Empty,
             pae.status = tracing::field::Empty,
         );
-        let channels = driver::Channels { inbox, outbox: outbox.clone(), audience };
-        let task = tokio::spawn(driver::own(engine.clone(), owned, mode, channels).instrument(span));
+        Self::with_task(id, |channels| driver::drive(owned, mode, channels).instrument(span))
+    }
+
+    pub(crate) fn with_task<F>(id: RunId, task: impl FnOnce(Channels) -> F) -> Self
+    where
+        F: Future<Output = Result<Report, Error>> + Send + 'static,
+    {
+        let (outbox, inbox) = mpsc::unbounded_channel();
+        let (publisher, events) = mpsc::unbounded_channel();
+        let task = tokio::spawn(task(Channels { inbox, outbox: outbox.clone(), events: publisher }));
         Self { id, events, canceller: Canceller(outbox), task }
     }
 
@@ -75,6 +81,13 @@ impl RunHandle {
     pub fn unattend(&self) {
         // A run that is over waits for nobody.
         let _ = self.canceller.0.send(Message::Unattend);
+    }
+
+    /// Lets the calls under way end, starts no others, and gives the run up as it then stands, for any process to
+    /// resume. This is for a service that shuts down.
+    pub fn suspend(&self) {
+        // A run that is over has no calls.
+        let _ = self.canceller.0.send(Message::Suspend);
     }
 
     /// Waits for the report. Events that were not read are dropped.

@@ -35,6 +35,8 @@ mod recall;
 mod resolver;
 mod runs;
 mod services;
+mod shared;
+mod stored;
 
 pub use builder::EngineBuilder;
 pub use engine::{Engine, TypedReport};
@@ -45,4 +47,5 @@ pub use journal::MemoryJournal;
 #[cfg(feature = "sqlite")]
 pub use journal::SqliteJournal;
 pub use resolver::JsonPathResolver;
+pub use runs::{EventStream, Runs};
 pub use services::Services;

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use pae_core::{JournalError, Memo, Report, RunStatus, StepReport, StepStatus, abridge, text::is_unspaced};
+use pae_core::{
+    JournalError, Memo, Report, RunStatus, Scope, StepReport, StepStatus, abridge, text::is_unspaced,
+};
 
-use crate::Engine;
+use crate::shared::Shared;
 
 const SEARCHED: usize = 500;
 const SHOWN: usize = 3;
@@ -43,16 +45,16 @@ fn failure_line(step: &StepReport) -> String {
 }
 
 /// The scope's past runs most like `goal`. A plan is shown only if it would pass with today's tools.
-pub(crate) async fn similar(engine: &Engine, goal: &str) -> Result<Vec<Memo>, JournalError> {
+pub(crate) async fn similar(shared: &Shared, scope: &Scope, goal: &str) -> Result<Vec<Memo>, JournalError> {
     let wanted = terms(goal);
-    let memos = engine.shared.journal.memos(&engine.scope, SEARCHED).await?.into_iter();
+    let memos = shared.journal.memos(scope, SEARCHED).await?.into_iter();
     let mut scored: Vec<(f64, Memo)> =
         memos.map(|memo| (similarity(&wanted, &terms(&memo.goal)), memo)).collect();
     // The sort is stable, so the newest of equals comes first.
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
     let mut shown: Vec<Memo> = Vec::new();
     for (_, mut memo) in scored.into_iter().take_while(|(score, _)| *score >= LEAST_SIMILARITY) {
-        memo.plan.take_if(|plan| engine.check(plan.clone()).is_err());
+        memo.plan.take_if(|plan| shared.services.check(plan.clone()).is_err());
         if (memo.plan.is_some() || !memo.failures.is_empty()) && !shown.contains(&memo) {
             shown.push(memo);
         }

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use pae_core::{
     Context, PlanDraft, ToolError,
-    run::{Call, Input, Settings},
+    run::{Call, Input},
 };
 use pae_exec::{Engine, Job};
 use temporalio_macros::activities;
@@ -15,9 +15,10 @@ use temporalio_sdk::activities::{ActivityContext, ActivityError};
 use tokio::task::JoinSet;
 
 use crate::{
-    Config, cut,
+    Config,
     host::ActivityHost,
-    wire::{Application, Ending, Refusal, Reply, Task, Terms, Work, size, too_large},
+    truncate,
+    wire::{AcceptRequest, Outcome, Refusal, Reply, Task, Work, WorkerSetup, size, too_large},
 };
 
 /// The reply to a heartbeat is what brings a cancel, so this is also how long one may take to arrive.
@@ -36,38 +37,39 @@ impl Activities {
     pub async fn accept(
         self: Arc<Self>,
         _ctx: ActivityContext,
-        application: Application,
-    ) -> Result<Result<Terms, Refusal>, ActivityError> {
-        Ok(self.terms(application).map_err(|error| Refusal::Unsupported(error.to_string())))
+        request: AcceptRequest,
+    ) -> Result<Result<WorkerSetup, Refusal>, ActivityError> {
+        Ok(self.setup(request).map_err(|error| Refusal::Unsupported(error.to_string())))
     }
 
     #[activity(name = "pae.perform")]
     pub async fn perform(self: Arc<Self>, ctx: ActivityContext, task: Task) -> Result<Reply, ActivityError> {
         if ctx.is_cancelled() {
-            return Ok(Ending::NotStarted("its worker was shutting down".into()).into());
+            return Ok(Outcome::NotStarted("its worker was shutting down".into()).into());
         }
         // A task of its own, so that a tool that hogs its thread is not taken for lost.
-        let mut heart = JoinSet::new();
-        heart.spawn(beat(ctx.clone()));
+        let mut heartbeats = JoinSet::new();
+        heartbeats.spawn(send_heartbeats(ctx.clone()));
         let host = Arc::new(ActivityHost::new(self.engine.clone(), ctx.clone(), task.prepaid));
         let context = self.engine.scoped(task.scope).context(&task.run).with_host(host.clone());
-        let ending = tokio::select! {
+        let outcome = tokio::select! {
             biased;
-            input = self.work(task.work, &context) => within(task.room, input),
-            () = ctx.cancelled() => Ending::Lost("its worker gave the call up".into()),
+            input = self.work(task.work, &context) => within(task.result_limit, input),
+            () = ctx.cancelled() => Outcome::Lost("its worker gave the call up".into()),
         };
-        Ok(Reply { ending, spending: host.take_spending() })
+        Ok(Reply { outcome, usage: host.take_usage() })
     }
 }
 
 impl Activities {
-    fn terms(&self, application: Application) -> Result<Terms, pae_exec::Error> {
-        let (services, asked) = (self.engine.services(), application.settings);
-        let job = if application.has_plan { Job::plan(PlanDraft::default()) } else { Job::default() };
-        let launch = services.launch(job.settings(|own| overlay(own, asked)))?;
+    fn setup(&self, request: AcceptRequest) -> Result<WorkerSetup, pae_exec::Error> {
+        let (services, change) =
+            (self.engine.services(), request.change.unwrap_or_else(|| request.settings.into()));
+        let job = if request.has_plan { Job::plan(PlanDraft::default()) } else { Job::default() };
+        let launch = services.launch(job.change(change))?;
         services.supports(&launch)?;
         let env = services.environment();
-        Ok(Terms {
+        Ok(WorkerSetup {
             settings: launch.settings,
             tools: env.tools.clone(),
             limits: env.limits,
@@ -108,26 +110,13 @@ impl Activities {
     }
 }
 
-/// A client does not know the worker's settings, so what it left at the default is the worker's to set.
-fn overlay(own: &mut Settings, asked: Settings) {
-    own.planner = asked.planner.or(own.planner.take());
-    own.concurrency = asked.concurrency.or(own.concurrency);
-    own.adaptive |= asked.adaptive;
-    own.review |= asked.review;
-    own.evaluate |= asked.evaluate;
-    own.replan |= asked.replan;
-    own.allow.retain(|tool| !asked.allow.contains(tool));
-    own.allow.extend(asked.allow);
-    own.notes.extend(asked.notes);
-}
-
 /// Temporal would fail an oversized result as if the worker had, and the tool would run again.
-fn within(room: usize, input: Input) -> Ending {
+fn within(limit: usize, input: Input) -> Outcome {
     match size(&input) {
-        bytes if bytes > room => {
-            Ending::Unusable(format!("the call ended, but its result takes {}", too_large(bytes, room)))
+        bytes if bytes > limit => {
+            Outcome::Unusable(format!("the call ended, but its result takes {}", too_large(bytes, limit)))
         }
-        _ => Ending::Done(input),
+        _ => Outcome::Done(input),
     }
 }
 
@@ -137,11 +126,11 @@ fn clipped(error: ToolError) -> ToolError {
     if message.len() <= LONGEST_ERROR {
         return error;
     }
-    cut::clip(&mut message, LONGEST_ERROR);
+    truncate::clip(&mut message, LONGEST_ERROR);
     error.with_message(message)
 }
 
-async fn beat(ctx: ActivityContext) {
+async fn send_heartbeats(ctx: ActivityContext) {
     let pause = ctx.info().heartbeat_timeout.map_or(HEARTBEAT, |silence| HEARTBEAT.min(silence / 4));
     loop {
         // Sleeping first spares a quick call any heartbeat.

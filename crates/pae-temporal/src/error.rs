@@ -1,6 +1,6 @@
 //! Why a client or a worker could not do as asked. A run that started ends in a report, not in an error.
 
-use pae_core::RunId;
+use pae_core::{JournalError, RunId};
 
 /// Why a client or a worker could not do as asked.
 #[derive(Debug, thiserror::Error)]
@@ -42,5 +42,14 @@ impl Error {
             }
         }
         Self::Temporal(message)
+    }
+}
+
+impl From<Error> for pae_exec::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Refused(refusal) => refusal,
+            error => JournalError::Unavailable(error.to_string()).into(),
+        }
     }
 }

@@ -18,8 +18,8 @@ use temporalio_client::{RetryOptions, RpcOptions, WorkflowExecuteUpdateOptions};
 use temporalio_sdk::activities::ActivityContext;
 
 use crate::{
-    Error, cut,
-    wire::{ModelCall, Spending},
+    Error, truncate,
+    wire::{ModelCall, UsageDelta},
     workflow::RunWorkflow,
 };
 
@@ -33,27 +33,27 @@ pub(crate) struct ActivityHost {
     activity: ActivityContext,
     prepaid: AtomicBool,
     /// What the workflow has yet to hear of.
-    spending: Mutex<Spending>,
+    usage: Mutex<UsageDelta>,
 }
 
 impl ActivityHost {
     pub(crate) fn new(engine: Engine, activity: ActivityContext, prepaid: bool) -> Self {
-        Self { engine, activity, prepaid: prepaid.into(), spending: Mutex::default() }
+        Self { engine, activity, prepaid: prepaid.into(), usage: Mutex::default() }
     }
 
-    pub(crate) fn take_spending(&self) -> Spending {
-        std::mem::take(&mut self.spending())
+    pub(crate) fn take_usage(&self) -> UsageDelta {
+        std::mem::take(&mut self.usage())
     }
 
-    fn spending(&self) -> MutexGuard<'_, Spending> {
-        self.spending.lock().unwrap_or_else(PoisonError::into_inner)
+    fn usage(&self) -> MutexGuard<'_, UsageDelta> {
+        self.usage.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn ask(&self, caller: &Context) -> Result<(), ModelError> {
         let Some(workflow) = self.activity.workflow_handle::<RunWorkflow>() else {
             return Err(ModelError::new(ModelErrorKind::Invalid, "the call belongs to no run"));
         };
-        let call = ModelCall { ticket: caller.ticket(), spending: self.take_spending() };
+        let call = ModelCall { ticket: caller.ticket(), usage: self.take_usage() };
         let retries = RetryOptions::builder().max_elapsed_time(Some(LONGEST_ASKING)).max_retries(0).build();
         let rpc = RpcOptions::builder().retry_options(retries).build();
         let options = WorkflowExecuteUpdateOptions::builder().rpc_options(rpc).build();
@@ -84,15 +84,15 @@ impl Host for ActivityHost {
         }
         let reply = self.engine.services().complete(request, on_text).await?;
         reply.warnings.iter().for_each(|warning| self.warn(caller, warning.clone()));
-        let tokens = &mut self.spending().tokens;
+        let tokens = &mut self.usage().tokens;
         tokens.input = tokens.input.saturating_add(reply.tokens.input);
         tokens.output = tokens.output.saturating_add(reply.tokens.output);
         Ok(reply)
     }
 
     fn warn(&self, _: &Context, mut message: String) {
-        cut::clip(&mut message, LONGEST_WARNING);
-        let warnings = &mut self.spending().warnings;
+        truncate::clip(&mut message, LONGEST_WARNING);
+        let warnings = &mut self.usage().warnings;
         if warnings.len() < MOST_WARNINGS && !warnings.contains(&message) {
             warnings.push(message);
         }

@@ -34,10 +34,10 @@
 mod activities;
 mod client;
 mod config;
-mod cut;
 mod driver;
 mod error;
 mod host;
+mod truncate;
 mod wire;
 mod worker;
 mod workflow;

@@ -7,8 +7,10 @@
 use std::{io, sync::Arc};
 
 use pae_core::{
-    Answer, Catalog, JournalError, PlainSteps, Problems, RequestId, RunId, Scope, Tokens,
-    run::{Call, Consultation, Input, Limits, Rules, Settings, Ticket},
+    Answer, Catalog, Event, PlainSteps, Problems, RequestId, RunId, Scope, Tokens,
+    run::{
+        AnswerRefusal, Call, Consultation, Input, Launch, Limits, Rules, Settings, SettingsChange, Ticket,
+    },
 };
 use serde::{Deserialize, Serialize};
 
@@ -17,19 +19,34 @@ pub(crate) const LARGEST_PAYLOAD: usize = 1 << 20;
 /// The most that a report may take.
 pub(crate) const LARGEST_REPORT: usize = 1900 << 10;
 /// The key of a workflow's memo that is `true` while its run is waiting or cancelled.
-pub(crate) const AT_REST: &str = "pae.at_rest";
+pub(crate) const PAUSED_MEMO: &str = "pae.at_rest";
+
+/// The key of a workflow's memo that holds the start of its goal.
+pub(crate) const GOAL_MEMO: &str = "pae.goal";
+
+/// The input of a workflow.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Submission {
+    #[serde(flatten)]
+    pub(crate) launch: Launch,
+    /// What the job changes in the worker's settings. The first release sent only the settings of the launch.
+    #[serde(default)]
+    pub(crate) change: Option<SettingsChange>,
+}
 
 /// What a worker needs to know of a job to accept it.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Application {
+pub struct AcceptRequest {
     pub(crate) settings: Settings,
     pub(crate) has_plan: bool,
+    #[serde(default)]
+    pub(crate) change: Option<SettingsChange>,
 }
 
 /// A worker's engine and configuration. They reach the workflow through its history, so that it decides alike on
 /// every worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Terms {
+pub struct WorkerSetup {
     pub(crate) settings: Settings,
     pub(crate) tools: Catalog,
     pub(crate) limits: Limits,
@@ -53,7 +70,8 @@ pub struct Task {
     pub(crate) scope: Scope,
     pub(crate) work: Work,
     /// How many bytes of the history are set aside for the result.
-    pub(crate) room: usize,
+    #[serde(rename = "room")]
+    pub(crate) result_limit: usize,
     /// One model call has been counted already.
     pub(crate) prepaid: bool,
 }
@@ -69,14 +87,15 @@ pub(crate) enum Work {
 /// The result of an activity. A tool's error is a result too, so that Temporal has nothing to retry.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Reply {
-    pub(crate) ending: Ending,
-    #[serde(default, skip_serializing_if = "Spending::is_empty")]
-    pub(crate) spending: Spending,
+    #[serde(rename = "ending")]
+    pub(crate) outcome: Outcome,
+    #[serde(rename = "spending", default, skip_serializing_if = "UsageDelta::is_empty")]
+    pub(crate) usage: UsageDelta,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Ending {
+pub(crate) enum Outcome {
     Done(Input),
     /// It certainly never began, for this reason.
     NotStarted(String),
@@ -86,21 +105,21 @@ pub(crate) enum Ending {
     Unusable(String),
 }
 
-impl From<Ending> for Reply {
-    fn from(ending: Ending) -> Self {
-        Self { ending, spending: Spending::default() }
+impl From<Outcome> for Reply {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, usage: UsageDelta::default() }
     }
 }
 
 /// What an activity has to tell the run besides its result.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Spending {
+pub(crate) struct UsageDelta {
     pub(crate) tokens: Tokens,
     pub(crate) warnings: Vec<String>,
 }
 
-impl Spending {
+impl UsageDelta {
     pub(crate) fn is_empty(&self) -> bool {
         self.tokens == Tokens::default() && self.warnings.is_empty()
     }
@@ -111,19 +130,30 @@ impl Spending {
 pub struct ModelCall {
     pub(crate) ticket: Ticket,
     /// Since it last asked.
-    pub(crate) spending: Spending,
+    #[serde(rename = "spending")]
+    pub(crate) usage: UsageDelta,
+}
+
+/// As many of a run's events as fit in one reply.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct EventPage {
+    pub(crate) events: Vec<Event>,
+    /// The number of the run's latest event.
+    pub(crate) latest: u64,
+    /// The run is over or cancelled.
+    pub(crate) stopped: bool,
 }
 
 /// What a person asks of a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Wish {
+pub enum ClientCommand {
     Answer { request: RequestId, answer: Answer },
     Cancel,
     Resume { settings: Settings },
 }
 
-/// Why a workflow will not start, or will not grant a wish. As an error it prints as JSON, since Temporal passes on
+/// Why a workflow will not start, or will not execute a command. As an error it prints as JSON, since Temporal passes on
 /// only the message of a rejected update.
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
@@ -131,9 +161,8 @@ pub enum Wish {
 pub enum Refusal {
     Invalid(Problems),
     Unsupported(String),
-    UnknownRequest(RequestId),
-    Answered(RequestId),
-    WrongAnswer(String),
+    #[serde(untagged)]
+    Answer(AnswerRefusal),
 }
 
 impl Refusal {
@@ -143,9 +172,7 @@ impl Refusal {
         crate::Error::Refused(match self {
             Self::Invalid(problems) => Error::Invalid(problems),
             Self::Unsupported(why) => Error::Unsupported(why),
-            Self::UnknownRequest(request) => Error::UnknownRequest { run: run.clone(), request },
-            Self::Answered(request) => JournalError::Answered(request).into(),
-            Self::WrongAnswer(why) => Error::WrongAnswer(why),
+            Self::Answer(refusal) => Error::refused_answer(run, refusal),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The workflow of a run. It carries out the driver's orders with the SDK, and decides nothing itself.
+//! The workflow of a run. It carries out the driver's commands with the SDK, and decides nothing itself.
 
 // The SDK's macros generate public items.
 #![allow(unreachable_pub)]
@@ -13,7 +13,7 @@ use std::{
 use futures::{FutureExt, future::LocalBoxFuture};
 use pae_core::{
     BoxError, ModelError, Report,
-    run::{Launch, Settings},
+    run::{AnswerRefusal, Settings},
 };
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};
@@ -25,8 +25,10 @@ use temporalio_sdk::{
 
 use crate::{
     activities::Activities,
-    driver::{Activity, ActivityId, Driver, Happening, Moment, Order},
-    wire::{AT_REST, Application, Ending, ModelCall, Refusal, Reply, Wish},
+    driver::{Activity, ActivityId, Completion, Driver, HistoryPosition, WorkflowCommand},
+    wire::{
+        AcceptRequest, ClientCommand, EventPage, ModelCall, Outcome, PAUSED_MEMO, Refusal, Reply, Submission,
+    },
 };
 
 const LONGEST_ACCEPT: Duration = Duration::from_secs(10);
@@ -38,17 +40,19 @@ pub struct RunWorkflow {
     driver: Option<Driver>,
     cancelled_early: bool,
     /// An update has changed the driver since its last turn.
-    stirred: bool,
+    updated: bool,
 }
 
 #[workflow_methods]
 impl RunWorkflow {
     #[run(name = "pae.run")]
-    pub async fn run(ctx: &mut WorkflowContext<Self>, launch: Launch) -> WorkflowResult<Report> {
-        let application = Application { settings: launch.settings.clone(), has_plan: launch.plan.is_some() };
+    pub async fn run(ctx: &mut WorkflowContext<Self>, submission: Submission) -> WorkflowResult<Report> {
+        let Submission { launch, change } = submission;
+        let request =
+            AcceptRequest { settings: launch.settings.clone(), has_plan: launch.plan.is_some(), change };
         let options = ActivityOptions::start_to_close_timeout(LONGEST_ACCEPT);
-        let terms = ctx.execute_activity(Activities::accept, application, options).await?;
-        let driver = terms.and_then(|terms| Driver::start(launch, terms, moment_of(ctx)));
+        let setup = ctx.execute_activity(Activities::accept, request, options).await?;
+        let driver = setup.and_then(|setup| Driver::start(launch, setup, position_of(ctx)));
         let mut driver = driver.map_err(ApplicationFailure::non_retryable)?;
         if ctx.state(|workflow| workflow.cancelled_early) {
             driver.cancel();
@@ -67,30 +71,41 @@ impl RunWorkflow {
         self.driver.as_ref().map(|driver| driver.settings().clone())
     }
 
-    /// A wish that is refused here leaves no trace in the history.
-    #[update_validator(wish)]
-    fn check_wish(&self, _ctx: &WorkflowContextView, wish: &Wish) -> Result<(), BoxError> {
-        match (&self.driver, wish) {
-            (Some(driver), _) => Ok(driver.check(wish)?),
-            (None, Wish::Answer { request, .. }) => Err(Refusal::UnknownRequest(request.clone()).into()),
+    #[query(name = "events")]
+    pub fn events(&self, _ctx: &WorkflowContextView, after: u64) -> EventPage {
+        self.driver.as_ref().map(|driver| driver.events(after)).unwrap_or_default()
+    }
+
+    /// A command that is refused here leaves no trace in the history.
+    #[update_validator(command)]
+    fn check_command(&self, _ctx: &WorkflowContextView, command: &ClientCommand) -> Result<(), BoxError> {
+        match (&self.driver, command) {
+            (Some(driver), _) => Ok(driver.check(command)?),
+            (None, ClientCommand::Answer { request, .. }) => {
+                Err(Refusal::Answer(AnswerRefusal::UnknownRequest(request.clone())).into())
+            }
             (None, _) => Ok(()),
         }
     }
 
     #[update(name = "wish")]
-    pub fn wish(&mut self, ctx: &mut SyncWorkflowContext<Self>, wish: Wish) -> Option<Refusal> {
+    pub fn command(
+        &mut self,
+        ctx: &mut SyncWorkflowContext<Self>,
+        command: ClientCommand,
+    ) -> Option<Refusal> {
         let Some(driver) = &mut self.driver else {
-            self.cancelled_early = matches!(wish, Wish::Cancel);
+            self.cancelled_early = matches!(command, ClientCommand::Cancel);
             return None;
         };
-        self.stirred = true;
-        driver.grant(moment(&ctx.info(), ctx.workflow_time(), ctx.history_length()), wish).err()
+        self.updated = true;
+        driver.execute(position(&ctx.info(), ctx.workflow_time(), ctx.history_length()), command).err()
     }
 
     #[update(name = "model_call")]
     pub fn model_call(&mut self, ctx: &mut SyncWorkflowContext<Self>, call: ModelCall) -> Option<ModelError> {
-        self.stirred = true;
-        self.driver.as_mut()?.meter(moment(&ctx.info(), ctx.workflow_time(), ctx.history_length()), call)
+        self.updated = true;
+        self.driver.as_mut()?.meter(position(&ctx.info(), ctx.workflow_time(), ctx.history_length()), call)
     }
 }
 
@@ -98,20 +113,20 @@ type Context = WorkflowContext<RunWorkflow>;
 
 async fn drive(ctx: &Context) -> WorkflowResult<Report> {
     let mut pending = Pending::default();
-    let (mut happenings, mut was_at_rest) = (Vec::new(), false);
+    let (mut completions, mut was_paused) = (Vec::new(), false);
     loop {
         // Temporal's own cancel closes the workflow. Ours leaves it open, to be resumed.
         let closing = ctx.cancellation_token().is_cancelled();
-        let at = moment_of(ctx);
-        let (orders, at_rest, report) = ctx.state_mut(|workflow| {
-            workflow.stirred = false;
+        let at = position_of(ctx);
+        let (commands, paused, report) = ctx.state_mut(|workflow| {
+            workflow.updated = false;
             let driver = workflow.driver.as_mut().expect("the driver is set before it is driven");
             if closing {
                 driver.cancel();
             }
-            let orders = driver.turn(at, happenings);
+            let commands = driver.turn(at, completions);
             let is_done = driver.has_ended() || (closing && driver.is_cancelled());
-            (orders, driver.is_at_rest(), is_done.then(|| driver.report()))
+            (commands, driver.is_paused(), is_done.then(|| driver.report()))
         });
         if let Some(mut report) = report {
             if !report.status.is_final() {
@@ -120,11 +135,11 @@ async fn drive(ctx: &Context) -> WorkflowResult<Report> {
             }
             return Ok(report);
         }
-        orders.into_iter().for_each(|order| pending.carry_out(ctx, order, at));
-        if at_rest != std::mem::replace(&mut was_at_rest, at_rest) {
-            ctx.upsert_memo([(AT_REST, Some(MemoValue::new(at_rest)))])?;
+        commands.into_iter().for_each(|command| pending.execute(ctx, command, at));
+        if paused != std::mem::replace(&mut was_paused, paused) {
+            ctx.upsert_memo([(PAUSED_MEMO, Some(MemoValue::new(paused)))])?;
         }
-        happenings = pending.next(ctx, closing).await;
+        completions = pending.next(ctx, closing).await;
     }
 }
 
@@ -132,29 +147,30 @@ async fn drive(ctx: &Context) -> WorkflowResult<Report> {
 #[derive(Default)]
 struct Pending {
     /// In the order of their start, and polled in that order, which is the same on replay.
-    futures: Vec<LocalBoxFuture<'static, Happening>>,
-    recalls: BTreeMap<ActivityId, WorkflowCancellationToken>,
+    futures: Vec<LocalBoxFuture<'static, Completion>>,
+    cancellations: BTreeMap<ActivityId, WorkflowCancellationToken>,
 }
 
 impl Pending {
-    fn carry_out(&mut self, ctx: &Context, order: Order, at: Moment) {
+    fn execute(&mut self, ctx: &Context, command: WorkflowCommand, at: HistoryPosition) {
         // A new token is detached from the workflow's, so that only the driver cancels anything.
         let (ctx, token) = (ctx.clone(), WorkflowCancellationToken::new());
-        match order {
-            Order::Start(id, activity) => {
-                self.recalls.insert(id, token.clone());
-                let work = async move { Happening::Ended(id, perform(&ctx, *activity, token).await) };
+        match command {
+            WorkflowCommand::Start(id, activity) => {
+                self.cancellations.insert(id, token.clone());
+                let work =
+                    async move { Completion::ActivityEnded(id, perform(&ctx, *activity, token).await) };
                 self.futures.push(work.boxed_local());
             }
-            Order::Cancel(id) => {
-                self.recalls.get(&id).into_iter().for_each(WorkflowCancellationToken::cancel)
+            WorkflowCommand::Cancel(id) => {
+                self.cancellations.get(&id).into_iter().for_each(WorkflowCancellationToken::cancel)
             }
-            Order::Timer(time) => {
+            WorkflowCommand::Timer(time) => {
                 let options =
                     TimerOptions::builder(time.saturating_sub(at.time)).cancellation_token(token).build();
                 let timer = async move {
                     ctx.timer(options).await;
-                    Happening::Rang(time)
+                    Completion::TimerFired(time)
                 };
                 self.futures.push(timer.boxed_local());
             }
@@ -162,39 +178,39 @@ impl Pending {
     }
 
     /// Waits until something has happened, an update has come, or the workflow is newly cancelled.
-    async fn next(&mut self, ctx: &Context, closing: bool) -> Vec<Happening> {
-        let deaf = closing.then(WorkflowCancellationToken::new);
-        let options = WaitConditionOptions::builder().maybe_cancellation_token(deaf).build();
-        let mut stirred = pin!(ctx.wait_condition_with_options(|workflow| workflow.stirred, options));
-        let happenings = std::future::poll_fn(|cx| {
-            let mut happenings = Vec::new();
+    async fn next(&mut self, ctx: &Context, closing: bool) -> Vec<Completion> {
+        let uncancelled = closing.then(WorkflowCancellationToken::new);
+        let options = WaitConditionOptions::builder().maybe_cancellation_token(uncancelled).build();
+        let mut updated = pin!(ctx.wait_condition_with_options(|workflow| workflow.updated, options));
+        let completions = std::future::poll_fn(|cx| {
+            let mut completions = Vec::new();
             self.futures
-                .retain_mut(|future| future.poll_unpin(cx).map(|ended| happenings.push(ended)).is_pending());
-            if happenings.is_empty() && stirred.poll_unpin(cx).is_pending() {
+                .retain_mut(|future| future.poll_unpin(cx).map(|ended| completions.push(ended)).is_pending());
+            if completions.is_empty() && updated.poll_unpin(cx).is_pending() {
                 return Poll::Pending;
             }
-            Poll::Ready(happenings)
+            Poll::Ready(completions)
         })
         .await;
-        for happening in &happenings {
-            if let Happening::Ended(id, _) = happening {
-                self.recalls.remove(id);
+        for completion in &completions {
+            if let Completion::ActivityEnded(id, _) = completion {
+                self.cancellations.remove(id);
             }
         }
-        happenings
+        completions
     }
 }
 
 /// Runs an activity once. Whether it may run again is for the driver to say.
-async fn perform(ctx: &Context, activity: Activity, recall: WorkflowCancellationToken) -> Reply {
+async fn perform(ctx: &Context, activity: Activity, cancellation: WorkflowCancellationToken) -> Reply {
     let queue = activity.queue.unwrap_or_else(|| ctx.task_queue().to_owned());
-    let options = ActivityOptions::with_start_to_close_timeout(activity.longest_at_work)
+    let options = ActivityOptions::with_start_to_close_timeout(activity.start_to_close_timeout)
         .task_queue(queue.clone())
-        .schedule_to_start_timeout(activity.longest_in_queue)
-        .heartbeat_timeout(activity.longest_silence)
+        .schedule_to_start_timeout(activity.schedule_to_start_timeout)
+        .heartbeat_timeout(activity.heartbeat_timeout)
         .retry_policy(RetryPolicy::builder().maximum_attempts(1).build())
         .cancellation_type(ActivityCancellationType::WaitCancellationCompleted)
-        .cancellation_token(recall)
+        .cancellation_token(cancellation)
         .summary(activity.summary)
         .build();
     let error = match ctx.execute_activity(Activities::perform, activity.task, options).await {
@@ -203,27 +219,27 @@ async fn perform(ctx: &Context, activity: Activity, recall: WorkflowCancellation
     };
     Reply::from(match (&error, error.as_timeout().map(|timeout| timeout.timeout_type())) {
         // An activity that has begun meets a cancel with a reply of its own.
-        (ActivityExecutionError::Cancelled(_), _) => Ending::NotStarted("it was cancelled".into()),
+        (ActivityExecutionError::Cancelled(_), _) => Outcome::NotStarted("it was cancelled".into()),
         (ActivityExecutionError::Serialization(error), _) => {
-            Ending::Unusable(format!("the call ended, but its result cannot be read: {error}"))
+            Outcome::Unusable(format!("the call ended, but its result cannot be read: {error}"))
         }
         (_, Some(TimeoutType::ScheduleToStart)) => {
-            Ending::NotStarted(format!("no worker took it from task queue `{queue}`"))
+            Outcome::NotStarted(format!("no worker took it from task queue `{queue}`"))
         }
-        (_, Some(_)) => Ending::Lost("its worker went silent during the call".into()),
+        (_, Some(_)) => Outcome::Lost("its worker went silent during the call".into()),
         (_, None) => {
             let cause =
                 error.cause().map_or_else(|| error.to_string(), |cause| cause.failure().message.clone());
-            Ending::Lost(format!("its worker failed: {cause}"))
+            Outcome::Lost(format!("its worker failed: {cause}"))
         }
     })
 }
 
-fn moment_of(ctx: &Context) -> Moment {
-    moment(&ctx.info(), ctx.workflow_time(), ctx.history_length())
+fn position_of(ctx: &Context) -> HistoryPosition {
+    position(&ctx.info(), ctx.workflow_time(), ctx.history_length())
 }
 
-fn moment(info: &WorkflowContextView, now: Option<SystemTime>, events: u32) -> Moment {
+fn position(info: &WorkflowContextView, now: Option<SystemTime>, events: u32) -> HistoryPosition {
     let time = now.zip(info.start_time()).and_then(|(now, start)| now.duration_since(start).ok());
-    Moment { time: time.unwrap_or_default(), events }
+    HistoryPosition { time: time.unwrap_or_default(), events, workflow_start: info.start_time() }
 }

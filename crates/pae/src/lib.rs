@@ -50,17 +50,20 @@ pub use pae_core::{
     Context, DetailedAnswer, Digest, Effect, EffectRule, Event, EventKind, FailureKind, Findings,
     FinishReason, Handler, Journal, JournalError, Judgement, Material, Memo, Message, Model, ModelError,
     ModelErrorKind, ModelProfile, ModelReply, ModelRequest, ModelRole, Monitor, Observation, Occasion,
-    PlainSteps, Plan, PlanDraft, PlanRequest, Planner, Problem, ProblemKind, Problems, Progress, Proposal,
-    Rejection, Repeat, ReplanPolicy, Report, Request, RequestId, RequestKind, Revision, RevisionKind,
-    RunFilter, RunId, RunKey, RunKind, RunLog, RunStatus, RunSummary, RunTime, Scope, StepDraft, StepId,
-    StepReport, StepStatus, Synthesizer, TextSink, Tokens, Tool, ToolCall, ToolError, ToolErrorKind,
-    ToolOffer, ToolOverride, ToolSpec, Usage, Usd, Verdict, abridge, async_trait, check_value, json_in_text,
-    run::{Limits, Record, Settings},
+    OpenRequest, PlainSteps, Plan, PlanDraft, PlanRequest, Planner, Problem, ProblemKind, Problems, Progress,
+    Proposal, Rejection, Repeat, ReplanPolicy, Report, Request, RequestFilter, RequestId, RequestKind,
+    Revision, RevisionKind, RunFilter, RunId, RunKey, RunKind, RunLog, RunStatus, RunSummary, RunTime, Scope,
+    StepDraft, StepId, StepReport, StepStatus, Synthesizer, TextSink, Tokens, Tool, ToolCall, ToolError,
+    ToolErrorKind, ToolOffer, ToolOverride, ToolSpec, Usage, Usd, Verdict, abridge, async_trait, check_value,
+    json_in_text,
+    run::{Limits, Record, Settings, SettingsChange, Strategy},
     schema_of,
 };
 #[cfg(feature = "sqlite")]
 pub use pae_exec::SqliteJournal;
-pub use pae_exec::{Canceller, Engine, Error, Job, MemoryJournal, Resume, RunHandle, TypedReport};
+pub use pae_exec::{
+    Canceller, Engine, Error, EventStream, Job, MemoryJournal, Resume, RunHandle, Runs, TypedReport,
+};
 pub use pae_llm::{
     ConfigError, EXAMPLE_MODEL, ModelConfig, ModelOptions, OpenAiApi, Preparation, Price, ScriptedModel,
     ScriptedReply,
@@ -73,4 +76,4 @@ pub use pae_planner::{
 /// The built-in tools, and the CRM, search, shell, file and MCP tools, each behind its feature.
 pub use pae_tools as tools;
 #[cfg(feature = "planner")]
-pub use stock::{PlannerKind, Strategy};
+pub use stock::PlannerKind;

@@ -1,6 +1,9 @@
 //! The model-backed parts that an agent gets unless it is given others.
 
-use pae_core::{ModelRole, run::Settings};
+use pae_core::{
+    ModelRole,
+    run::{Settings, SettingsChange, Strategy},
+};
 use pae_exec::EngineBuilder;
 use pae_planner::{
     GuidedPlanner, ModelMonitor, ModelSynthesizer, Prompts, ReactPlanner, WholePlanner, llm_tool,
@@ -9,32 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::AgentBuilder;
 
-const REACT: &str = "react";
-
-/// A way of working: which planner is asked, and when the monitor looks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Strategy {
-    /// Plan everything, then execute. Only a failure brings a new plan.
-    #[default]
-    Plan,
-    /// Plan coarsely, and have the monitor look at results before the steps that depend on them start.
-    Adaptive,
-    /// Choose the next calls after each round of results.
-    React,
-}
-
-impl Strategy {
-    /// Writes the strategy into a run's settings: `job.settings(|settings| Strategy::React.apply(settings))`.
-    pub fn apply(self, settings: &mut Settings) {
-        settings.adaptive = self == Self::Adaptive;
-        settings.planner.take_if(|name| name == REACT);
-        if self == Self::React {
-            settings.planner = Some(REACT.to_owned());
-        }
-    }
-}
+const REACT: &str = Strategy::REACT_PLANNER;
 
 /// Which stock planner writes whole plans.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +38,14 @@ impl PlannerKind {
             Self::Whole => "whole",
             Self::Guided => "guided",
         }
+    }
+}
+
+impl From<PlannerKind> for SettingsChange {
+    fn from(kind: PlannerKind) -> Self {
+        let mut change = Self::default();
+        change.planner = Some(kind.name().to_owned());
+        change
     }
 }
 

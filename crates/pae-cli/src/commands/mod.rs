@@ -22,14 +22,11 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Outcome {
         _ if common.temporal.is_some() && !works_on_temporal(&command) => Err(backend::without_temporal()),
         #[cfg(feature = "temporal")]
         Command::Worker(args) => crate::temporal::worker(common, args).await,
-        #[cfg(feature = "temporal")]
-        Command::Run(args) if common.temporal.is_some() => crate::temporal::run(common, args).await,
-        #[cfg(feature = "temporal")]
-        Command::Resume(args) if common.temporal.is_some() => crate::temporal::resume(common, args).await,
         #[cfg(not(feature = "temporal"))]
         Command::Worker(_) => Err(backend::without_temporal()),
         Command::Run(args) => run::run(common, args).await,
         Command::Resume(args) => run::resume(common, args).await,
+        Command::Cancel { run } => stored::cancel(common, &run).await,
         Command::Plan(args) => run::plan(common, args).await,
         Command::Check(args) => check::check(common, args).await,
         Command::Tools => check::tools(common).await,
@@ -60,6 +57,15 @@ fn works_on_temporal(command: &Command) -> bool {
     cfg!(feature = "temporal")
         && matches!(
             command,
-            Worker(_) | Run(_) | Resume(_) | Show(_) | Approve(_) | Deny(_) | Answer { .. } | Settle(_)
+            Worker(_)
+                | Run(_)
+                | Resume(_)
+                | Cancel { .. }
+                | Runs(_)
+                | Show(_)
+                | Approve(_)
+                | Deny(_)
+                | Answer { .. }
+                | Settle(_)
         )
 }

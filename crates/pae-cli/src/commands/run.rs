@@ -1,6 +1,10 @@
 //! `run`, `resume` and `plan`.
 
-use pae::{CheckOptions, Job, ModelRole, PlanDraft, Resume, Settings, Strategy};
+use std::sync::Arc;
+
+use pae::{
+    CheckOptions, Job, ModelRole, PlanDraft, Report, Resume, Runs, Settings, SettingsChange, Strategy,
+};
 use pae_config::Config;
 use serde_json::{Map, Value};
 
@@ -15,76 +19,132 @@ use crate::{
     signals::Signals,
 };
 
+/// A saved plan, with its file and the values of `--input`.
+struct SavedPlan {
+    file: PlanFile,
+    draft: PlanDraft,
+    inputs: Map<String, Value>,
+}
+
+/// What drives a run, and what the flags change in its settings.
+type Runner = (Arc<dyn Runs>, SettingsChange);
+
 pub(super) async fn run(common: &Common, args: RunArgs) -> Outcome {
-    let (mut notes, work) = (Notes::default(), &args.work);
-    let mut setup = Setup::new(common, Config::load(common.config.as_deref())?, &notes.choose(&work.model)?);
-    let (file, draft) = args.plan.as_deref().map(PlanFile::read).transpose()?.unzip();
-    let inputs = file.as_ref().zip(draft.as_ref()).map(|(file, draft)| file.inputs(draft, &args.input));
-    let inputs = inputs.transpose()?.unwrap_or_default();
-
+    let (config, work) = (Config::load(common.config.as_deref())?, &args.work);
+    let plan = match args.plan.as_deref().map(PlanFile::read).transpose()? {
+        Some((file, draft)) => Some(SavedPlan { inputs: file.inputs(&draft, &args.input)?, file, draft }),
+        None => None,
+    };
     // A saved plan runs as written, whatever strategy the configuration has for goals.
-    let as_written = draft.as_ref().filter(|_| !args.replan);
-    let strategy = args.strategy.unwrap_or(as_written.map_or(setup.config.strategy, |_| Strategy::Plan));
-    match as_written {
-        None if draft.is_none() => setup.require_model(ModelRole::Planner, "a goal")?,
-        None => setup.require_model(ModelRole::Planner, "--replan")?,
-        Some(_) if args.evaluate || strategy == Strategy::Adaptive => {}
-        Some(draft) => setup.model_use = ModelUse::of(draft),
-    }
-    if args.evaluate {
-        setup.require_model(ModelRole::Monitor, "--evaluate")?;
-    }
-    let named = draft.iter().flat_map(|draft| &draft.steps).filter_map(|step| step.tool.as_deref());
-    limit_tools(&mut setup, work, named);
+    let as_written = plan.is_some() && !args.replan;
+    let strategy = args.strategy.unwrap_or(if as_written { Strategy::Plan } else { config.strategy });
     let mut session = Session::new(common, work)?;
-    let configure = finish_setup(common, &mut setup, work, notes)?;
-    let agent = setup.build().await?;
-
-    if let Some((file, draft)) = file.as_ref().zip(draft.as_ref()).filter(|_| setup.has_local_model()) {
-        // A slip in the plan should not cost a download.
-        let options = CheckOptions::default().plain_steps(setup.config.plain_steps).inputs(inputs.clone());
-        draft.clone().check_with(agent.tools(), &options).map_err(|problems| file.refuse(problems))?;
-    }
-    setup.prepare_models().await?;
-
-    let job = args.job(draft, inputs, strategy).settings(configure);
-    match (backend::run(common, &agent, job, &mut session).await, file) {
+    let (runs, flags) = match common.temporal {
+        Some(_) => cluster(common, &config, work).await?,
+        None => engine_for_job(common, config, &args, plan.as_ref(), strategy).await?,
+    };
+    let (job, file) = match plan {
+        Some(SavedPlan { file, draft, inputs }) => (
+            inputs.into_iter().fold(Job::plan(draft), |job, (name, value)| job.input(name, value)),
+            Some(file),
+        ),
+        None => (Job::goal(args.goal.clone().unwrap_or_default()), None),
+    };
+    let job = args.run_id.clone().into_iter().fold(job, Job::id);
+    match (session.run(&*runs, job.strategy(strategy).change(args.change()).change(flags)).await, file) {
         (Ok(report), _) => session.conclude(common, work, &report),
         (Err(pae::Error::Invalid(problems)), Some(file)) => Err(file.refuse(problems)),
         (Err(error), _) => Err(backend::explain(common, "", error)),
     }
 }
 
-impl RunArgs {
-    /// The goal or the plan, with the flags that only `run` has.
-    pub(crate) fn job(
-        &self,
-        draft: Option<PlanDraft>,
-        inputs: Map<String, Value>,
-        strategy: Strategy,
-    ) -> Job {
-        let Self { planner, review, evaluate, replan, .. } = *self;
-        let job = draft.map_or_else(|| Job::goal(self.goal.clone().unwrap_or_default()), Job::plan);
-        let job = inputs.into_iter().fold(job, |job, (name, value)| job.input(name, value));
-        self.run_id.clone().into_iter().fold(job, Job::id).settings(move |settings| {
-            strategy.apply(settings);
-            planner.into_iter().for_each(|planner| planner.apply(settings));
-            (settings.review, settings.evaluate, settings.replan) = (review, evaluate, replan);
-        })
-    }
-}
-
 pub(super) async fn resume(common: &Common, ResumeArgs { run, work }: ResumeArgs) -> Outcome {
-    let explain = |error| backend::explain(common, &run, error);
-    let store = backend::store(common)?;
-    let so_far = store.report(&*run).await.map_err(explain)?;
+    let (id, explain) = (run.as_str().into(), |error| backend::explain(common, &run, error));
+    let stored = backend::runs(common).await?;
+    let so_far = stored.report(&id).await.map_err(explain)?;
     let mut session = Session::new(common, &work)?;
     if so_far.status.is_final() {
         return session.conclude(common, &work, &so_far);
     }
-    let mut notes = Notes::of(&store.settings(&*run).await.map_err(explain)?);
-    drop(store);
+    let (runs, flags) = match common.temporal {
+        Some(_) => cluster(common, &Config::load(common.config.as_deref())?, &work).await?,
+        None => engine_for_run(common, &work, &stored.settings(&id).await.map_err(explain)?, &so_far).await?,
+    };
+    drop(stored);
+    let report = session.resume(&*runs, Resume::new(id).change(flags), &so_far).await.map_err(explain)?;
+    session.conclude(common, &work, &report)
+}
 
+impl RunArgs {
+    /// The flags that only `run` has. One that is not given turns nothing off.
+    fn change(&self) -> SettingsChange {
+        let mut change = self.planner.map(SettingsChange::from).unwrap_or_default();
+        [change.review, change.evaluate, change.replan] =
+            [self.review, self.evaluate, self.replan].map(|given| given.then_some(true));
+        change
+    }
+}
+
+impl WorkArgs {
+    fn change(&self) -> SettingsChange {
+        let mut change = SettingsChange::default();
+        (change.allow, change.concurrency) = (self.allow.clone(), self.concurrency.map(usize::from));
+        change
+    }
+}
+
+async fn cluster(common: &Common, config: &Config, work: &WorkArgs) -> Result<Runner, Failure> {
+    if work.model.model.is_some() || work.model.base_url.is_some() {
+        return Err(Failure::refused("with --temporal, the workers call the model")
+            .advise("Give --model and --base-url to `pae worker`."));
+    }
+    if work.memory {
+        return Err(Failure::refused("--memory does not work with --temporal"));
+    }
+    Ok((backend::cluster(common, config).await?, work.change()))
+}
+
+/// An engine with the tools and models that a new run needs.
+async fn engine_for_job(
+    common: &Common,
+    config: Config,
+    args: &RunArgs,
+    plan: Option<&SavedPlan>,
+    strategy: Strategy,
+) -> Result<Runner, Failure> {
+    let (mut notes, work) = (Notes::default(), &args.work);
+    let mut setup = Setup::new(common, config, &notes.choose(&work.model)?);
+    match plan {
+        None => setup.require_model(ModelRole::Planner, "a goal")?,
+        Some(_) if args.replan => setup.require_model(ModelRole::Planner, "--replan")?,
+        Some(_) if args.evaluate || strategy == Strategy::Adaptive => {}
+        Some(plan) => setup.model_use = ModelUse::of(&plan.draft),
+    }
+    if args.evaluate {
+        setup.require_model(ModelRole::Monitor, "--evaluate")?;
+    }
+    let named = plan.iter().flat_map(|plan| &plan.draft.steps).filter_map(|step| step.tool.as_deref());
+    limit_tools(&mut setup, work, named);
+    let flags = finish_setup(common, &mut setup, work, notes)?;
+    let agent = setup.build().await?;
+
+    if let Some(SavedPlan { file, draft, inputs }) = plan.filter(|_| setup.has_local_model()) {
+        // A slip in the plan should not cost a download.
+        let options = CheckOptions::default().plain_steps(setup.config.plain_steps).inputs(inputs.clone());
+        draft.clone().check_with(agent.tools(), &options).map_err(|problems| file.refuse(problems))?;
+    }
+    setup.prepare_models().await?;
+    Ok((Arc::new(common.scoped(&agent)), flags))
+}
+
+/// An engine like the one that a stored run last had.
+async fn engine_for_run(
+    common: &Common,
+    work: &WorkArgs,
+    settings: &Settings,
+    so_far: &Report,
+) -> Result<Runner, Failure> {
+    let mut notes = Notes::of(settings);
     let config = match (&common.config, &notes.config) {
         (None, Some(kept)) if !kept.exists() => {
             let gone = format!("the run's configuration, {}, is gone: give --config", kept.display());
@@ -98,14 +158,11 @@ pub(super) async fn resume(common: &Common, ResumeArgs { run, work }: ResumeArgs
     if notes.model_use == Some(ModelUse::Required) && !setup.has_model() {
         setup.require_model(ModelRole::Planner, "this run")?;
     }
-    limit_tools(&mut setup, &work, so_far.steps.iter().map(|step| &*step.tool));
-    let configure = finish_setup(common, &mut setup, &work, notes)?;
+    limit_tools(&mut setup, work, so_far.steps.iter().map(|step| &*step.tool));
+    let flags = finish_setup(common, &mut setup, work, notes)?;
     let agent = setup.build().await?;
     setup.prepare_models().await?;
-
-    let resume = Resume::new(&*run).settings(configure);
-    let report = session.resume(&common.scoped(&agent), resume, &so_far).await.map_err(explain)?;
-    session.conclude(common, &work, &report)
+    Ok((Arc::new(common.scoped(&agent)), flags))
 }
 
 /// Where no model can choose further tools, only those that are named need be started.
@@ -115,26 +172,21 @@ fn limit_tools<'a>(setup: &mut Setup, work: &'a WorkArgs, named: impl Iterator<I
     }
 }
 
-/// Gives `setup` its store and memory, and returns what writes the flags into the run's settings.
+/// Gives `setup` its store and memory, and returns what the flags change in the run's settings.
 fn finish_setup(
     common: &Common,
     setup: &mut Setup,
     work: &WorkArgs,
     mut notes: Notes,
-) -> Result<impl FnOnce(&mut Settings) + use<>, Failure> {
+) -> Result<SettingsChange, Failure> {
     notes.memory |= work.memory;
     notes.config.clone_from(&setup.config.path);
     notes.model_use = Some(setup.model_use).filter(|used| *used != ModelUse::Required || setup.has_model());
     setup.memory |= notes.memory;
     setup.store = common.store_file()?;
-    let (allow, concurrency) = (work.allow.clone(), work.concurrency);
-    Ok(move |settings: &mut Settings| {
-        notes.save(settings);
-        settings.concurrency = concurrency.map(usize::from).or(settings.concurrency);
-        settings.allow.extend(allow);
-        settings.allow.sort();
-        settings.allow.dedup();
-    })
+    let mut change = work.change();
+    notes.save(&mut change);
+    Ok(change)
 }
 
 pub(super) async fn plan(common: &Common, args: PlanArgs) -> Outcome {

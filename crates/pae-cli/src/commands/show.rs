@@ -11,11 +11,14 @@ use crate::{
 };
 
 pub(super) async fn show(common: &Common, args: ShowArgs) -> Outcome {
+    let (runs, id) = (backend::runs(common).await?, args.run.as_str().into());
+    let explain = |error| backend::explain(common, &args.run, error);
     if args.events {
-        let lines: String = backend::events(common, &args.run).await?.iter().map(output::json_line).collect();
+        let lines: String =
+            runs.events(&id, 0).await.map_err(explain)?.iter().map(output::json_line).collect();
         return output::write(&[&lines]).map(|()| Exit::Done);
     }
-    let report = backend::report(common, &args.run).await?;
+    let report = runs.report(&id).await.map_err(explain)?;
     match &args.html {
         Some(path) if files::is_standard_stream(path) => output::text(&pae_report::html(&report))?,
         Some(path) => {
@@ -49,7 +52,7 @@ fn summary(common: &Common, report: &Report) -> String {
 pub(super) async fn runs(common: &Common, args: RunsArgs) -> Outcome {
     let mut filter = RunFilter::search(args.words.join(" "));
     (filter.status, filter.limit) = (args.status, args.limit);
-    let runs = backend::store(common)?.runs(&filter).await?;
+    let runs = backend::runs(common).await?.list(&filter).await?;
     if runs.is_empty() && !common.json {
         output::note("no runs");
         return Ok(Exit::Done);

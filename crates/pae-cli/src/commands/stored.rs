@@ -1,4 +1,4 @@
-//! The commands that change the store and run no step: answering requests, and clearing out.
+//! The commands that change the store and run no step: answering requests, cancelling and clearing out.
 
 use std::time::Duration;
 
@@ -15,13 +15,25 @@ use crate::{
 pub(super) async fn answer(common: &Common, args: RequestArgs, answer: Answer) -> Outcome {
     let RequestArgs { run, request } = args;
     let recorded = json!({"run_id": run, "request": request, "answer": answer});
-    backend::answer(common, &run, &request, answer).await?;
+    let answered = backend::runs(common).await?.answer(&(*run).into(), &request.into(), answer).await;
+    answered.map_err(|error| backend::explain(common, &run, error))?;
     let resume = common.command("resume", &[&run], "");
     confirm(
         common,
         &recorded,
         &format!("Recorded. Unless the run is still going, carry on with:\n    {resume}"),
     )
+}
+
+pub(super) async fn cancel(common: &Common, run: &str) -> Outcome {
+    let report = backend::runs(common).await?.cancel(&run.into()).await;
+    let status = report.map_err(|error| backend::explain(common, run, error))?.status;
+    let message = if status.is_final() {
+        format!("run {run} had already ended as {status}")
+    } else {
+        format!("Cancelled. To carry on:\n    {}", common.command("resume", &[run], ""))
+    };
+    confirm(common, &json!({"run_id": run, "status": status}), &message)
 }
 
 pub(super) async fn delete(common: &Common, run: &str) -> Outcome {

@@ -1,14 +1,14 @@
 //! Staying with a run: showing its events, asking its requests in place, and cancelling it on Ctrl-C.
 
-mod desk;
 mod event_log;
+mod prompter;
 
 use std::time::Duration;
 
 use futures::FutureExt;
-use pae::{Engine, Event, Job, Report, Resume, RunHandle};
+use pae::{Event, Job, Report, Resume, RunHandle, Runs};
 
-use self::{desk::Desk, event_log::EventLog};
+use self::{event_log::EventLog, prompter::Prompter};
 use crate::{
     args::{Common, WorkArgs},
     exit::{Exit, Failure, Outcome},
@@ -25,8 +25,8 @@ pub(crate) struct Session {
     view: View,
     log: Option<EventLog>,
     /// `None` when there is no terminal to ask on.
-    desk: Option<Desk>,
-    pub(crate) signals: Signals,
+    prompter: Option<Prompter>,
+    signals: Signals,
 }
 
 impl Session {
@@ -35,32 +35,32 @@ impl Session {
         work.html.as_deref().map(files::check_writable).transpose()?;
         let log = work.events.as_ref().map(|file| EventLog::open(file.as_deref())).transpose()?;
         let view = View::new(common.quiet || work.events == Some(None));
-        Ok(Self { view, log, desk: Desk::at_terminal(), signals: Signals::listen() })
+        Ok(Self { view, log, prompter: Prompter::at_terminal(), signals: Signals::listen() })
     }
 
-    pub(crate) async fn run(&mut self, engine: &Engine, job: Job) -> Result<Report, pae::Error> {
+    pub(crate) async fn run(&mut self, runs: &dyn Runs, job: Job) -> Result<Report, pae::Error> {
         let interrupt = self.signals.intercept();
-        let handle = engine.start(if self.desk.is_some() { job.attended() } else { job }).await?;
+        let handle = runs.start(if self.prompter.is_some() { job.attended() } else { job }).await?;
         self.log.iter_mut().for_each(EventLog::start_over);
-        self.follow(engine, handle, interrupt).await
+        self.follow(runs, handle, interrupt).await
     }
 
     pub(crate) async fn resume(
         &mut self,
-        engine: &Engine,
+        runs: &dyn Runs,
         run: Resume,
         so_far: &Report,
     ) -> Result<Report, pae::Error> {
         let interrupt = self.signals.intercept();
-        let handle = engine.start_resume(if self.desk.is_some() { run.attended() } else { run }).await?;
+        let handle = runs.resume(if self.prompter.is_some() { run.attended() } else { run }).await?;
         self.view.recall(so_far);
-        self.desk.iter_mut().for_each(|desk| desk.recall(so_far));
-        self.follow(engine, handle, interrupt).await
+        self.prompter.iter_mut().for_each(|prompter| prompter.restore(so_far));
+        self.follow(runs, handle, interrupt).await
     }
 
     async fn follow(
         &mut self,
-        engine: &Engine,
+        runs: &dyn Runs,
         mut handle: RunHandle,
         mut interrupt: Interrupt,
     ) -> Result<Report, pae::Error> {
@@ -74,43 +74,43 @@ impl Session {
                 () = interrupt.wait(), if !cancelled => {
                     cancelled = true;
                     handle.canceller().cancel();
-                    self.desk.take().iter_mut().for_each(Desk::leave);
+                    self.prompter.take().iter_mut().for_each(Prompter::end_prompt);
                 }
-                typed = desk::typed(self.desk.as_mut()) => match (typed, &mut self.desk) {
-                    (Some(line), Some(desk)) => desk.take(&line, engine, handle.id()).await,
+                typed = prompter::read_line(self.prompter.as_mut()) => match (typed, &mut self.prompter) {
+                    (Some(line), Some(prompter)) => prompter.on_line(&line, runs, handle.id()).await,
                     _ => {
                         handle.unattend();
-                        self.desk.take().iter_mut().for_each(Desk::leave);
+                        self.prompter.take().iter_mut().for_each(Prompter::end_prompt);
                     }
                 },
                 _ = redraw.tick() => self.refresh(),
                 event = handle.next_event() => {
                     let Some(event) = event else { break };
-                    let at_hand = std::iter::from_fn(|| handle.next_event().now_or_never().flatten());
-                    std::iter::once(event).chain(at_hand).take(BATCH).for_each(|event| self.take(&event));
+                    let ready = std::iter::from_fn(|| handle.next_event().now_or_never().flatten());
+                    std::iter::once(event).chain(ready).take(BATCH).for_each(|event| self.on_event(&event));
                     self.log.iter_mut().for_each(EventLog::flush);
                 }
             }
         }
-        self.desk.iter_mut().for_each(Desk::leave);
+        self.prompter.iter_mut().for_each(Prompter::end_prompt);
         self.view.clear();
         handle.finish().await
     }
 
-    fn take(&mut self, event: &Event) {
+    fn on_event(&mut self, event: &Event) {
         self.view.take(event);
         self.log.iter_mut().for_each(|log| log.write(event));
-        self.desk.iter_mut().for_each(|desk| desk.notice(event));
+        self.prompter.iter_mut().for_each(|prompter| prompter.on_event(event));
     }
 
     /// While a person is typing, the view keeps off the screen.
     fn refresh(&mut self) {
-        match &mut self.desk {
-            Some(desk) if desk.is_asking() => {}
-            Some(desk) if desk.has_request() => {
+        match &mut self.prompter {
+            Some(prompter) if prompter.is_asking() => {}
+            Some(prompter) if prompter.has_request() => {
                 self.view.draw();
                 self.view.clear();
-                desk.ask();
+                prompter.ask();
             }
             _ => self.view.draw(),
         }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use pae::Settings;
+use pae::{Settings, SettingsChange};
 use pae_config::{ModelChoice, anchor_spec};
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -33,7 +33,7 @@ impl Notes {
         settings.notes.get(KEY).and_then(|notes| Self::deserialize(notes).ok()).unwrap_or_default()
     }
 
-    pub(crate) fn save(mut self, settings: &mut Settings) {
+    pub(crate) fn save(mut self, settings: &mut SettingsChange) {
         // JSON has no spelling for a path that is not Unicode; such a run needs `--config` again.
         self.config.take_if(|path| path.to_str().is_none());
         settings.notes.insert(KEY.into(), serde_json::json!(self));

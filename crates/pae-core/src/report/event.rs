@@ -1,5 +1,7 @@
 //! What those who watch a run are told. Serialised, an event is one line of `--events`.
 
+use std::time::SystemTime;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Problems, Request, RequestId, Revision, RunStatus, StepId, StepReport, Usage, Verdict};
@@ -8,6 +10,12 @@ use crate::{Problems, Request, RequestId, Revision, RunStatus, StepId, StepRepor
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
+    /// Its number within the run, from 1. [`EventKind::AnswerText`] is not stored, and repeats the latest number.
+    #[serde(default)]
+    pub seq: u64,
+    /// When, to the millisecond; serialised as RFC 3339. Runs of format 1 did not record it.
+    #[serde(default, with = "rfc3339")]
+    pub time: Option<SystemTime>,
     /// When, on the clock of [`Report::elapsed_ms`](crate::Report::elapsed_ms).
     pub at_ms: f64,
     /// What.
@@ -16,9 +24,9 @@ pub struct Event {
 }
 
 impl Event {
-    /// An event with these parts.
+    /// An event with these parts, and no number or time yet.
     pub fn new(at_ms: f64, kind: EventKind) -> Self {
-        Self { at_ms, kind }
+        Self { seq: 0, time: None, at_ms, kind }
     }
 }
 
@@ -93,4 +101,25 @@ pub enum EventKind {
         /// The new piece.
         text: String,
     },
+}
+
+mod rfc3339 {
+    use std::time::SystemTime;
+
+    use jiff::Timestamp;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
+    pub(super) fn serialize<S: Serializer>(
+        time: &Option<SystemTime>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        let time = time.and_then(|time| Timestamp::try_from(time).ok());
+        time.map(|time| format!("{time:.3}")).serialize(serializer)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(json: D) -> Result<Option<SystemTime>, D::Error> {
+        let time = Option::<String>::deserialize(json)?;
+        let parse = |text: String| text.parse::<Timestamp>().and_then(SystemTime::try_from);
+        time.map(parse).transpose().map_err(D::Error::custom)
+    }
 }

@@ -114,6 +114,11 @@ impl RunStatus {
     pub fn is_final(self) -> bool {
         matches!(self, Self::Completed | Self::Partial | Self::Failed)
     }
+
+    /// Whether the run is over or cancelled, so that not even an answer sets it going.
+    pub fn is_stopped(self) -> bool {
+        self.is_final() || self == Self::Cancelled
+    }
 }
 
 /// One step, one instance of a `for_each`, or one step of a child run.

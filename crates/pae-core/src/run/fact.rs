@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// The version of the format in which [`Record`]s are serialised. A journal stores it beside them.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// Time on the run's own clock.
 pub(super) type Micros = u64;
@@ -29,12 +29,28 @@ pub(super) type Micros = u64;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     pub(super) at: Micros,
+    /// When the run's clock would have read zero had it never stood still, in microseconds since 1970. It is given
+    /// only where it changes: at the start, and after a wait or a resume.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) epoch: Option<Micros>,
     pub(super) fact: Fact,
 }
 
 impl Record {
-    pub(super) fn new(at: Micros, fact: Fact) -> Self {
-        Self { at, fact }
+    /// The request that this record opens, for a journal that keeps an index of open requests.
+    pub fn opened_request(&self) -> Option<&Request> {
+        match &self.fact {
+            Fact::Asked { request, .. } => Some(request),
+            _ => None,
+        }
+    }
+
+    /// The request that this record closes, likewise.
+    pub fn closed_request(&self) -> Option<&RequestId> {
+        match &self.fact {
+            Fact::Answered { request, .. } | Fact::Withdrawn(request) => Some(request),
+            _ => None,
+        }
     }
 }
 

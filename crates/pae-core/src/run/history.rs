@@ -1,9 +1,12 @@
 //! A run as its journal tells it.
 
+use std::time::SystemTime;
+
 use super::{
     Record, Settings,
     command::Caller,
     fact::Fact,
+    stamps::Stamps,
     state::{FrameId, NodeId, State},
 };
 use crate::{Answer, Event, Report, Request, RequestId, RunStatus};
@@ -11,6 +14,9 @@ use crate::{Answer, Event, Report, Request, RequestId, RunStatus};
 /// The state that a run's facts add up to. Look at it, or give it to [`Run::resume`](super::Run::resume).
 pub struct History {
     pub(super) state: State,
+    pub(super) stamps: Stamps,
+    /// How many records it is made of.
+    length: usize,
 }
 
 /// Records that no run could have written.
@@ -21,32 +27,66 @@ pub struct DamagedHistory(usize);
 impl History {
     /// Applies the facts of one run, from its first.
     pub fn replay(records: &[Record]) -> Result<Self, DamagedHistory> {
-        Self::replay_into(records, None)
+        Self::replay_with(records, drop)
     }
 
     /// The events of a run, as those who watched it saw them.
     pub fn events(records: &[Record]) -> Result<Vec<Event>, DamagedHistory> {
         let mut events = Vec::new();
-        Self::replay_into(records, Some(&mut events))?;
+        Self::replay_with(records, |event| events.push(event))?;
         Ok(events)
     }
 
-    fn replay_into(records: &[Record], mut events: Option<&mut Vec<Event>>) -> Result<Self, DamagedHistory> {
-        let Some((Record { fact: first @ Fact::Created(created), .. }, rest)) = records.split_first() else {
+    /// Like [`replay`](Self::replay), and passes on each event.
+    pub fn replay_with(records: &[Record], mut on_event: impl FnMut(Event)) -> Result<Self, DamagedHistory> {
+        let Some((first @ Record { fact: Fact::Created(created), .. }, rest)) = records.split_first() else {
             return Err(DamagedHistory(0));
         };
-        let mut state = State::new(created);
-        events.iter_mut().for_each(|events| state.describe(first, events));
-        for (index, Record { at, fact }) in rest.iter().enumerate() {
-            if !admits(&state, fact) {
-                return Err(DamagedHistory(index + 1));
+        let mut history = Self { state: State::new(created), stamps: Stamps::default(), length: 0 };
+        history.announce(None, first, &mut on_event);
+        history.extend(rest, on_event)?;
+        Ok(history)
+    }
+
+    /// Applies the records that follow those applied so far, and passes on each of their events.
+    pub fn extend(
+        &mut self,
+        records: &[Record],
+        mut on_event: impl FnMut(Event),
+    ) -> Result<(), DamagedHistory> {
+        for record in records {
+            if !admits(&self.state, &record.fact) {
+                return Err(DamagedHistory(self.length));
             }
-            let before = state.status();
-            state.apply(*at, fact);
-            events.iter_mut().for_each(|events| state.describe_change(before, fact, events));
+            let before = self.status();
+            self.state.apply(record.at, &record.fact);
+            self.announce(Some(before), record, &mut on_event);
         }
-        state.touched = Default::default();
-        Ok(Self { state })
+        self.state.touched = Default::default();
+        Ok(())
+    }
+
+    fn announce(&mut self, status_before: Option<RunStatus>, record: &Record, on_event: impl FnMut(Event)) {
+        let mut events = Vec::new();
+        self.state.describe_change(status_before, &record.fact, &mut events);
+        self.stamps.advance(record, &mut events);
+        events.into_iter().for_each(on_event);
+        self.length += 1;
+    }
+
+    /// The record that cancels a run which has no owner, unless it is cancelled or over. It needs no tools: calls
+    /// that a dead owner left under way are sorted out by the next resume.
+    pub fn cancellation(&self, time: SystemTime) -> Option<Record> {
+        let cancel = Fact::Paused(RunStatus::Cancelled);
+        (!self.status().is_stopped()).then(|| self.stamps.record(self.state.now, Some(time), cancel))
+    }
+
+    /// Whether the run has work to do without a person's help, given the `answers` stored for it.
+    pub fn is_runnable(&self, answers: &[(RequestId, Answer)]) -> bool {
+        match self.status() {
+            RunStatus::Waiting => answers.iter().any(|(id, _)| self.request(id).is_some()),
+            status => !status.is_stopped(),
+        }
     }
 
     /// Where the run stood at its last record.

@@ -22,6 +22,7 @@ mod follow_up;
 mod history;
 mod launch;
 mod lookahead;
+mod policy;
 mod questions;
 mod replan;
 mod resolve;
@@ -29,6 +30,7 @@ mod reuse;
 mod rules;
 mod schedule;
 mod setup;
+mod stamps;
 mod state;
 mod taint;
 mod view;
@@ -42,6 +44,7 @@ pub use self::{
     follow_up::Handover,
     history::{DamagedHistory, History},
     lookahead::{EarlyCall, Lookahead},
+    policy::{AnswerRefusal, SettingsChange, Strategy, check_answer},
     rules::Rules,
     setup::{Environment, Launch, Limits, Settings},
 };
@@ -50,9 +53,10 @@ use self::{
     fact::{Fact, Micros},
     reuse::Reusable,
     schedule::Schedule,
+    stamps::Stamps,
     state::{FrameId, Replies, State},
 };
-use crate::{Answer, Event, Problems, Report, Request, RequestId, RunStatus};
+use crate::{Answer, Event, EventKind, Problems, Report, Request, RequestId, RunStatus, Usage};
 
 /// One run, with its child runs.
 pub struct Run {
@@ -72,6 +76,7 @@ pub struct Run {
     batch: Batch,
     commands: VecDeque<Command>,
     events: Option<Vec<Event>>,
+    stamps: Stamps,
 }
 
 impl Run {
@@ -79,10 +84,7 @@ impl Run {
     pub fn start(launch: Launch, env: Environment) -> Result<Self, Problems> {
         let created = launch::create(launch, &env)?;
         let mut run = Self::new(State::new(&created), env);
-        run.batch.records.push(Record::new(0, Fact::Created(Box::new(created))));
-        if let Some(events) = &mut run.events {
-            run.state.describe(&run.batch.records[0].fact, events);
-        }
+        run.record(None, Fact::Created(Box::new(created)));
         Ok(run)
     }
 
@@ -95,7 +97,7 @@ impl Run {
         answers: Vec<(RequestId, Answer)>,
         env: Environment,
     ) -> Result<Self, Problems> {
-        let mut run = Self::new(history.state, env);
+        let mut run = Self { stamps: history.stamps, ..Self::new(history.state, env) };
         if !run.status().is_final() {
             run.reopen(settings, answers)?;
         }
@@ -108,6 +110,7 @@ impl Run {
             timed_out: false,
             paid_replies: state.replies.clone(),
             events: env.events.then(Vec::new),
+            stamps: Stamps::default(),
             state,
             env,
             schedule: Schedule::default(),
@@ -154,6 +157,19 @@ impl Run {
     /// What has happened since the last call, for people to watch. Empty unless [`Environment::events`] is set.
     pub fn take_events(&mut self) -> Vec<Event> {
         self.events.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// An event that is not journaled, such as a piece of the answer, with its number and time.
+    pub fn live_event(&self, now: Duration, kind: EventKind) -> Event {
+        let at = micros(self.elapsed(now));
+        let mut event = Event::new(view::millis(at), kind);
+        self.stamps.stamp(at, &mut event);
+        event
+    }
+
+    /// What the run's model calls have cost so far.
+    pub fn usage(&self) -> Usage {
+        self.state.usage
     }
 
     /// When, on the driver's clock, the run needs an [`Input::Tick`].
@@ -204,10 +220,23 @@ impl Run {
         let before = self.status();
         self.batch.sync |= self.state.must_sync(&fact);
         self.state.apply(self.now, &fact);
-        if let Some(events) = &mut self.events {
-            self.state.describe_change(before, &fact, events);
+        self.record(Some(before), fact);
+    }
+
+    /// Adds a fact that was just applied to the batch, and its events to those that are collected.
+    fn record(&mut self, status_before: Option<RunStatus>, fact: Fact) {
+        let time = self
+            .env
+            .clock_origin
+            .and_then(|origin| origin.checked_add(Duration::from_micros(micros(self.driver_now))));
+        let record = self.stamps.record(self.now, time, fact);
+        let mut events = Vec::new();
+        if self.events.is_some() {
+            self.state.describe_change(status_before, &record.fact, &mut events);
         }
-        self.batch.records.push(Record::new(self.now, fact));
+        self.stamps.advance(&record, &mut events);
+        self.events.iter_mut().for_each(|collected| collected.append(&mut events));
+        self.batch.records.push(record);
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a run is started with: the job, which is journaled, and its surroundings, which are not.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -142,6 +142,8 @@ pub struct Environment {
     pub events: bool,
     /// Which version of the rules to decide by.
     pub rules: Rules,
+    /// The time at which the driver's clock reads zero. Without it, events have no [time](crate::Event::time).
+    pub clock_origin: Option<SystemTime>,
 }
 
 impl Environment {
@@ -156,6 +158,7 @@ impl Environment {
             has_synthesizer: false,
             events: false,
             rules: Rules::LATEST,
+            clock_origin: None,
         }
     }
 }

@@ -149,14 +149,14 @@ impl State {
     }
 
     /// The events of a fact that was just applied, and of the change of status that it brought.
-    pub(super) fn describe_change(&self, before: RunStatus, fact: &Fact, events: &mut Vec<Event>) {
+    pub(super) fn describe_change(&self, before: Option<RunStatus>, fact: &Fact, events: &mut Vec<Event>) {
         self.describe(fact, events);
-        if self.status() != before {
+        if before.is_some_and(|before| before != self.status()) {
             events.push(Event::new(millis(self.now), EventKind::Status { status: self.status() }));
         }
     }
 
-    pub(super) fn describe(&self, fact: &Fact, events: &mut Vec<Event>) {
+    fn describe(&self, fact: &Fact, events: &mut Vec<Event>) {
         let mut push = |kind| events.push(Event::new(millis(self.now), kind));
         let step = |id: &NodeId| EventKind::Step { step: Box::new(self.step_report(*id)) };
         let parent = |frame: &FrameId| self[*frame].parent.map(|parent| self[parent].name.clone());

@@ -3,7 +3,10 @@
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Answer, Memo, RequestId, RunId, RunStatus, Scope, run::Record};
+use crate::{
+    Answer, Memo, Request, RequestId, RunId, RunStatus, Scope, Usage,
+    run::{History, Record},
+};
 
 /// An append-only store of runs, which several processes may share.
 #[async_trait]
@@ -28,11 +31,61 @@ pub trait Journal: Send + Sync {
     /// Every answer stored for a run, oldest first.
     async fn answers(&self, run: &RunKey) -> Result<Vec<(RequestId, Answer)>, JournalError>;
 
-    /// The runs of a scope that `filter` accepts, newest first.
+    /// The runs of a scope that `filter` [selects](RunFilter::select), newest first.
     async fn list(&self, scope: &Scope, filter: &RunFilter) -> Result<Vec<RunSummary>, JournalError>;
 
     /// Deletes a run that has no living owner, with its answers and its memo.
     async fn delete(&self, run: &RunKey) -> Result<(), JournalError>;
+
+    /// A run's records from `position` on, and the position after them. The first is 0; what the others mean is up to
+    /// the journal. By default it reads them all.
+    async fn read_from(&self, run: &RunKey, position: u64) -> Result<(Vec<Record>, u64), JournalError> {
+        let records = self.read(run).await?;
+        let end = records.len() as u64;
+        Ok((records.into_iter().skip(position as usize).collect(), end))
+    }
+
+    /// Asks a run's present owner to cancel it. The next claim clears the request.
+    async fn request_cancel(&self, run: &RunKey) -> Result<(), JournalError> {
+        Err(JournalError::Owned(run.id.clone()))
+    }
+
+    /// The runs whose owners have been asked to cancel them. Owners call this several times a second.
+    async fn cancel_requests(&self) -> Result<Vec<RunKey>, JournalError> {
+        Ok(Vec::new())
+    }
+
+    /// The unanswered requests of a scope that `filter` [selects](RequestFilter::select). By default it replays every
+    /// run that is not over.
+    async fn requests(
+        &self,
+        scope: &Scope,
+        filter: &RequestFilter,
+    ) -> Result<Vec<OpenRequest>, JournalError> {
+        let mut open = Vec::new();
+        for run in self.list(scope, &RunFilter::default()).await? {
+            if let Some((history, answers)) = unfinished(self, scope, &run).await? {
+                let requests = history.into_report(answers).requests.into_iter();
+                open.extend(requests.map(|request| OpenRequest::new(run.run_id.clone(), request)));
+            }
+        }
+        Ok(filter.select(open))
+    }
+
+    /// The runs of a scope that [have work to do](History::is_runnable) and no living owner, oldest first. By default
+    /// it replays every run that is not over.
+    async fn runnable(&self, scope: &Scope) -> Result<Vec<RunId>, JournalError> {
+        let mut runnable = Vec::new();
+        for run in self.list(scope, &RunFilter::default()).await?.into_iter().rev().filter(|run| !run.owned) {
+            if unfinished(self, scope, &run)
+                .await?
+                .is_some_and(|(history, answers)| history.is_runnable(&answers))
+            {
+                runnable.push(run.run_id);
+            }
+        }
+        Ok(runnable)
+    }
 
     /// Keeps a memo of a run. A journal without memory need not.
     async fn remember(&self, _run: &RunKey, _memo: &Memo) -> Result<(), JournalError> {
@@ -50,11 +103,28 @@ pub trait Journal: Send + Sync {
     }
 }
 
+/// The history and the answers of a run that is neither over nor damaged.
+async fn unfinished(
+    journal: &(impl Journal + ?Sized),
+    scope: &Scope,
+    run: &RunSummary,
+) -> Result<Option<(History, Vec<(RequestId, Answer)>)>, JournalError> {
+    if run.status.is_final() {
+        return Ok(None);
+    }
+    let key = RunKey { scope: scope.clone(), id: run.run_id.clone() };
+    let (records, answers) = (journal.read(&key).await?, journal.answers(&key).await?);
+    Ok(History::replay(&records).ok().map(|history| (history, answers)))
+}
+
 /// The owner's end of one run. Dropping it gives up the ownership.
 #[async_trait]
 pub trait RunLog: Send {
     /// Adds records, to be stored soon and in order, and says where the run now stands. It does not wait.
     fn append(&mut self, records: Vec<Record>, status: RunStatus) -> Result<(), JournalError>;
+
+    /// Says what the run will have cost after the next [`append`](Self::append), for [`RunSummary::usage`].
+    fn set_usage(&mut self, _usage: Usage) {}
 
     /// Waits until all that was appended would survive a power cut.
     async fn sync(&mut self) -> Result<(), JournalError>;
@@ -88,6 +158,9 @@ pub struct RunSummary {
     pub updated_at_ms: u64,
     /// A living process owns it.
     pub owned: bool,
+    /// What its model calls have cost, if the journal keeps that beside the records.
+    #[serde(default)]
+    pub usage: Option<Usage>,
 }
 
 impl RunSummary {
@@ -100,6 +173,7 @@ impl RunSummary {
             created_at_ms: now_ms,
             updated_at_ms: now_ms,
             owned: true,
+            usage: None,
         }
     }
 }
@@ -114,6 +188,8 @@ pub struct RunFilter {
     pub status: Option<RunStatus>,
     /// At most this many.
     pub limit: Option<usize>,
+    /// Only those listed after this one: the last of the page before.
+    pub after: Option<RunId>,
 }
 
 impl RunFilter {
@@ -127,6 +203,55 @@ impl RunFilter {
         let text = format!("{} {}", run.run_id, run.goal.as_deref().unwrap_or_default()).to_lowercase();
         self.status.is_none_or(|status| status == run.status)
             && self.words.to_lowercase().split_whitespace().all(|word| text.contains(word))
+    }
+
+    /// Those that are wanted of a scope's runs, which come newest first. It takes no more of them than it must.
+    pub fn select(&self, mut runs: impl Iterator<Item = RunSummary>) -> Vec<RunSummary> {
+        if let Some(after) = &self.after {
+            runs.find(|run| run.run_id == *after);
+        }
+        runs.filter(|run| self.accepts(run)).take(self.limit.unwrap_or(usize::MAX)).collect()
+    }
+}
+
+/// A request in a list across runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OpenRequest {
+    /// The run that asks.
+    pub run_id: RunId,
+    /// What it asks.
+    #[serde(flatten)]
+    pub request: Request,
+}
+
+impl OpenRequest {
+    /// A request of this run.
+    pub fn new(run_id: RunId, request: Request) -> Self {
+        Self { run_id, request }
+    }
+}
+
+/// Which open requests to list. The default accepts all.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RequestFilter {
+    /// At most this many.
+    pub limit: Option<usize>,
+    /// Only those listed after this one, which need not be open any more.
+    pub after: Option<(RunId, RequestId)>,
+}
+
+impl RequestFilter {
+    /// Those that are wanted of a scope's requests, by run id and then in the order asked.
+    pub fn select(&self, mut requests: Vec<OpenRequest>) -> Vec<OpenRequest> {
+        // By length first, so that `q10` follows `q9`.
+        let place = |run: &RunId, id: &RequestId| (run.clone(), id.as_str().len(), id.clone());
+        let after = self.after.as_ref().map(|(run, id)| place(run, id));
+        requests.retain(|open| Some(place(&open.run_id, &open.request.id)) > after);
+        requests.sort_by_key(|open| place(&open.run_id, &open.request.id));
+        requests.truncate(self.limit.unwrap_or(usize::MAX));
+        requests
     }
 }
 

@@ -8,7 +8,7 @@ use super::Driver;
 impl Driver<'_> {
     pub(super) async fn take_answers(&mut self) -> Result<(), JournalError> {
         if self.log.is_some() {
-            for (request, answer) in self.engine.shared.journal.answers(&self.key).await? {
+            for (request, answer) in self.shared.journal.answers(&self.key).await? {
                 self.feed(Input::Answered(request, answer));
             }
         }
@@ -18,7 +18,7 @@ impl Driver<'_> {
     /// Approves through the journal what a resume now allows, so that exactly one answer wins.
     pub(super) async fn approve_needless(&mut self) -> Result<(), JournalError> {
         let needless = self.run.needless_approvals();
-        let (journal, key) = (&self.engine.shared.journal, &self.key);
+        let (journal, key) = (&self.shared.journal, &self.key);
         for outcome in
             futures::future::join_all(needless.iter().map(|id| journal.answer(key, id, &Answer::Approve)))
                 .await
@@ -31,6 +31,6 @@ impl Driver<'_> {
     }
 }
 
-pub(super) async fn answer_may_have_come(answered: &mut watch::Receiver<()>, next_poll: Instant) {
+pub(super) async fn wait_for_answers(answered: &mut watch::Receiver<()>, next_poll: Instant) {
     let _ = tokio::time::timeout_at(next_poll, answered.changed()).await;
 }

@@ -17,7 +17,7 @@ use crate::recall;
 impl Driver<'_> {
     /// Starts a command, or gives its outcome if an early read has it already.
     pub(super) fn start(&mut self, command: Command) -> Option<Input> {
-        let shared = self.engine.shared.clone();
+        let shared = self.shared.clone();
         match command {
             Command::Call(call) => {
                 let (ticket, task) = (call.ticket, TaskId::Ticket(call.ticket));
@@ -49,23 +49,23 @@ impl Driver<'_> {
 
     fn consult(&mut self, mut consultation: Consultation) {
         self.early.iter_mut().for_each(EarlyReads::start_over);
-        let (engine, settings) = (self.engine.clone(), self.settings.clone());
+        let (shared, scope, settings) = (self.shared.clone(), self.key.scope.clone(), self.settings.clone());
         let (context, task) = (consultation.context(&self.context), TaskId::Ticket(consultation.ticket));
         self.tasks.spawn(task.clone(), async move {
             if let Question::Plan(request) = &mut consultation.question
                 && request.kind == RunKind::Root
-                && engine.shared.memory
+                && shared.memory
             {
-                match recall::similar(&engine, &request.goal).await {
+                match recall::similar(&shared, &scope, &request.goal).await {
                     Ok(memos) => request.memos = memos,
                     Err(error) => context.warn(format!("past runs could not be recalled: {error}")),
                 }
             }
-            Message::Done(task, engine.services().consult(&consultation, &settings, &context).await)
+            Message::Done(task, shared.services.consult(&consultation, &settings, &context).await)
         });
     }
 
-    pub(super) fn tend_early_reads(&mut self) {
+    pub(super) fn update_early_reads(&mut self) {
         let Some(early) = &mut self.early else { return };
         if early.is_stale() {
             self.drop_early_reads(|_| true);
@@ -78,8 +78,13 @@ impl Driver<'_> {
             return;
         }
         while let Some((index, call)) = early.next_call() {
-            let (shared, context) = (self.engine.shared.clone(), call.context(&self.context));
-            let timeout = self.engine.tools().get(&call.tool).map_or(Duration::ZERO, |spec| spec.timeout);
+            let (shared, context) = (self.shared.clone(), call.context(&self.context));
+            let timeout = shared
+                .services
+                .environment()
+                .tools
+                .get(&call.tool)
+                .map_or(Duration::ZERO, |spec| spec.timeout);
             self.tasks.spawn(TaskId::Early(index), async move {
                 Message::ReadEarly(
                     index,

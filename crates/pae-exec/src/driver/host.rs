@@ -10,7 +10,7 @@ use pae_core::{
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::Message;
-use crate::engine::Shared;
+use crate::shared::Shared;
 
 pub(super) struct RunHost {
     shared: Arc<Shared>,

@@ -4,43 +4,38 @@ mod answers;
 mod commands;
 mod early;
 mod host;
+mod owned;
 mod tasks;
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use pae_core::{
-    Action, Context, Event, EventKind, JournalError, ModelError, ModelReply, Report, RunId, RunKey, RunLog,
+    Action, Context, Event, EventKind, JournalError, ModelError, ModelReply, Report, RunKey, RunLog,
     RunStatus, StepDraft, ToolError,
     run::{Input, Run, Settings, Ticket},
 };
 use serde_json::Value;
 use tokio::{
     sync::{mpsc, oneshot},
-    time::{Instant, sleep_until},
+    time::{Instant, sleep, sleep_until},
 };
 
+pub(crate) use self::owned::Owned;
 use self::{
-    answers::answer_may_have_come,
+    answers::wait_for_answers,
     early::EarlyReads,
     host::RunHost,
     tasks::{TaskId, Tasks},
 };
-use crate::{Engine, Error, Resume, recall};
+use crate::{
+    Error, Resume, recall,
+    shared::{CANCEL_POLL, Shared},
+};
 
 /// How often a run with open requests looks for answers from other processes.
 const ANSWER_POLL: Duration = Duration::from_millis(200);
 /// Keeps an endless time limit from overflowing the clock.
 const LONGEST_SLEEP: Duration = Duration::from_secs(86_400);
-
-/// A run that this process owns.
-pub(crate) struct Owned {
-    pub(crate) id: RunId,
-    pub(crate) settings: Settings,
-    pub(crate) run: Run,
-    /// `None` for a run that only plans, and is not kept.
-    pub(crate) log: Option<Box<dyn RunLog>>,
-    pub(crate) began: Instant,
-}
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Mode {
@@ -51,7 +46,7 @@ pub(crate) struct Mode {
 pub(crate) struct Channels {
     pub(crate) inbox: mpsc::UnboundedReceiver<Message>,
     pub(crate) outbox: mpsc::UnboundedSender<Message>,
-    pub(crate) audience: mpsc::UnboundedSender<Event>,
+    pub(crate) events: mpsc::UnboundedSender<Event>,
 }
 
 /// What reaches the driver from its tasks and its handle. One queue keeps a task's messages in order.
@@ -73,22 +68,18 @@ pub(crate) enum Message {
     PreviewStep(Box<StepDraft>),
     PreviewAnswer(String),
     Unattend,
+    Suspend,
     Cancel,
 }
 
-/// Drives a run until it ends, is cancelled or is left waiting.
-pub(crate) async fn own(
-    engine: Engine,
-    mut owned: Owned,
-    mut mode: Mode,
-    mut channels: Channels,
-) -> Result<Report, Error> {
-    let key = engine.key(&owned.id);
+/// Drives a run until it ends, is cancelled or suspended, or is left waiting.
+pub(crate) async fn drive(mut owned: Owned, mut mode: Mode, mut channels: Channels) -> Result<Report, Error> {
+    let (shared, context, key) = (owned.shared.clone(), owned.context.clone(), owned.key.clone());
     let interrupted =
         |cause: JournalError| Error::Interrupted { run: key.id.clone(), cause: cause.to_string() };
     loop {
         let kept = owned.log.is_some();
-        let report = Driver::new(&engine, owned, mode, &mut channels).drive().await.map_err(interrupted)?;
+        let report = Driver::new(owned, mode, &mut channels).drive().await.map_err(interrupted)?;
         tracing::Span::current()
             .record("gen_ai.usage.input_tokens", report.usage.input_tokens)
             .record("gen_ai.usage.output_tokens", report.usage.output_tokens)
@@ -97,11 +88,12 @@ pub(crate) async fn own(
             return Ok(report);
         }
         // Whoever answered just now may have been refused a resume, as this process still owned the run.
-        let answers = engine.shared.journal.answers(&key).await.unwrap_or_default();
+        let answers = shared.journal.answers(&key).await.unwrap_or_default();
         if !answers.iter().any(|(id, _)| report.requests.iter().any(|open| open.id == *id)) {
             return Ok(report);
         }
-        match engine.claim(&mut Resume::new(&key.id), mode.events).await {
+        let resume = Resume::new(&key.id).unless_cancelled();
+        match Owned::claim(shared.clone(), &context, key.clone(), resume, mode.events).await {
             // It was left waiting, so nobody attends it any more.
             Ok(again) => (owned, mode.attended) = (again, false),
             Err(_) => return Ok(report),
@@ -110,7 +102,7 @@ pub(crate) async fn own(
 }
 
 struct Driver<'a> {
-    engine: &'a Engine,
+    shared: Arc<Shared>,
     key: RunKey,
     run: Run,
     log: Option<Box<dyn RunLog>>,
@@ -122,24 +114,26 @@ struct Driver<'a> {
     tasks: Tasks,
     early: Option<EarlyReads>,
     cancelled: bool,
+    /// No more commands start, and the run is given up once those under way have ended.
+    suspending: bool,
 }
 
 impl<'a> Driver<'a> {
-    fn new(engine: &'a Engine, owned: Owned, mode: Mode, channels: &'a mut Channels) -> Self {
-        let Owned { id, settings, run, log, began } = owned;
-        let slots = settings.concurrency.unwrap_or(engine.services().environment().limits.concurrency);
-        let host = RunHost::new(engine.shared.clone(), channels.outbox.clone(), slots);
-        let may_read_early =
-            engine.shared.early_reads && !settings.review && run.status() == RunStatus::Created;
+    fn new(owned: Owned, mode: Mode, channels: &'a mut Channels) -> Self {
+        let Owned { shared, context, key, settings, run, log, began } = owned;
+        let slots = settings.concurrency.unwrap_or(shared.services.environment().limits.concurrency);
+        let host = RunHost::new(shared.clone(), channels.outbox.clone(), slots);
+        let may_read_early = shared.early_reads && !settings.review && run.status() == RunStatus::Created;
         Self {
-            engine,
-            key: engine.key(&id),
-            context: engine.context(&id).with_host(Arc::new(host)),
+            key,
+            context: context.with_host(Arc::new(host)),
             tasks: Tasks::new(channels.outbox.clone()),
-            early: may_read_early.then(|| EarlyReads::new(engine.services().environment().clone(), slots)),
+            early: may_read_early.then(|| EarlyReads::new(shared.services.environment().clone(), slots)),
             settings: Arc::new(settings),
             attended: mode.attended,
             cancelled: false,
+            suspending: false,
+            shared,
             run,
             log,
             began,
@@ -153,31 +147,33 @@ impl<'a> Driver<'a> {
         // Tools drop their child processes here, before anyone is told that the run has stopped.
         self.tasks.stop().await;
         outcome?;
-        if self.engine.shared.memory && !was_over && self.log.is_some() {
+        if self.shared.memory && !was_over && self.log.is_some() {
             let memo = recall::memo(&self.run.report(Duration::ZERO));
             if let Some(memo) = memo {
-                self.engine.shared.journal.remember(&self.key, &memo).await?;
+                self.shared.journal.remember(&self.key, &memo).await?;
             }
         }
         if let Some(log) = self.log.take() {
             log.close().await?;
         }
-        self.announce();
+        self.publish_events();
         Ok(self.run.report(if was_over { Duration::ZERO } else { self.began.elapsed() }))
     }
 
     async fn work(&mut self) -> Result<(), JournalError> {
         self.approve_needless().await?;
         self.feed(Input::Tick);
-        let mut answered = self.engine.shared.answered.subscribe();
-        let (mut alarm, mut alarm_at) = (pin!(sleep_until(self.began)), None);
+        let mut answered = self.shared.answered.subscribe();
+        let (mut timer, mut timer_at) = (pin!(sleep_until(self.began)), None);
         let mut next_poll = Instant::now();
+        let mut cancel_poll = pin!(sleep(CANCEL_POLL));
         loop {
             if self.cancelled {
                 self.cancel().await;
             }
+            let suspended = self.suspending && self.finish_suspending();
             self.flush().await?;
-            if self.run.is_over() {
+            if self.run.is_over() || suspended {
                 return Ok(());
             }
             if self.run.status() == RunStatus::Waiting && !self.attended {
@@ -185,24 +181,28 @@ impl<'a> Driver<'a> {
             }
             // Whole milliseconds, so that the timer is set again only when the time really changes.
             let wake_at = self.run.wake_at().map(|at| at.as_millis() + 1);
-            if wake_at != std::mem::replace(&mut alarm_at, wake_at) {
+            if wake_at != std::mem::replace(&mut timer_at, wake_at) {
                 let at = Duration::from_millis(wake_at.and_then(|at| at.try_into().ok()).unwrap_or(u64::MAX));
-                alarm.as_mut().reset(self.began + at.min(self.began.elapsed() + LONGEST_SLEEP));
+                timer.as_mut().reset(self.began + at.min(self.began.elapsed() + LONGEST_SLEEP));
             }
             let asking = self.run.requests().next().is_some();
             tokio::select! {
                 biased;
-                () = answer_may_have_come(&mut answered, next_poll), if asking => {
+                () = wait_for_answers(&mut answered, next_poll), if asking => {
                     next_poll = Instant::now() + ANSWER_POLL;
                     self.take_answers().await?;
+                }
+                () = &mut cancel_poll => {
+                    self.cancelled |= self.shared.is_asked_to_cancel(&self.key).await;
+                    cancel_poll.as_mut().reset(Instant::now() + CANCEL_POLL);
                 }
                 Some(message) = self.channels.inbox.recv() => {
                     self.receive(message);
                     // All that has arrived shares one commit.
                     self.drain_inbox();
                 }
-                () = &mut alarm, if alarm_at.is_some() => {
-                    alarm_at = None;
+                () = &mut timer, if timer_at.is_some() => {
+                    timer_at = None;
                     self.feed(Input::Tick);
                 }
             }
@@ -249,10 +249,13 @@ impl<'a> Driver<'a> {
             }
             Message::PreviewStep(step) => self.early.iter_mut().for_each(|early| early.offer(&step)),
             Message::PreviewAnswer(text) => {
-                let at_ms = self.run.elapsed(self.began.elapsed()).as_secs_f64() * 1000.0;
-                self.tell(Event::new(at_ms, EventKind::AnswerText { text }));
+                let event = self.run.live_event(self.began.elapsed(), EventKind::AnswerText { text });
+                // Nobody need be watching.
+                let _ = self.shared.live_events.send((self.key.clone(), event.clone()));
+                self.publish(event);
             }
             Message::Unattend => self.attended = false,
+            Message::Suspend => self.suspending = true,
             Message::Cancel => self.cancelled = true,
         }
     }
@@ -264,11 +267,22 @@ impl<'a> Driver<'a> {
         self.feed(Input::Cancel);
     }
 
+    /// True once nothing is under way any more.
+    fn finish_suspending(&mut self) -> bool {
+        let idle = self.tasks.is_idle();
+        if idle {
+            self.drain_inbox();
+            self.run.withdraw_commands();
+        }
+        idle
+    }
+
     /// Journals what was decided, and only then acts on it.
     async fn flush(&mut self) -> Result<(), JournalError> {
         loop {
             let batch = self.run.take_batch();
             if let Some(log) = self.log.as_mut().filter(|_| !batch.records.is_empty()) {
+                log.set_usage(self.run.usage());
                 log.append(batch.records, self.run.status())?;
                 // The last batch is synced by closing the log, which saves a commit.
                 if batch.sync && !self.run.is_over() {
@@ -278,25 +292,28 @@ impl<'a> Driver<'a> {
             if self.run.is_over() {
                 return Ok(());
             }
-            self.announce();
-            let mut at_hand = Vec::new();
-            while let Some(command) = self.run.poll_command() {
-                at_hand.extend(self.start(command));
-            }
-            if at_hand.is_empty() {
-                self.tend_early_reads();
+            self.publish_events();
+            if self.suspending {
                 return Ok(());
             }
-            at_hand.into_iter().for_each(|input| self.feed(input));
+            let mut ready = Vec::new();
+            while let Some(command) = self.run.poll_command() {
+                ready.extend(self.start(command));
+            }
+            if ready.is_empty() {
+                self.update_early_reads();
+                return Ok(());
+            }
+            ready.into_iter().for_each(|input| self.feed(input));
         }
     }
 
-    fn announce(&mut self) {
-        self.run.take_events().into_iter().for_each(|event| self.tell(event));
+    fn publish_events(&mut self) {
+        self.run.take_events().into_iter().for_each(|event| self.publish(event));
     }
 
-    fn tell(&self, event: Event) {
+    fn publish(&self, event: Event) {
         // Nobody need be listening.
-        let _ = self.channels.audience.send(event);
+        let _ = self.channels.events.send(event);
     }
 }

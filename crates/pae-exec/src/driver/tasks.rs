@@ -32,7 +32,7 @@ impl Tasks {
 
     pub(super) fn spawn(&mut self, id: TaskId, work: impl Future<Output = Message> + Send + 'static) {
         let outbox = self.outbox.clone();
-        // An `async` block around `work` would hold room for it twice.
+        // An `async` block around `work` would store it twice.
         let task = work.map(move |message| {
             // The driver may have gone.
             let _ = outbox.send(message);
@@ -47,6 +47,10 @@ impl Tasks {
     /// The task stays listed, so that [`stop`](Self::stop) waits for it to be dropped.
     pub(super) fn abort(&mut self, id: &TaskId) {
         self.running.get(id).into_iter().for_each(JoinHandle::abort);
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.running.values().all(JoinHandle::is_finished)
     }
 
     /// Aborts every task, and waits until their futures have been dropped.

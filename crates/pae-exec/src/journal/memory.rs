@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use foldhash::HashMap;
 use pae_core::{
     Answer, Journal, JournalError, Memo, RequestId, RunFilter, RunKey, RunLog, RunStatus, RunSummary, Scope,
-    run::Record,
+    Usage, run::Record,
 };
 
 use super::{lock, unix_millis};
@@ -26,6 +26,7 @@ struct Store {
     runs: HashMap<RunKey, Arc<Mutex<StoredRun>>>,
     finished: VecDeque<(RunKey, u64)>,
     created: u64,
+    cancel_requests: Vec<RunKey>,
 }
 
 struct StoredRun {
@@ -67,6 +68,7 @@ impl Journal for MemoryJournal {
             return Err(JournalError::Exists(key.id.clone()));
         }
         store.created += 1;
+        store.cancel_requests.retain(|asked| asked != key);
         let summary = RunSummary::new(key.id.clone(), goal.map(str::to_owned), unix_millis());
         let run = Arc::new(Mutex::new(StoredRun {
             number: store.created,
@@ -84,6 +86,7 @@ impl Journal for MemoryJournal {
         if std::mem::replace(&mut lock(&run).summary.owned, true) {
             return Err(JournalError::Owned(key.id.clone()));
         }
+        lock(&self.0).cancel_requests.retain(|asked| asked != key);
         let records = lock(&run).records.clone();
         Ok((self.log(key, run), records))
     }
@@ -107,8 +110,16 @@ impl Journal for MemoryJournal {
     }
 
     async fn list(&self, scope: &Scope, filter: &RunFilter) -> Result<Vec<RunSummary>, JournalError> {
-        let summaries = self.newest_first(scope).into_iter().map(|run| lock(&run).summary.clone());
-        Ok(summaries.filter(|run| filter.accepts(run)).take(filter.limit.unwrap_or(usize::MAX)).collect())
+        Ok(filter.select(self.newest_first(scope).into_iter().map(|run| lock(&run).summary.clone())))
+    }
+
+    async fn request_cancel(&self, key: &RunKey) -> Result<(), JournalError> {
+        lock(&self.0).cancel_requests.push(key.clone());
+        Ok(())
+    }
+
+    async fn cancel_requests(&self) -> Result<Vec<RunKey>, JournalError> {
+        Ok(lock(&self.0).cancel_requests.clone())
     }
 
     async fn delete(&self, key: &RunKey) -> Result<(), JournalError> {
@@ -152,6 +163,10 @@ impl RunLog for MemoryLog {
         }
         self.ended = status.is_final();
         Ok(())
+    }
+
+    fn set_usage(&mut self, usage: Usage) {
+        lock(&self.run).summary.usage = Some(usage);
     }
 
     async fn sync(&mut self) -> Result<(), JournalError> {

@@ -8,7 +8,7 @@ use std::{sync::Mutex, time::Duration};
 
 use foldhash::HashMap;
 use pae_core::{
-    Context, Tool, ToolError,
+    CheckOptions, Context, Plan, PlanDraft, Problems, Tool, ToolError,
     run::{Environment, Launch, Settings},
 };
 use serde_json::Value;
@@ -16,9 +16,7 @@ use tokio::time::Instant;
 use tracing::{Instrument, field::Empty};
 
 pub(crate) use self::{advisers::Advisers, models::Models};
-use crate::{Error, Job, builder::no_such_tool};
-
-const LONGEST_RUN_ID: usize = 128;
+use crate::{Error, Job};
 
 /// An engine's tools, models and planners, as a driver uses them. Only those who write another driver need it.
 pub struct Services {
@@ -48,46 +46,21 @@ impl Services {
     }
 
     /// Gives a job its name, its nonce and its settings. Its scope is the default one.
-    pub fn launch(&self, mut job: Job) -> Result<Launch, Error> {
-        let nonce = uuid::Uuid::new_v4().simple().to_string();
-        let id = job.id.unwrap_or_else(|| nonce[..12].into());
-        if id.as_str().trim().is_empty()
-            || id.as_str().len() > LONGEST_RUN_ID
-            || id.as_str().contains(char::is_control)
-        {
-            return Err(Error::Unsupported(format!(
-                "a run id is 1 to {LONGEST_RUN_ID} bytes of printable text"
-            )));
-        }
-        let mut launch = Launch::new(id, nonce);
-        launch.settings = job.options.adjust(self.defaults.clone());
-        (launch.goal, launch.plan, launch.inputs, launch.answer_schema) =
-            (job.goal, job.plan, job.inputs, job.answer_schema);
-        Ok(launch)
+    pub fn launch(&self, job: Job) -> Result<Launch, Error> {
+        job.into_launch(self.defaults.clone())
     }
 
     /// Refuses a launch that asks for a tool or a planner that is not here.
     pub fn supports(&self, launch: &Launch) -> Result<(), Error> {
-        self.check_settings(&launch.settings, &Settings::default())?;
+        launch.settings.check(&Settings::default(), &self.env.tools).map_err(Error::Unsupported)?;
         if launch.plan.is_none() || launch.settings.replan {
             self.advisers.root_planner(&launch.settings).map_err(Error::Unsupported)?;
         }
         Ok(())
     }
 
-    /// A tool that a run was allowed `before` may since have gone, but a new name must be a real one.
-    pub(crate) fn check_settings(&self, settings: &Settings, before: &Settings) -> Result<(), Error> {
-        let unknown = |tool: &&String| self.env.tools.get(tool).is_none() && !before.allow.contains(tool);
-        match settings.allow.iter().find(unknown) {
-            Some(tool) => Err(Error::Unsupported(format!(
-                "asked to allow {}",
-                no_such_tool(tool, self.env.tools.specs())
-            ))),
-            None if settings.concurrency == Some(0) => {
-                Err(Error::Unsupported("the concurrency must be at least 1".into()))
-            }
-            None => Ok(()),
-        }
+    pub(crate) fn check(&self, draft: PlanDraft) -> Result<Plan, Problems> {
+        draft.check_with(&self.env.tools, &CheckOptions::default().plain_steps(self.env.plain_steps))
     }
 
     /// Makes one attempt at a call, within `timeout`.

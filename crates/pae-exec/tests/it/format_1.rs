@@ -4,10 +4,10 @@ use std::{collections::BTreeSet, fs, path::Path};
 
 use futures::FutureExt;
 use pae_core::{
-    Answer, Digest, PlanDraft, PlanRequest, Proposal, Report, RequestKind, RunFilter, RunKind, RunStatus,
-    ToolOverride,
+    Answer, Digest, OpenRequest, PlanDraft, PlanRequest, Proposal, Report, RequestFilter, RequestKind,
+    RunFilter, RunKind, RunStatus, ToolOverride,
 };
-use pae_exec::{Engine, Job, SqliteJournal};
+use pae_exec::{Engine, Job, Runs, SqliteJournal};
 use serde_json::{Value, json};
 
 use crate::support::{CountingModel, World, ask_tool, plan, planner};
@@ -107,6 +107,29 @@ async fn the_store_opens_whole_and_its_runs_resume() {
     let writes: BTreeSet<String> = world.log().into_iter().filter(|line| line.starts_with("pay")).collect();
     assert_eq!(writes, BTreeSet::from(["pay 500".to_owned()]));
     assert!(engine.forget().await.unwrap() > 0);
+}
+
+#[tokio::test]
+async fn the_migration_indexes_open_requests_and_numbers_events() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = folder.path().join("runs.db");
+    fs::write(&store, fs::read(Path::new(FOLDER).join("runs.db")).unwrap()).unwrap();
+    drop(SqliteJournal::open(&store).unwrap());
+    let engine = engine(&World::default(), &store);
+    let mut replayed = Vec::new();
+    for run in engine.runs(&RunFilter::default()).await.unwrap() {
+        let requests = engine.report(&run.run_id).await.unwrap().requests.into_iter();
+        replayed.extend(requests.map(|request| OpenRequest::new(run.run_id.clone(), request)));
+    }
+    let all = RequestFilter::default();
+    assert!(replayed.len() >= 3);
+    assert_eq!(engine.requests(&all).await.unwrap(), all.select(replayed));
+    assert_eq!(engine.runnable().await.unwrap(), ["waiting"]);
+
+    see_through(&engine, "waiting").await;
+    let events = engine.events("waiting").await.unwrap();
+    assert!(events.iter().map(|event| event.seq).eq(1..=events.len() as u64));
+    assert!(events[0].time.is_none() && events.last().unwrap().time.is_some());
 }
 
 #[tokio::test]

@@ -10,33 +10,10 @@ use pae_core::{
     Answer, Effect, JournalError, Memo, PlanDraft, Proposal, RequestKind, RunFilter, RunStatus, Tool,
     ToolOverride, ToolSpec,
 };
-use pae_exec::{Engine, EngineBuilder, Error, Job, MemoryJournal, Resume};
+use pae_exec::{Engine, Error, Job, Resume};
 use serde_json::json;
 
-use crate::support::{World, plan, planner, statuses};
-
-/// Gives a builder a journal on the shared store.
-type Open<'a> = &'a dyn Fn(EngineBuilder) -> Engine;
-
-macro_rules! on_each_journal {
-    ($($case:ident),* $(,)?) => {$(
-        mod $case {
-            #[tokio::test]
-            async fn memory() {
-                let journal = super::MemoryJournal::default();
-                super::$case(&|builder| builder.journal(journal.clone()).build().unwrap()).await;
-            }
-
-            #[cfg(feature = "sqlite")]
-            #[tokio::test]
-            async fn sqlite() {
-                let folder = tempfile::tempdir().unwrap();
-                let journal = || pae_exec::SqliteJournal::open(folder.path().join("runs.db")).unwrap();
-                super::$case(&|builder| builder.journal(journal()).build().unwrap()).await;
-            }
-        }
-    )*};
-}
+use crate::support::{Open, World, on_each_journal, plan, planner, statuses};
 
 on_each_journal!(
     parallel_approvals_are_answered_one_by_one,

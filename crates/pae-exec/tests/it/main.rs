@@ -6,6 +6,7 @@ mod early_reads;
 mod format_1;
 mod journals;
 mod running;
+mod runs;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod support;

@@ -75,7 +75,7 @@ fn a_file_that_is_no_store_of_this_format_is_named_and_left_alone() {
     fs::write(path("notes.txt"), "my notes, which are not a database at all").unwrap();
     Connection::open(path("other.db")).unwrap().execute_batch("CREATE TABLE mine (x)").unwrap();
     drop(SqliteJournal::open(path("newer.db")).unwrap());
-    Connection::open(path("newer.db")).unwrap().execute_batch("PRAGMA user_version = 2").unwrap();
+    Connection::open(path("newer.db")).unwrap().execute_batch("PRAGMA user_version = 1000").unwrap();
     for (name, cause) in [
         ("notes.txt", "is damaged, or is no store"),
         ("other.db", "not a store of runs"),

@@ -1,29 +1,29 @@
-//! Drives the state machine for a workflow. It turns commands into orders for activities and timers, and their
+//! Drives the state machine for a workflow. It turns its commands into activities and timers, and their
 //! ends into inputs. It does not touch the SDK, and all that it knows comes from the workflow's history.
 
+mod client_commands;
 mod dispatch;
-mod room;
+mod history_budget;
 #[cfg(test)]
 mod tests;
-mod wishes;
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use pae_core::{
-    Answer, Effect, ModelError, ModelErrorKind, ModelReply, Report, RequestId, RunId, RunStatus, Scope,
-    ToolError,
+    Answer, Effect, Event, ModelError, ModelErrorKind, ModelReply, Report, RequestId, RunId, RunStatus,
+    Scope, ToolError,
     run::{Command, Environment, Input, Launch, Question, Record, Run, Settings, Ticket},
 };
 use pae_exec::JsonPathResolver;
 
-use self::room::{Purpose, Room};
+use self::history_budget::{HistoryBudget, Purpose};
 use crate::{
-    Config, cut,
-    wire::{Ending, ModelCall, Refusal, Reply, Spending, Task, Terms, Work, size},
+    Config, truncate,
+    wire::{EventPage, ModelCall, Outcome, Refusal, Reply, Task, UsageDelta, Work, WorkerSetup, size},
 };
 
 /// Far below Temporal's 2,000 pending activities, as each has room set aside in the history.
@@ -43,19 +43,21 @@ pub(crate) struct Driver {
     config: Config,
     /// The run's facts, to resume from. Temporal keeps the inputs that they follow from.
     records: Vec<Record>,
+    events: Vec<Event>,
+    workflow_start: Option<SystemTime>,
     /// Since the workflow started.
     now: Duration,
     /// When the state machine's clock read zero.
     epoch: Duration,
-    room: Room,
+    budget: HistoryBudget,
     purpose: Purpose,
     /// Calls and permits that have no activity yet.
-    calls: VecDeque<Errand>,
-    consultations: VecDeque<Errand>,
-    flights: BTreeMap<ActivityId, Flight>,
+    calls: VecDeque<QueuedWork>,
+    consultations: VecDeque<QueuedWork>,
+    running: BTreeMap<ActivityId, RunningActivity>,
     activities: u64,
     timers: BTreeSet<Duration>,
-    orders: Vec<Order>,
+    commands: Vec<WorkflowCommand>,
     /// While activities are being called back: the calls known not to have begun.
     cancelling: Option<Vec<Ticket>>,
     answered: BTreeSet<RequestId>,
@@ -65,10 +67,11 @@ pub(crate) struct Driver {
 
 /// Where the workflow is in its history.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Moment {
+pub(crate) struct HistoryPosition {
     /// Since the workflow started.
     pub(crate) time: Duration,
     pub(crate) events: u32,
+    pub(crate) workflow_start: Option<SystemTime>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,11 +79,11 @@ pub(crate) struct ActivityId(u64);
 
 /// Something for the workflow to ask of Temporal.
 #[derive(Debug)]
-pub(crate) enum Order {
-    /// Reply with [`Happening::Ended`].
+pub(crate) enum WorkflowCommand {
+    /// Reply with [`Completion::ActivityEnded`].
     Start(ActivityId, Box<Activity>),
     Cancel(ActivityId),
-    /// Reply with [`Happening::Rang`] at this time.
+    /// Reply with [`Completion::TimerFired`] at this time.
     Timer(Duration),
 }
 
@@ -90,41 +93,46 @@ pub(crate) struct Activity {
     pub(crate) summary: String,
     /// `None` for the workflow's own.
     pub(crate) queue: Option<String>,
-    pub(crate) longest_in_queue: Duration,
-    pub(crate) longest_at_work: Duration,
-    pub(crate) longest_silence: Duration,
+    pub(crate) schedule_to_start_timeout: Duration,
+    pub(crate) start_to_close_timeout: Duration,
+    pub(crate) heartbeat_timeout: Duration,
 }
 
 #[derive(Debug)]
-pub(crate) enum Happening {
-    Ended(ActivityId, Reply),
-    Rang(Duration),
+pub(crate) enum Completion {
+    ActivityEnded(ActivityId, Reply),
+    TimerFired(Duration),
 }
 
 /// Work that the run has asked for.
-struct Errand {
+struct QueuedWork {
     work: Work,
     bytes: usize,
     losses: u32,
 }
 
-/// An errand with an activity.
-struct Flight {
-    errand: Errand,
-    set_aside: usize,
+/// Queued work with an activity.
+struct RunningActivity {
+    queued: QueuedWork,
+    reserved: usize,
     /// The run no longer wants its result.
     abandoned: bool,
 }
 
 impl Driver {
-    pub(crate) fn start(mut launch: Launch, terms: Terms, at: Moment) -> Result<Self, Refusal> {
-        let mut room = Room::new(&terms.config);
-        room.observe(at.events);
-        room.record(size(&launch) + size(&terms));
-        let mut env = Environment::new(terms.tools, Arc::new(JsonPathResolver::default()));
-        (env.limits, env.plain_steps, env.rules) = (terms.limits, terms.plain_steps, terms.rules);
-        (env.has_planner, env.has_synthesizer) = (terms.has_planner, terms.has_synthesizer);
-        launch.settings = terms.settings;
+    pub(crate) fn start(
+        mut launch: Launch,
+        setup: WorkerSetup,
+        at: HistoryPosition,
+    ) -> Result<Self, Refusal> {
+        let mut budget = HistoryBudget::new(&setup.config);
+        budget.observe(at.events);
+        budget.record(size(&launch) + size(&setup));
+        let mut env = Environment::new(setup.tools, Arc::new(JsonPathResolver::default()));
+        (env.limits, env.plain_steps, env.rules) = (setup.limits, setup.plain_steps, setup.rules);
+        (env.has_planner, env.has_synthesizer) = (setup.has_planner, setup.has_synthesizer);
+        (env.events, env.clock_origin) = (true, at.workflow_start.map(|start| start + at.time));
+        launch.settings = setup.settings;
         let warning = cap_concurrency(&mut launch.settings, &env);
         let mut driver = Self {
             id: launch.id.clone(),
@@ -132,18 +140,20 @@ impl Driver {
             settings: launch.settings.clone(),
             run: Run::start(launch, env.clone()).map_err(Refusal::Invalid)?,
             env,
-            config: terms.config,
+            config: setup.config,
             records: Vec::new(),
+            events: Vec::new(),
+            workflow_start: at.workflow_start,
             now: at.time,
             epoch: at.time,
-            room,
+            budget,
             purpose: Purpose::Steps,
             calls: VecDeque::new(),
             consultations: VecDeque::new(),
-            flights: BTreeMap::new(),
+            running: BTreeMap::new(),
             activities: 0,
             timers: BTreeSet::new(),
-            orders: Vec::new(),
+            commands: Vec::new(),
             cancelling: None,
             answered: BTreeSet::new(),
             held_answers: Vec::new(),
@@ -152,13 +162,13 @@ impl Driver {
         Ok(driver)
     }
 
-    /// Takes in what happened, and gives what follows from it and from any wishes since the last turn.
-    pub(crate) fn turn(&mut self, at: Moment, happenings: Vec<Happening>) -> Vec<Order> {
-        self.arrive(at);
-        for happening in happenings {
-            match happening {
-                Happening::Ended(activity, reply) => self.land(activity, reply),
-                Happening::Rang(time) => {
+    /// Takes in what happened, and gives what follows from it and from any client commands since the last turn.
+    pub(crate) fn turn(&mut self, at: HistoryPosition, completions: Vec<Completion>) -> Vec<WorkflowCommand> {
+        self.advance_to(at);
+        for completion in completions {
+            match completion {
+                Completion::ActivityEnded(activity, reply) => self.on_activity_end(activity, reply),
+                Completion::TimerFired(time) => {
                     self.timers.remove(&time);
                     self.feed(Input::Tick);
                 }
@@ -167,7 +177,7 @@ impl Driver {
         if self.cancelling.is_some() {
             self.finish_cancelling();
         } else if !self.run.is_over() {
-            if let Some(reason) = self.room.spent(Purpose::Steps) {
+            if let Some(reason) = self.budget.spent(Purpose::Steps) {
                 self.wind_down(reason);
             }
             self.take_commands();
@@ -178,8 +188,19 @@ impl Driver {
                 self.wake_by(self.epoch.saturating_add(time));
             }
         }
+        self.collect();
+        std::mem::take(&mut self.commands)
+    }
+
+    fn collect(&mut self) {
         self.records.extend(self.run.take_batch().records);
-        std::mem::take(&mut self.orders)
+        self.events.extend(self.run.take_events());
+    }
+
+    pub(crate) fn events(&self, after: u64) -> EventPage {
+        let later = &self.events[self.events.partition_point(|event| event.seq <= after)..];
+        let latest = self.events.last().map_or(0, |event| event.seq);
+        EventPage { events: truncate::events(later), latest, stopped: self.run.is_over() }
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -187,7 +208,7 @@ impl Driver {
     }
 
     /// Whether nothing will happen until a person acts.
-    pub(crate) fn is_at_rest(&self) -> bool {
+    pub(crate) fn is_paused(&self) -> bool {
         self.cancelling.is_none() && matches!(self.run.status(), RunStatus::Waiting | RunStatus::Cancelled)
     }
 
@@ -203,19 +224,20 @@ impl Driver {
         // The run's own clock, as of its latest input.
         let mut report = self.run.report(Duration::ZERO);
         report.requests.retain(|request| !self.answered.contains(&request.id));
-        cut::report(report)
+        truncate::report(report)
     }
 
     /// Counts a model call that an activity is about to make, unless a budget is spent.
-    pub(crate) fn meter(&mut self, at: Moment, call: ModelCall) -> Option<ModelError> {
-        self.arrive(at);
-        self.room.record_update(size(&call));
-        self.charge(call.ticket, call.spending);
-        let wanted = |flight: &Flight| !flight.abandoned && flight.errand.ticket() == Some(call.ticket);
-        if self.cancelling.is_some() || !self.flights.values().any(wanted) {
+    pub(crate) fn meter(&mut self, at: HistoryPosition, call: ModelCall) -> Option<ModelError> {
+        self.advance_to(at);
+        self.budget.record_update(size(&call));
+        self.charge(call.ticket, call.usage);
+        let wanted =
+            |running: &RunningActivity| !running.abandoned && running.queued.ticket() == Some(call.ticket);
+        if self.cancelling.is_some() || !self.running.values().any(wanted) {
             return Some(ModelError::new(ModelErrorKind::Invalid, "the call was given up"));
         }
-        match self.room.spent(Purpose::WindingDown) {
+        match self.budget.spent(Purpose::WindingDown) {
             Some(reason) => Some(ModelError::new(ModelErrorKind::Budget, reason)),
             None => self.count_model_call(call.ticket).err(),
         }
@@ -227,17 +249,17 @@ impl Driver {
         self.run.begin_model_call(self.clock(), ticket, "asked").map(drop)
     }
 
-    fn charge(&mut self, ticket: Ticket, spending: Spending) {
-        if !spending.is_empty() {
+    fn charge(&mut self, ticket: Ticket, usage: UsageDelta) {
+        if !usage.is_empty() {
             let mut reply = ModelReply::default();
-            (reply.tokens, reply.warnings) = (spending.tokens, spending.warnings);
+            (reply.tokens, reply.warnings) = (usage.tokens, usage.warnings);
             self.run.end_model_call(self.clock(), ticket, "spent".into(), reply);
         }
     }
 
-    fn arrive(&mut self, at: Moment) {
+    fn advance_to(&mut self, at: HistoryPosition) {
         self.now = self.now.max(at.time);
-        self.room.observe(at.events);
+        self.budget.observe(at.events);
     }
 
     fn clock(&self) -> Duration {
@@ -259,7 +281,7 @@ impl Driver {
         let time = time.clamp(self.now + INSTANT, self.now + LONGEST_WAIT);
         if self.timers.first().is_none_or(|first| *first > time + INSTANT) {
             self.timers.insert(time);
-            self.orders.push(Order::Timer(time));
+            self.commands.push(WorkflowCommand::Timer(time));
         }
     }
 
@@ -278,41 +300,41 @@ impl Driver {
     }
 
     fn abort(&mut self, ticket: Ticket) {
-        self.calls.retain(|errand| errand.ticket() != Some(ticket));
-        self.consultations.retain(|errand| errand.ticket() != Some(ticket));
-        for (id, flight) in &mut self.flights {
-            if flight.errand.ticket() == Some(ticket) {
-                flight.abandoned = true;
-                self.orders.push(Order::Cancel(*id));
+        self.calls.retain(|queued| queued.ticket() != Some(ticket));
+        self.consultations.retain(|queued| queued.ticket() != Some(ticket));
+        for (id, running) in &mut self.running {
+            if running.queued.ticket() == Some(ticket) {
+                running.abandoned = true;
+                self.commands.push(WorkflowCommand::Cancel(*id));
             }
         }
     }
 
     /// An activity has ended. This is where effects keep their meaning.
-    fn land(&mut self, activity: ActivityId, reply: Reply) {
-        let Some(Flight { mut errand, set_aside, abandoned }) = self.flights.remove(&activity) else {
+    fn on_activity_end(&mut self, activity: ActivityId, reply: Reply) {
+        let Some(RunningActivity { mut queued, reserved, abandoned }) = self.running.remove(&activity) else {
             return;
         };
-        self.room.release(set_aside, size(&reply));
-        if let Some(ticket) = errand.ticket() {
-            self.charge(ticket, reply.spending);
+        self.budget.release(reserved, size(&reply));
+        if let Some(ticket) = queued.ticket() {
+            self.charge(ticket, reply.usage);
         }
-        let is_write = matches!(&errand.work, Work::Call(call) if call.effect == Effect::Write);
-        let may_go_again = errand.losses < MOST_LOSSES && !self.time_left().is_zero();
-        let input = match (reply.ending, &mut self.cancelling) {
+        let is_write = matches!(&queued.work, Work::Call(call) if call.effect == Effect::Write);
+        let may_retry = queued.losses < MOST_LOSSES && !self.time_left().is_zero();
+        let input = match (reply.outcome, &mut self.cancelling) {
             _ if abandoned => return,
-            (Ending::Done(input), _) => input,
-            (Ending::Unusable(why), _) => errand.failure(ToolError::unusable_result(why)),
-            (Ending::NotStarted(_), Some(unstarted)) => return unstarted.extend(errand.ticket()),
+            (Outcome::Done(input), _) => input,
+            (Outcome::Unusable(why), _) => queued.failure(ToolError::unusable_result(why)),
+            (Outcome::NotStarted(_), Some(unstarted)) => return unstarted.extend(queued.ticket()),
             // The cancel itself sorts out what was under way.
-            (Ending::Lost(_), Some(_)) => return,
-            (Ending::Lost(why), None) if is_write => errand.failure(ToolError::unknown(why)),
-            (Ending::NotStarted(_) | Ending::Lost(_), None) if may_go_again => {
-                errand.losses += 1;
-                return self.backlog_of(&errand.work).push_front(errand);
+            (Outcome::Lost(_), Some(_)) => return,
+            (Outcome::Lost(why), None) if is_write => queued.failure(ToolError::unknown(why)),
+            (Outcome::NotStarted(_) | Outcome::Lost(_), None) if may_retry => {
+                queued.losses += 1;
+                return self.backlog_of(&queued.work).push_front(queued);
             }
-            (Ending::Lost(why), None) => errand.failure(ToolError::unknown(why)),
-            (Ending::NotStarted(why), None) => errand.failure(ToolError::nothing_happened(why)),
+            (Outcome::Lost(why), None) => queued.failure(ToolError::unknown(why)),
+            (Outcome::NotStarted(why), None) => queued.failure(ToolError::nothing_happened(why)),
         };
         self.feed(input);
     }
@@ -326,7 +348,7 @@ impl Driver {
     }
 }
 
-impl Errand {
+impl QueuedWork {
     fn ticket(&self) -> Option<Ticket> {
         match &self.work {
             Work::Call(call) => Some(call.ticket),
@@ -335,7 +357,7 @@ impl Errand {
         }
     }
 
-    /// What to tell the run when the errand has no result of its own.
+    /// What to tell the run when the work has no result of its own.
     fn failure(&self, error: ToolError) -> Input {
         match &self.work {
             Work::Call(call) => Input::Returned(call.ticket, Err(error)),

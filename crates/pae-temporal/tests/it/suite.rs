@@ -1,11 +1,12 @@
 //! One behavioural suite. Each case is written once, and runs on one machine and on Temporal.
 
+use futures::{StreamExt, TryStreamExt};
 use pae_core::{
-    Answer, FailureKind, JournalError, Report, RequestKind,
-    RunStatus::{Completed, Failed, Partial, Waiting},
+    Answer, Event, FailureKind, JournalError, Report, RequestFilter, RequestKind, RunFilter, RunId,
+    RunStatus::{Cancelled, Completed, Failed, Partial, Waiting},
     StepStatus,
 };
-use pae_exec::{Engine, Error, Job};
+use pae_exec::{Engine, Error, Job, Runs};
 use pae_temporal::Client;
 use serde_json::json;
 
@@ -29,6 +30,13 @@ macro_rules! on_either {
 }
 
 impl Driver {
+    fn runs(&self) -> &dyn Runs {
+        match self {
+            Self::Tokio(engine) => engine,
+            Self::Temporal(client) => client,
+        }
+    }
+
     async fn try_run(&self, job: impl Into<Job>) -> Result<Report, Error> {
         on_either!(self, run(job))
     }
@@ -63,6 +71,7 @@ macro_rules! each_case {
         $test!(child_runs_share_approvals_and_budget);
         $test!(model_calls_stop_at_the_budget);
         $test!(bad_jobs_are_refused_before_anything_runs);
+        $test!(a_run_is_listed_followed_cancelled_and_resumed_by_id);
     };
 }
 pub(crate) use each_case;
@@ -234,4 +243,35 @@ pub(crate) async fn bad_jobs_are_refused_before_anything_runs(driver: Driver, lo
     assert_status(&driver.run(sound()).await, Completed);
     assert!(matches!(driver.try_run(sound()).await, Err(Error::Journal(JournalError::Exists(_)))));
     assert_eq!(log.read("read").len(), 1);
+}
+
+pub(crate) async fn a_run_is_listed_followed_cancelled_and_resumed_by_id(driver: Driver, _: Log) {
+    let (runs, id) = (driver.runs(), RunId::from("a/b"));
+    let plan = plan(json!({"goal": "Pay Ada", "steps": [{"id": "pay", "tool": "write"}]}));
+    let mut handle = runs.start(Job::plan(plan).id(&id)).await.unwrap();
+    let mut seen: Vec<Event> = handle.by_ref().collect().await;
+    assert_status(&handle.finish().await.unwrap(), Waiting);
+
+    // A cluster's lists lag a little.
+    let listed = loop {
+        match runs.list(&RunFilter::search("ada")).await.unwrap().pop() {
+            Some(run) => break run,
+            None => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
+        }
+    };
+    assert_eq!((&listed.run_id, listed.status), (&id, Waiting));
+    assert!(runs.in_scope("other".into()).list(&RunFilter::default()).await.unwrap().is_empty());
+    let open = runs.requests(&RequestFilter::default()).await.unwrap().remove(0);
+    assert_eq!((&open.run_id, open.request.kind), (&id, RequestKind::Approval));
+
+    assert_status(&runs.cancel(&id).await.unwrap(), Cancelled);
+    runs.answer(&id, &open.request.id, Answer::Approve).await.unwrap();
+    seen.extend(runs.watch(&id, seen.len() as u64).try_collect::<Vec<_>>().await.unwrap());
+    let mut handle = runs.resume(id.clone().into()).await.unwrap();
+    seen.extend(handle.by_ref().collect::<Vec<_>>().await);
+    assert_status(&handle.finish().await.unwrap(), Completed);
+
+    assert_eq!(runs.events(&id, 0).await.unwrap(), seen);
+    assert!(seen.iter().map(|event| event.seq).eq(1..=seen.len() as u64));
+    assert!(seen[0].time.is_some() && seen.is_sorted_by_key(|event| event.time));
 }

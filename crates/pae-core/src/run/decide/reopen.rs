@@ -53,15 +53,20 @@ impl Run {
         self.handle(now, Input::Cancel);
     }
 
-    pub(in crate::run) fn cancel(&mut self) {
-        // A command that the driver never took has not happened.
+    /// Takes back the commands that the driver has not polled. Their calls are not in doubt, and run after a
+    /// resume; until then the run must get no more input.
+    pub fn withdraw_commands(&mut self) {
         for command in std::mem::take(&mut self.commands) {
             if let Command::Call(call) = command
-                && let Some(id) = self.running(call.ticket)
+                && let Some(step) = self.running(call.ticket)
             {
-                self.emit(Fact::Interrupted(id));
+                self.emit(Fact::Interrupted(step));
             }
         }
+    }
+
+    pub(in crate::run) fn cancel(&mut self) {
+        self.withdraw_commands();
         self.interrupt("the run was cancelled during the call");
         self.emit(Fact::Paused(RunStatus::Cancelled));
     }

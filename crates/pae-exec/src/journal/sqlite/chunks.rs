@@ -4,7 +4,7 @@
 
 use pae_core::run::Record;
 use rusqlite::{Connection, params};
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::file::Fault;
 
@@ -37,12 +37,12 @@ pub(super) fn write(
     Ok(next)
 }
 
-/// All of a run's records, and the number of its next chunk.
-pub(super) fn read(connection: &Connection, run: i64) -> Result<(Vec<Record>, u32), Fault> {
+/// A run's records from chunk `next` on, and the number of its next chunk.
+pub(super) fn read(connection: &Connection, run: i64, mut next: u32) -> Result<(Vec<Record>, u32), Fault> {
     let sql = "SELECT place, checksum, records FROM chunks WHERE place BETWEEN ? AND ? ORDER BY place";
     let mut select = connection.prepare_cached(sql)?;
-    let mut rows = select.query([place(run, 0), place(run, u32::MAX)])?;
-    let (mut records, mut next) = (Vec::new(), 0);
+    let mut rows = select.query([place(run, next), place(run, u32::MAX)])?;
+    let mut records = Vec::new();
     while let Some(row) = rows.next()? {
         let lines = row.get_ref(2)?.as_bytes().unwrap_or_default();
         if row.get::<_, i64>(0)? != place(run, next)
@@ -51,10 +51,7 @@ pub(super) fn read(connection: &Connection, run: i64) -> Result<(Vec<Record>, u3
             return Err(Fault::Damaged(format!("part {next} of the run is missing or changed")));
         }
         for line in lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
-            let mut json = serde_json::Deserializer::from_slice(line);
-            // A model's reply may nest as deep as JSON is ever read, and here it lies a few levels deeper still.
-            json.disable_recursion_limit();
-            records.push(Record::deserialize(&mut json).map_err(|error| Fault::Damaged(error.to_string()))?);
+            records.push(parse(line)?);
         }
         next += 1;
     }
@@ -65,4 +62,11 @@ pub(super) fn delete(connection: &Connection, run: i64) -> Result<(), Fault> {
     let mut delete = connection.prepare_cached("DELETE FROM chunks WHERE place BETWEEN ? AND ?")?;
     delete.execute([place(run, 0), place(run, u32::MAX)])?;
     Ok(())
+}
+
+pub(super) fn parse<T: DeserializeOwned>(json: impl AsRef<[u8]>) -> Result<T, Fault> {
+    let mut json = serde_json::Deserializer::from_slice(json.as_ref());
+    // A model's reply may nest as deep as JSON is ever read, and here it lies a few levels deeper still.
+    json.disable_recursion_limit();
+    T::deserialize(&mut json).map_err(|error| Fault::Damaged(error.to_string()))
 }

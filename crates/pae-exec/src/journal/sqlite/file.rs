@@ -9,27 +9,11 @@ use std::{
 use pae_core::{JournalError, run::FORMAT_VERSION};
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
+use super::schema;
+
 /// "paeJ", in SQLite's header.
 const APPLICATION_ID: i32 = 0x7061_654A;
 const LOCK_WAIT: Duration = Duration::from_secs(5);
-
-const SCHEMA: &str = "
-    CREATE TABLE runs (
-        number INTEGER PRIMARY KEY AUTOINCREMENT,
-        scope TEXT NOT NULL,
-        id TEXT NOT NULL,
-        goal TEXT,
-        status TEXT NOT NULL,
-        created_ms INTEGER NOT NULL,
-        updated_ms INTEGER NOT NULL,
-        owner TEXT,
-        memo TEXT,
-        UNIQUE (scope, id)
-    );
-    CREATE INDEX runs_by_age ON runs (scope, number);
-    CREATE TABLE chunks (place INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, records BLOB NOT NULL);
-    CREATE TABLE answers (run INTEGER NOT NULL, request TEXT NOT NULL, answer TEXT NOT NULL, UNIQUE (run, request));
-";
 
 /// What can go wrong inside the store, before it is put into words.
 #[derive(Debug, thiserror::Error)]
@@ -54,8 +38,8 @@ impl StoreFile {
             // Two names for one file must lead to the same owners.
             let file = Self(create_private(path).and_then(|()| fs::canonicalize(path))?);
             let mut connection = file.connect()?;
-            if file.is_blank(&connection)? {
-                file.initialise(&mut connection)?;
+            if file.format(&connection)? < FORMAT_VERSION {
+                file.migrate(&mut connection)?;
             }
             connection.execute_batch(
                 "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON",
@@ -75,18 +59,19 @@ impl StoreFile {
             OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
         )?;
         connection.busy_timeout(LOCK_WAIT)?;
+        connection.set_prepared_statement_cache_capacity(32);
         Ok(connection)
     }
 
-    /// True for a new file, false for a store of this format, and an error for anything else.
-    fn is_blank(&self, connection: &Connection) -> Result<bool, Fault> {
+    /// The format of a store that this release can read, 0 for a new file, and an error for anything else.
+    fn format(&self, connection: &Connection) -> Result<u32, Fault> {
         let sql =
             "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
         let header: (i32, u32, u32) =
             connection.query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
         let problem = match header {
-            (0, 0, 0) => return Ok(true),
-            (APPLICATION_ID, FORMAT_VERSION, _) => return Ok(false),
+            (0, 0, 0) => return Ok(0),
+            (APPLICATION_ID, format @ 1..=FORMAT_VERSION, _) => return Ok(format),
             (APPLICATION_ID, newer, _) if newer > FORMAT_VERSION => {
                 format!("has format {newer}, and this release reads up to {FORMAT_VERSION}; use a newer pae")
             }
@@ -95,9 +80,11 @@ impl StoreFile {
         Err(JournalError::Unreadable(format!("the store {} {problem}", self.0.display())).into())
     }
 
-    fn initialise(&self, connection: &mut Connection) -> Result<(), Fault> {
+    fn migrate(&self, connection: &mut Connection) -> Result<(), Fault> {
         #[cfg(unix)]
-        fs::set_permissions(&self.0, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+        if self.format(connection)? == 0 {
+            fs::set_permissions(&self.0, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+        }
         // SQLite does not wait for a lock when it changes the mode, and processes may start together.
         let began = std::time::Instant::now();
         while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
@@ -107,11 +94,8 @@ impl StoreFile {
             std::thread::sleep(Duration::from_millis(2));
         }
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        if self.is_blank(&transaction)? {
-            transaction.execute_batch(SCHEMA)?;
-            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-            transaction.pragma_update(None, "user_version", FORMAT_VERSION)?;
-        }
+        schema::migrate(&transaction, self.format(&transaction)?)?;
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
         Ok(transaction.commit()?)
     }
 

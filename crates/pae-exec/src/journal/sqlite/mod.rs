@@ -2,7 +2,9 @@
 
 mod chunks;
 mod file;
+mod index;
 mod owner;
+mod schema;
 mod writer;
 
 use std::{
@@ -12,13 +14,13 @@ use std::{
 
 use async_trait::async_trait;
 use pae_core::{
-    Answer, Journal, JournalError, Memo, RequestId, RunFilter, RunKey, RunLog, RunStatus, RunSummary, Scope,
-    run::Record,
+    Answer, Journal, JournalError, Memo, OpenRequest, RequestFilter, RequestId, RunFilter, RunId, RunKey,
+    RunLog, RunStatus, RunSummary, Scope, run::Record,
 };
 use rusqlite::{Connection, OptionalExtension, params};
-use serde::de::DeserializeOwned;
 
 use self::{
+    chunks::parse,
     file::{Fault, StoreFile},
     owner::Owners,
     writer::{SqliteLog, Writer},
@@ -30,7 +32,7 @@ use super::{lock, unix_millis};
 pub struct SqliteJournal(Arc<Store>);
 
 struct Store {
-    // Dropped in this order: the last records are written before the sign of life goes.
+    // Dropped in this order: the last records are written before the lock file goes.
     writer: Writer,
     reader: Mutex<Option<Connection>>,
     owners: Arc<Owners>,
@@ -92,10 +94,6 @@ fn find_unowned(connection: &Connection, owners: &Owners, key: &RunKey) -> Resul
     }
 }
 
-fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Fault> {
-    serde_json::from_str(json).map_err(|error| Fault::Damaged(error.to_string()))
-}
-
 fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::json!(value).to_string()
 }
@@ -130,11 +128,12 @@ impl Journal for SqliteJournal {
             let number = find_unowned(connection, owners, &key)?;
             connection
                 .execute("UPDATE runs SET owner = ? WHERE number = ?", params![owners.token()?, number])?;
+            connection.prepare_cached("DELETE FROM cancel_requests WHERE run = ?")?.execute([number])?;
             Ok(owners.own(number))
         });
         let ownership = claimed.await?;
         let number = ownership.run();
-        let read = self.query(move |connection, _| chunks::read(connection, number)).await;
+        let read = self.query(move |connection, _| chunks::read(connection, number, 0)).await;
         // Even a run that cannot be read gets a log, since dropping that is what gives up the claim.
         let log =
             SqliteLog::new(self.clone(), ownership, read.as_ref().map_or(0, |(_, next_chunk)| *next_chunk));
@@ -142,20 +141,27 @@ impl Journal for SqliteJournal {
     }
 
     async fn read(&self, key: &RunKey) -> Result<Vec<Record>, JournalError> {
-        let key = key.clone();
-        self.query(move |connection, _| Ok(chunks::read(connection, find(connection, &key)?.0)?.0)).await
+        Ok(self.read_from(key, 0).await?.0)
+    }
+
+    async fn read_from(&self, key: &RunKey, position: u64) -> Result<(Vec<Record>, u64), JournalError> {
+        let (key, chunk) = (key.clone(), position.try_into().unwrap_or(u32::MAX));
+        let read =
+            self.query(move |connection, _| chunks::read(connection, find(connection, &key)?.0, chunk));
+        read.await.map(|(records, next_chunk)| (records, next_chunk.into()))
     }
 
     async fn answer(&self, key: &RunKey, request: &RequestId, answer: &Answer) -> Result<(), JournalError> {
         let (key, request, answer) = (key.clone(), request.clone(), to_json(answer));
         self.change(move |connection, _| {
-            let row = params![find(connection, &key)?.0, request.as_str(), answer];
-            match connection
-                .execute("INSERT OR IGNORE INTO answers (run, request, answer) VALUES (?, ?, ?)", row)?
-            {
-                0 => Err(JournalError::Answered(request).into()),
-                _ => Ok(()),
+            let run = find(connection, &key)?.0;
+            let sql = "INSERT OR IGNORE INTO answers (run, request, answer) VALUES (?, ?, ?)";
+            if connection.prepare_cached(sql)?.execute(params![run, request.as_str(), answer])? == 0 {
+                return Err(JournalError::Answered(request).into());
             }
+            let sql = "UPDATE requests SET answered = 1 WHERE run = ? AND request = ?";
+            connection.prepare_cached(sql)?.execute(params![run, request.as_str()])?;
+            Ok(())
         })
         .await
     }
@@ -165,9 +171,8 @@ impl Journal for SqliteJournal {
         self.query(move |connection, _| {
             let mut select = connection
                 .prepare_cached("SELECT request, answer FROM answers WHERE run = ? ORDER BY rowid")?;
-            let read = |row: &rusqlite::Row| {
-                Ok((row.get::<_, String>(0)?.into(), parse(&row.get::<_, String>(1)?)?))
-            };
+            let read =
+                |row: &rusqlite::Row| Ok((row.get::<_, String>(0)?.into(), parse(row.get::<_, String>(1)?)?));
             select.query_and_then([find(connection, &key)?.0], read)?.collect()
         })
         .await
@@ -175,24 +180,40 @@ impl Journal for SqliteJournal {
 
     async fn list(&self, scope: &Scope, filter: &RunFilter) -> Result<Vec<RunSummary>, JournalError> {
         let (scope, filter) = (scope.clone(), filter.clone());
-        self.query(move |connection, owners| {
-            let sql = "SELECT id, goal, created_ms, updated_ms, status, number, owner
-                       FROM runs WHERE scope = ? ORDER BY number DESC";
-            let mut select = connection.prepare_cached(sql)?;
-            let runs = select.query_and_then([scope.as_str()], |row| {
-                let mut run = RunSummary::new(
-                    row.get::<_, String>(0)?.into(),
-                    row.get(1)?,
-                    row.get::<_, i64>(2)? as u64,
-                );
-                run.updated_at_ms = row.get::<_, i64>(3)? as u64;
-                run.status = parse(&to_json(&row.get::<_, String>(4)?))?;
-                run.owned = owners.is_owned(row.get(5)?, row.get::<_, Option<String>>(6)?.as_deref())?;
-                Ok(run)
-            })?;
-            let wanted =
-                runs.filter(|run: &Result<_, Fault>| run.as_ref().map_or(true, |run| filter.accepts(run)));
-            wanted.take(filter.limit.unwrap_or(usize::MAX)).collect()
+        self.query(move |connection, owners| index::runs(connection, owners, &scope, &filter)).await
+    }
+
+    async fn requests(
+        &self,
+        scope: &Scope,
+        filter: &RequestFilter,
+    ) -> Result<Vec<OpenRequest>, JournalError> {
+        let (scope, filter) = (scope.clone(), filter.clone());
+        self.query(move |connection, _| index::requests(connection, &scope, &filter)).await
+    }
+
+    async fn runnable(&self, scope: &Scope) -> Result<Vec<RunId>, JournalError> {
+        let scope = scope.clone();
+        self.query(move |connection, owners| index::runnable(connection, owners, &scope)).await
+    }
+
+    async fn request_cancel(&self, key: &RunKey) -> Result<(), JournalError> {
+        let key = key.clone();
+        self.change(move |connection, _| {
+            connection
+                .execute("INSERT OR IGNORE INTO cancel_requests VALUES (?)", [find(connection, &key)?.0])?;
+            Ok(())
+        })
+        .await
+    }
+
+    async fn cancel_requests(&self) -> Result<Vec<RunKey>, JournalError> {
+        self.query(|connection, _| {
+            let sql = "SELECT scope, id FROM cancel_requests CROSS JOIN runs ON number = run";
+            let read = |row: &rusqlite::Row| {
+                Ok(RunKey { scope: row.get::<_, String>(0)?.into(), id: row.get::<_, String>(1)?.into() })
+            };
+            connection.prepare_cached(sql)?.query_and_then([], read)?.collect()
         })
         .await
     }
@@ -202,7 +223,11 @@ impl Journal for SqliteJournal {
         self.change(move |connection, owners| {
             let number = find_unowned(connection, owners, &key)?;
             chunks::delete(connection, number)?;
-            connection.prepare_cached("DELETE FROM answers WHERE run = ?")?.execute([number])?;
+            for table in ["answers", "requests", "cancel_requests"] {
+                connection
+                    .prepare_cached(&format!("DELETE FROM {table} WHERE run = ?"))?
+                    .execute([number])?;
+            }
             connection.prepare_cached("DELETE FROM runs WHERE number = ?")?.execute([number])?;
             Ok(())
         })
@@ -227,7 +252,7 @@ impl Journal for SqliteJournal {
             let sql = "SELECT memo FROM runs WHERE scope = ? AND memo IS NOT NULL ORDER BY number DESC";
             let mut select = connection.prepare_cached(sql)?;
             select
-                .query_and_then([scope.as_str()], |row| parse(&row.get::<_, String>(0)?))?
+                .query_and_then([scope.as_str()], |row| parse(row.get::<_, String>(0)?))?
                 .take(limit)
                 .collect()
         })

@@ -19,7 +19,7 @@ pub(super) struct Owners {
     folder: PathBuf,
     token: String,
     /// Created with the first claim, so that looking at a store leaves nothing behind.
-    sign_of_life: Mutex<Option<File>>,
+    lock_file: Mutex<Option<File>>,
     /// The runs that this store owns now. It outranks the file, where a release may have failed to be written.
     mine: Mutex<HashSet<i64>>,
 }
@@ -35,17 +35,17 @@ impl Owners {
         let mut folder = store.as_os_str().to_owned();
         folder.push("-owners");
         let token = uuid::Uuid::new_v4().simple().to_string();
-        Self { folder: folder.into(), token, sign_of_life: Mutex::default(), mine: Mutex::default() }
+        Self { folder: folder.into(), token, lock_file: Mutex::default(), mine: Mutex::default() }
     }
 
     /// What to write into a run to own it. The lock is taken before anyone can read this.
     pub(super) fn token(&self) -> io::Result<&str> {
-        let mut sign = lock(&self.sign_of_life);
-        if sign.is_none() {
+        let mut held = lock(&self.lock_file);
+        if held.is_none() {
             create_private_folder(&self.folder)?;
             let file = File::create_new(self.folder.join(&self.token))?;
             file.lock()?;
-            *sign = Some(file);
+            *held = Some(file);
         }
         Ok(&self.token)
     }
@@ -82,7 +82,7 @@ impl Owners {
 
 impl Drop for Owners {
     fn drop(&mut self) {
-        if lock(&self.sign_of_life).take().is_some() {
+        if lock(&self.lock_file).take().is_some() {
             // If this fails, the next to look finds the file unlocked and removes it.
             let _ = fs::remove_file(self.folder.join(&self.token));
         }

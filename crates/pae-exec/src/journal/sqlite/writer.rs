@@ -7,14 +7,16 @@ use std::{
 };
 
 use async_trait::async_trait;
-use pae_core::{JournalError, RunLog, RunStatus, run::Record};
+use pae_core::{JournalError, RunLog, RunStatus, Usage, run::Record};
 use rusqlite::{Connection, TransactionBehavior, params};
 use tokio::sync::oneshot;
 
 use super::{
     SqliteJournal, chunks,
     file::{Fault, StoreFile},
+    index,
     owner::Ownership,
+    to_json,
 };
 use crate::journal::{lock, unix_millis};
 
@@ -51,6 +53,8 @@ struct Unwritten {
     records: Vec<Record>,
     /// Its status, if that has changed.
     status: Option<RunStatus>,
+    /// Its usage, likewise.
+    usage: Option<Usage>,
     /// Records were lost, so no later ones may be written.
     failure: Option<JournalError>,
 }
@@ -149,12 +153,19 @@ fn write(connection: &mut Connection, file: &StoreFile, work: Work) {
 
 fn write_log(connection: &Connection, log: &Mutex<Unwritten>) -> Result<(), Fault> {
     // The lock is not held while writing, so the run can go on appending.
-    let (run, next_chunk, records, status) = match &mut *lock(log) {
+    let (run, next_chunk, records, status, usage) = match &mut *lock(log) {
         Unwritten { failure: Some(_), .. } => return Ok(()),
-        log => (log.run, log.next_chunk, std::mem::take(&mut log.records), log.status.take()),
+        log => {
+            (log.run, log.next_chunk, std::mem::take(&mut log.records), log.status.take(), log.usage.take())
+        }
     };
     let next_chunk = chunks::write(connection, run, next_chunk, &records)?;
     lock(log).next_chunk = next_chunk;
+    index::update(connection, run, &records)?;
+    if let Some(usage) = usage {
+        let mut update = connection.prepare_cached("UPDATE runs SET usage = ? WHERE number = ?")?;
+        update.execute(params![to_json(&usage), run])?;
+    }
     if let Some(status) = status {
         let mut update =
             connection.prepare_cached("UPDATE runs SET status = ?, updated_ms = ? WHERE number = ?")?;
@@ -169,13 +180,26 @@ pub(super) struct SqliteLog {
     unwritten: Arc<Mutex<Unwritten>>,
     ownership: Option<Ownership>,
     status: Option<RunStatus>,
+    usage: Option<Usage>,
 }
 
 impl SqliteLog {
     pub(super) fn new(journal: SqliteJournal, ownership: Ownership, next_chunk: u32) -> Self {
-        let unwritten =
-            Unwritten { run: ownership.run(), next_chunk, records: Vec::new(), status: None, failure: None };
-        Self { journal, unwritten: Arc::new(Mutex::new(unwritten)), ownership: Some(ownership), status: None }
+        let unwritten = Unwritten {
+            run: ownership.run(),
+            next_chunk,
+            records: Vec::new(),
+            status: None,
+            usage: None,
+            failure: None,
+        };
+        Self {
+            journal,
+            unwritten: Arc::new(Mutex::new(unwritten)),
+            ownership: Some(ownership),
+            status: None,
+            usage: None,
+        }
     }
 
     fn intact(&self) -> Result<(), JournalError> {
@@ -214,6 +238,12 @@ impl RunLog for SqliteLog {
             }
         }
         Ok(())
+    }
+
+    fn set_usage(&mut self, usage: Usage) {
+        if self.usage.replace(usage) != Some(usage) {
+            lock(&self.unwritten).usage = Some(usage);
+        }
     }
 
     async fn sync(&mut self) -> Result<(), JournalError> {

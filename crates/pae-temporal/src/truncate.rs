@@ -1,8 +1,8 @@
-//! Cuts reports and consultations down to what fits in a payload. The run's own state is never cut.
+//! Cuts reports, events and consultations down to what fits in a payload. The run's own state is never cut.
 
 use std::{borrow::Cow, sync::Arc};
 
-use pae_core::{Report, StepReport, StepStatus, abridge, run::Question};
+use pae_core::{Event, EventKind, Report, StepReport, StepStatus, abridge, run::Question};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -51,6 +51,23 @@ pub(crate) fn report(mut report: Report) -> Report {
     report
 }
 
+/// The first of `events`, as many as fit in one payload and at least one, with huge results and parameters shortened.
+pub(crate) fn events(events: &[Event]) -> Vec<Event> {
+    let (mut page, mut used) = (Vec::new(), 0);
+    for mut event in events.iter().cloned() {
+        if let EventKind::Step { step } = &mut event.kind {
+            shorten(&mut step.result, SHARES[0]);
+            shorten(&mut step.params, SHARES[0]);
+        }
+        used += size(&event);
+        if used > LARGEST_PAYLOAD && !page.is_empty() {
+            break;
+        }
+        page.push(event);
+    }
+    page
+}
+
 /// Cuts the steps that a question shows, towards `limit`. Gives a warning if it did.
 pub(crate) fn question(question: &mut Question, limit: usize) -> Option<String> {
     fn steps(question: &mut Question) -> Option<&mut Vec<StepReport>> {
@@ -80,9 +97,9 @@ fn cut_steps<T: Serialize>(
 ) -> Vec<String> {
     let total = size(whole);
     let Some(steps) = steps_of(whole).filter(|_| total > limit) else { return Vec::new() };
-    let room = limit.saturating_sub(total - size(steps));
+    let available = limit.saturating_sub(total - size(steps));
     let mut cuts = Vec::new();
-    let fits = |steps: &[StepReport], share| size(&shortened(steps, share)) <= room;
+    let fits = |steps: &[StepReport], share| size(&shortened(steps, share)) <= available;
     if !fits(steps, SHARES[SHARES.len() - 1]) {
         let listed = steps.len();
         let routine = [StepStatus::Completed, StepStatus::Pending, StepStatus::Skipped];
@@ -94,7 +111,7 @@ fn cut_steps<T: Serialize>(
             ));
         }
     }
-    if size(steps) > room {
+    if size(steps) > available {
         let share = SHARES.into_iter().find(|share| fits(steps, *share)).unwrap_or(SHARES[SHARES.len() - 1]);
         *steps = shortened(steps, share);
         cuts.push(format!("results, parameters and errors are shortened to about {share} bytes each"));

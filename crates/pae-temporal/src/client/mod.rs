@@ -1,9 +1,14 @@
 //! Starting runs on a cluster, following them and answering them. None of it needs tools or keys.
 
+mod runs;
+
 use std::time::Duration;
 
-use pae_core::{Answer, JournalError, Report, RequestId, RunId, RunStatus, Scope, run::Settings};
-use pae_exec::{Engine, Job};
+use pae_core::{
+    Answer, JournalError, Report, RequestId, RunId, RunStatus, Scope,
+    run::{AnswerRefusal, Settings},
+};
+use pae_exec::Job;
 use temporalio_client::{
     Connection, ConnectionOptions, WorkflowExecutionStatus, WorkflowHandle, WorkflowIdReusePolicy,
     WorkflowStartOptions,
@@ -13,12 +18,12 @@ use temporalio_client::{
     },
     tonic::{Code, Status},
 };
-use temporalio_common::{QueryDefinition, envconfig::load_client_config_profile};
+use temporalio_common::{MemoValues, QueryDefinition, envconfig::load_client_config_profile};
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    Config, Error,
-    wire::{AT_REST, LARGEST_PAYLOAD, Refusal, Wish, size, too_large},
+    Config, Error, truncate,
+    wire::{ClientCommand, GOAL_MEMO, LARGEST_PAYLOAD, PAUSED_MEMO, Refusal, Submission, size, too_large},
     workflow::RunWorkflow,
 };
 
@@ -27,6 +32,7 @@ const LONGEST_CONNECT: Duration = Duration::from_secs(20);
 const LONGEST_REPLY: Duration = Duration::from_secs(90);
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const LONGEST_POLL: Duration = Duration::from_secs(1);
+const LONGEST_LISTED_GOAL: usize = 1000;
 const LARGEST_ANSWER: usize = 256 << 10;
 
 type Definition = <RunWorkflow as temporalio_common::HasWorkflowDefinition>::Run;
@@ -41,12 +47,23 @@ pub struct Client {
 
 /// What Temporal knows of a run without asking a worker.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
-    AtWork,
-    AtRest,
+enum WorkflowState {
+    Running,
+    Paused,
     /// Its workflow fails only to refuse the job, before anything has run.
     Refused,
     Closed,
+}
+
+impl WorkflowState {
+    fn new(status: WorkflowExecutionStatus, paused_memo: Option<bool>) -> Self {
+        match status {
+            WorkflowExecutionStatus::Running if paused_memo == Some(true) => Self::Paused,
+            WorkflowExecutionStatus::Running => Self::Running,
+            WorkflowExecutionStatus::Failed => Self::Refused,
+            _ => Self::Closed,
+        }
+    }
 }
 
 impl Client {
@@ -90,21 +107,32 @@ impl Client {
     ///
     /// Every run stays alive while it waits for a person, whether or not the job is `attended`.
     pub async fn start(&self, job: impl Into<Job>) -> Result<RunId, Error> {
-        let bare = Engine::builder().build().map_err(|error| Error::Config(error.to_string()))?;
-        let mut launch = bare.services().launch(job.into())?;
+        let mut job = job.into();
+        let change = job.take_change();
+        let mut launch = job.change(change.clone()).into_launch(Settings::default())?;
         launch.scope = self.scope.clone();
-        let id = launch.id.clone();
-        refuse_above(LARGEST_PAYLOAD, size(&launch), "the job, with its plan and inputs,")?;
+        let (id, mut memo) = (launch.id.clone(), MemoValues::new());
+        if let Some(mut goal) = launch.goal.clone().or_else(|| launch.plan.as_ref()?.goal.clone()) {
+            truncate::clip(&mut goal, LONGEST_LISTED_GOAL);
+            memo.insert(GOAL_MEMO, goal);
+        }
+        let submission = Submission { launch, change: Some(change) };
+        refuse_above(LARGEST_PAYLOAD, size(&submission), "the job, with its plan and inputs,")?;
         let exists = || Error::Refused(JournalError::Exists(id.clone()).into());
         // Temporal alone would also hand out the id of a terminated run, whose writes may have happened.
-        if self.standing(&id).await?.is_some_and(|standing| standing != Standing::Refused) {
+        if self
+            .workflow_state(&id)
+            .await?
+            .is_some_and(|workflow_state| workflow_state != WorkflowState::Refused)
+        {
             return Err(exists());
         }
         let options = WorkflowStartOptions::new(&self.config.task_queue, self.workflow_id(&id))
             .id_reuse_policy(WorkflowIdReusePolicy::AllowDuplicateFailedOnly)
+            .memo(memo)
             .task_timeout(Duration::from_secs(self.config.workflow_task_seconds))
             .build();
-        match self.temporal.start_workflow(RunWorkflow::run, launch, options).await {
+        match self.temporal.start_workflow(RunWorkflow::run, submission, options).await {
             Ok(_) => Ok(id),
             Err(WorkflowStartError::AlreadyStarted { .. }) => Err(exists()),
             Err(error) => Err(Error::temporal("the run could not be started", &error)),
@@ -117,7 +145,7 @@ impl Client {
         tokio::select! {
             biased;
             report = self.finish(&run) => report,
-            report = self.come_to_rest(&run) => report,
+            report = self.until_paused(&run) => report,
         }
     }
 
@@ -151,13 +179,17 @@ impl Client {
     ) -> Result<(), Error> {
         let (run, request) = (run.into(), request.into());
         refuse_above(LARGEST_ANSWER, size(&answer), "the answer")?;
-        let was_open = self.wish(&run, Wish::Answer { request: request.clone(), answer }).await?;
-        if was_open { Ok(()) } else { Err(Refusal::UnknownRequest(request).into_error(&run)) }
+        let was_open = self.command(&run, ClientCommand::Answer { request: request.clone(), answer }).await?;
+        if was_open {
+            Ok(())
+        } else {
+            Err(Refusal::Answer(AnswerRefusal::UnknownRequest(request)).into_error(&run))
+        }
     }
 
     /// Has a run give up its calls; [`follow`](Self::follow) tells when it has. It can be resumed.
     pub async fn cancel(&self, run: impl Into<RunId>) -> Result<(), Error> {
-        self.wish(&run.into(), Wish::Cancel).await.map(drop)
+        self.command(&run.into(), ClientCommand::Cancel).await.map(drop)
     }
 
     /// Sets a cancelled run going again, and [follows](Self::follow) any run.
@@ -174,7 +206,7 @@ impl Client {
         let run = run.into();
         if let Some(mut settings) = self.query(&run, || RunWorkflow::settings).await? {
             change(&mut settings);
-            self.wish(&run, Wish::Resume { settings }).await?;
+            self.command(&run, ClientCommand::Resume { settings }).await?;
         }
         self.follow(run).await
     }
@@ -195,25 +227,20 @@ impl Client {
         self.temporal.get_workflow_handle(self.workflow_id(run))
     }
 
-    async fn standing(&self, run: &RunId) -> Result<Option<Standing>, Error> {
+    async fn workflow_state(&self, run: &RunId) -> Result<Option<WorkflowState>, Error> {
         let description = match self.handle(run).describe(Default::default()).await {
             Ok(description) => description,
             Err(WorkflowInteractionError::NotFound(_)) => return Ok(None),
             Err(error) => return Err(Error::temporal("the run could not be looked up", &error)),
         };
-        Ok(Some(match (description.status(), description.memo().get(AT_REST)) {
-            (WorkflowExecutionStatus::Running, Ok(Some(true))) => Standing::AtRest,
-            (WorkflowExecutionStatus::Running, _) => Standing::AtWork,
-            (WorkflowExecutionStatus::Failed, _) => Standing::Refused,
-            _ => Standing::Closed,
-        }))
+        Ok(Some(WorkflowState::new(description.status(), description.memo().get(PAUSED_MEMO).ok().flatten())))
     }
 
     /// Polls the server, not a worker, so that following a run costs the run nothing.
-    async fn come_to_rest(&self, run: &RunId) -> Result<Report, Error> {
+    async fn until_paused(&self, run: &RunId) -> Result<Report, Error> {
         let mut pause = FIRST_POLL;
         loop {
-            if self.standing(run).await? == Some(Standing::AtRest) {
+            if self.workflow_state(run).await? == Some(WorkflowState::Paused) {
                 let report = self.report(run).await?;
                 // Someone may have answered in between.
                 if matches!(report.status, RunStatus::Waiting | RunStatus::Cancelled) {
@@ -231,14 +258,13 @@ impl Client {
         Q: QueryDefinition<Workflow = Definition, Input = (), Output = Option<T>> + Send,
     {
         let asking = async {
-            while matches!(self.standing(run).await?, Some(Standing::AtWork | Standing::AtRest)) {
-                match self.handle(run).query(query(), (), Default::default()).await {
-                    Ok(Some(reply)) => return Ok(Some(reply)),
-                    Ok(None) => sleep(FIRST_POLL).await,
-                    Err(WorkflowQueryError::Rpc(status)) if went_unheard(&status) => {
-                        return Err(Error::NoWorker(run.clone()));
-                    }
-                    Err(error) => return Err(Error::temporal("the run could not be queried", &error)),
+            while matches!(
+                self.workflow_state(run).await?,
+                Some(WorkflowState::Running | WorkflowState::Paused)
+            ) {
+                match reply(run, self.handle(run).query(query(), (), Default::default())).await? {
+                    Some(reply) => return Ok(Some(reply)),
+                    None => sleep(FIRST_POLL).await,
                 }
             }
             Ok(None)
@@ -247,17 +273,19 @@ impl Client {
     }
 
     /// False if the run's workflow is closed.
-    async fn wish(&self, run: &RunId, wish: Wish) -> Result<bool, Error> {
+    async fn command(&self, run: &RunId, command: ClientCommand) -> Result<bool, Error> {
         let handle = self.handle(run);
-        let update = handle.execute_update(RunWorkflow::wish, wish, Default::default());
+        let update = handle.execute_update(RunWorkflow::command, command, Default::default());
         let error = match timeout(LONGEST_REPLY, update).await.map_err(|_| Error::NoWorker(run.clone()))? {
             Ok(None) => return Ok(true),
             Ok(Some(refusal)) => refusal.into_error(run),
             Err(WorkflowUpdateError::Failed(failure)) => refusal(run, &failure.message),
             Err(WorkflowUpdateError::NotFound(status)) => {
-                return self.standing(run).await?.map(|_| false).ok_or_else(|| not_found(run, &status));
+                return self.workflow_state(run).await?.map(|_| false).ok_or_else(|| not_found(run, &status));
             }
-            Err(WorkflowUpdateError::Rpc(status)) if went_unheard(&status) => Error::NoWorker(run.clone()),
+            Err(WorkflowUpdateError::Rpc(status)) if no_worker_replied(&status) => {
+                Error::NoWorker(run.clone())
+            }
             Err(error) => Error::temporal("the run could not be updated", &error),
         };
         Err(error)
@@ -271,6 +299,19 @@ impl std::fmt::Debug for Client {
             .field("scope", &self.scope)
             .finish_non_exhaustive()
     }
+}
+
+/// Waits for a worker's reply to a query.
+async fn reply<T>(
+    run: &RunId,
+    query: impl Future<Output = Result<T, WorkflowQueryError>>,
+) -> Result<T, Error> {
+    let no_worker = || Error::NoWorker(run.clone());
+    timeout(LONGEST_REPLY, query).await.map_err(|_| no_worker())?.map_err(|error| match error {
+        WorkflowQueryError::NotFound(status) => not_found(run, &status),
+        WorkflowQueryError::Rpc(status) if no_worker_replied(&status) => no_worker(),
+        error => Error::temporal("the run could not be queried", &error),
+    })
 }
 
 fn refuse_above(limit: usize, bytes: usize, what: &str) -> Result<(), pae_exec::Error> {
@@ -293,7 +334,7 @@ fn not_found(run: &RunId, status: &Status) -> Error {
     Error::Refused(JournalError::Unknown(run.clone()).into())
 }
 
-fn went_unheard(status: &Status) -> bool {
+fn no_worker_replied(status: &Status) -> bool {
     matches!(status.code(), Code::DeadlineExceeded | Code::Cancelled)
         || status.message().contains("no poller")
 }

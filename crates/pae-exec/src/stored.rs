@@ -1,13 +1,16 @@
-//! Looking at stored runs, answering their requests, and clearing them out. None of this needs their tools.
+//! Looking at stored runs, answering their requests, cancelling them and clearing them out. None of this needs their tools.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use pae_core::{
-    Answer, Event, JournalError, Report, RequestId, RunFilter, RunId, RunSummary,
-    run::{History, Settings},
+    Answer, Event, JournalError, Report, RequestId, RunFilter, RunId, RunStatus, RunSummary,
+    run::{History, Settings, check_answer},
 };
 
-use crate::{Engine, Error, journal::unix_millis};
+use crate::{Engine, Error, journal::unix_millis, shared::CANCEL_POLL};
+
+/// How long a cancel waits for the run's owner to stop.
+const CANCEL_WAIT: Duration = Duration::from_secs(15);
 
 impl Engine {
     /// The runs of this scope, newest first.
@@ -42,16 +45,34 @@ impl Engine {
         let (run, request) = (run.into(), request.into());
         let (journal, key) = (&self.shared.journal, self.key(&run));
         let history = self.history(&run).await?;
-        if journal.answers(&key).await?.iter().any(|(answered, _)| *answered == request) {
-            return Err(JournalError::Answered(request).into());
-        }
-        let Some(open) = history.request(&request) else {
-            return Err(Error::UnknownRequest { run, request });
-        };
-        open.accepts(&answer).map_err(Error::WrongAnswer)?;
+        let is_answered = journal.answers(&key).await?.iter().any(|(answered, _)| *answered == request);
+        check_answer(&request, history.request(&request), is_answered, &answer)
+            .map_err(|refusal| Error::refused_answer(&run, refusal))?;
         journal.answer(&key, &request, &answer).await?;
         self.shared.answered.send_replace(());
         Ok(())
+    }
+
+    /// Stops a run, whichever process owns it, and gives its report once it has stopped. It can be resumed. A run that
+    /// is over stays as it is.
+    pub async fn cancel(&self, run: impl Into<RunId>) -> Result<Report, Error> {
+        let (journal, key) = (&self.shared.journal, self.key(&run.into()));
+        let deadline = tokio::time::Instant::now() + CANCEL_WAIT;
+        // The run may change hands meanwhile, so only its owner can be sure that it has stopped.
+        let (mut log, records) = loop {
+            match journal.claim(&key).await {
+                Err(JournalError::Owned(_)) if tokio::time::Instant::now() < deadline => {
+                    journal.request_cancel(&key).await?;
+                    tokio::time::sleep(CANCEL_POLL).await;
+                }
+                claimed => break claimed?,
+            }
+        };
+        if let Some(record) = History::replay(&records)?.cancellation(SystemTime::now()) {
+            log.append(vec![record], RunStatus::Cancelled)?;
+        }
+        log.close().await?;
+        self.report(key.id).await
     }
 
     /// Deletes a run that no living process owns.

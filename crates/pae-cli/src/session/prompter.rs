@@ -5,16 +5,16 @@ use std::{
     io::{self, IsTerminal},
 };
 
-use pae::{Answer, Engine, Event, EventKind, Report, Request, RequestKind, RunId};
+use pae::{Answer, Event, EventKind, Report, Request, RequestKind, RunId, Runs};
 use tokio::sync::oneshot;
 
 use crate::{args, output, view};
 
 #[derive(Default)]
-pub(super) struct Desk {
+pub(super) struct Prompter {
     open: VecDeque<Request>,
     prompt: Prompt,
-    /// A line that is being read. A read of the terminal cannot be called off.
+    /// A line that is being read. A read of the terminal cannot be cancelled.
     reading: Option<oneshot::Receiver<Option<String>>>,
 }
 
@@ -28,16 +28,16 @@ enum Prompt {
     Stale,
 }
 
-impl Desk {
+impl Prompter {
     pub(super) fn at_terminal() -> Option<Self> {
         (io::stdin().is_terminal() && io::stderr().is_terminal()).then(Self::default)
     }
 
-    pub(super) fn recall(&mut self, report: &Report) {
+    pub(super) fn restore(&mut self, report: &Report) {
         self.open.extend(report.requests.iter().cloned());
     }
 
-    pub(super) fn notice(&mut self, event: &Event) {
+    pub(super) fn on_event(&mut self, event: &Event) {
         match &event.kind {
             EventKind::Asked { request } => self.open.push_back((**request).clone()),
             EventKind::Closed { request } => {
@@ -47,7 +47,7 @@ impl Desk {
                     output::note(format_args!("\n{request} was answered elsewhere, or withdrawn"));
                     self.prompt = Prompt::None;
                 } else if self.open.is_empty() {
-                    self.leave();
+                    self.end_prompt();
                 }
             }
             _ => {}
@@ -86,11 +86,11 @@ impl Desk {
         (self.reading, self.prompt) = (Some(receiver), Prompt::Request);
     }
 
-    pub(super) async fn take(&mut self, line: &str, engine: &Engine, run: &RunId) {
+    pub(super) async fn on_line(&mut self, line: &str, runs: &dyn Runs, run: &RunId) {
         let was_asked = std::mem::take(&mut self.prompt) == Prompt::Request;
         let Some(request) = self.open.front().filter(|_| was_asked) else { return };
         let recorded = match parse(request.kind, line.trim()) {
-            Ok(answer) => engine.answer(run, &request.id, answer).await.map_err(|error| error.to_string()),
+            Ok(answer) => runs.answer(run, &request.id, answer).await.map_err(|error| error.to_string()),
             Err(problem) => Err(problem),
         };
         match recorded {
@@ -104,7 +104,7 @@ impl Desk {
     }
 
     /// Ends the line of a prompt that will get no answer.
-    pub(super) fn leave(&mut self) {
+    pub(super) fn end_prompt(&mut self) {
         if std::mem::take(&mut self.prompt) != Prompt::None {
             output::draw("\n");
         }
@@ -112,8 +112,8 @@ impl Desk {
 }
 
 /// The next line typed, or `None` at the end of input. It never returns while nothing is being read.
-pub(super) async fn typed(desk: Option<&mut Desk>) -> Option<String> {
-    let Some(Desk { reading, .. }) = desk else { return std::future::pending().await };
+pub(super) async fn read_line(prompter: Option<&mut Prompter>) -> Option<String> {
+    let Some(Prompter { reading, .. }) = prompter else { return std::future::pending().await };
     let Some(receiver) = reading else { return std::future::pending().await };
     let line = receiver.await.ok().flatten();
     *reading = None;

@@ -15,13 +15,13 @@ const MOST_UPDATES: usize = 1800;
 const BYTES_PER_WORKFLOW_TASK: usize = 2 << 20;
 
 #[derive(Debug)]
-pub(super) struct Room {
+pub(super) struct HistoryBudget {
     most_events: usize,
     most_bytes: usize,
     events: usize,
     payload_bytes: usize,
     /// For the results of the activities under way.
-    set_aside: usize,
+    reserved: usize,
     under_way: usize,
     updates: usize,
     scheduled_by_this_task: usize,
@@ -45,14 +45,14 @@ pub(super) enum Admission {
     Never(String),
 }
 
-impl Room {
+impl HistoryBudget {
     pub(super) fn new(config: &Config) -> Self {
         Self {
             most_events: config.history_events as usize,
             most_bytes: (config.history_mib as usize) << 20,
             events: 0,
             payload_bytes: 0,
-            set_aside: 0,
+            reserved: 0,
             under_way: 0,
             updates: 0,
             scheduled_by_this_task: 0,
@@ -77,7 +77,7 @@ impl Room {
 
     /// Takes room for an activity with this much input and at most this much result, if there is any.
     pub(super) fn admit(&mut self, input: usize, result: usize, purpose: Purpose) -> Admission {
-        if let Some(reason) = self.shortage(self.under_way + 1, self.set_aside + input + result, purpose) {
+        if let Some(reason) = self.shortage(self.under_way + 1, self.reserved + input + result, purpose) {
             return if self.under_way > 0 { Admission::Later } else { Admission::Never(reason) };
         }
         if self.scheduled_by_this_task + input > BYTES_PER_WORKFLOW_TASK {
@@ -85,14 +85,14 @@ impl Room {
         }
         self.scheduled_by_this_task += input;
         self.under_way += 1;
-        self.set_aside += result;
+        self.reserved += result;
         self.record(input);
         Admission::Now
     }
 
-    pub(super) fn release(&mut self, set_aside: usize, used: usize) {
+    pub(super) fn release(&mut self, reserved: usize, used: usize) {
         self.under_way -= 1;
-        self.set_aside -= set_aside;
+        self.reserved -= reserved;
         self.record(used);
     }
 
@@ -130,34 +130,37 @@ mod tests {
 
     #[test]
     fn results_of_the_largest_size_leave_room_to_wind_down() {
-        let mut room = Room::new(&Config::default());
+        let mut budget = HistoryBudget::new(&Config::default());
         let mut used = 0;
         let reason = loop {
-            match room.admit(100, LARGEST_PAYLOAD, Purpose::Steps) {
+            match budget.admit(100, LARGEST_PAYLOAD, Purpose::Steps) {
                 Admission::Never(reason) => break reason,
-                Admission::Later => room.release(LARGEST_PAYLOAD, LARGEST_PAYLOAD),
+                Admission::Later => budget.release(LARGEST_PAYLOAD, LARGEST_PAYLOAD),
                 _ => used += 100 + LARGEST_PAYLOAD,
             }
         };
         assert!(reason.contains("50 MiB"), "{reason}");
         assert!((40 << 20..45 << 20).contains(&used), "{used}");
-        assert_eq!(room.admit(LARGEST_PAYLOAD, LARGEST_PAYLOAD, Purpose::WindingDown), Admission::Now);
+        assert_eq!(budget.admit(LARGEST_PAYLOAD, LARGEST_PAYLOAD, Purpose::WindingDown), Admission::Now);
     }
 
     #[test]
     fn large_inputs_are_spread_over_workflow_tasks() {
-        let mut room = Room::new(&Config::default());
-        let admit = |room: &mut Room| room.admit(900 << 10, 0, Purpose::Steps);
-        assert_eq!([(); 3].map(|()| admit(&mut room)), [Admission::Now, Admission::Now, Admission::NextTask]);
-        room.observe(9);
-        assert_eq!(admit(&mut room), Admission::Now);
+        let mut budget = HistoryBudget::new(&Config::default());
+        let admit = |budget: &mut HistoryBudget| budget.admit(900 << 10, 0, Purpose::Steps);
+        assert_eq!(
+            [(); 3].map(|()| admit(&mut budget)),
+            [Admission::Now, Admission::Now, Admission::NextTask]
+        );
+        budget.observe(9);
+        assert_eq!(admit(&mut budget), Admission::Now);
     }
 
     #[test]
     fn updates_run_out_too() {
-        let mut room = Room::new(&Config::default());
-        (0..MOST_UPDATES).for_each(|_| room.record_update(10));
-        assert!(room.spent(Purpose::Steps).unwrap().contains("updates"));
-        assert_eq!(room.spent(Purpose::WindingDown), None);
+        let mut budget = HistoryBudget::new(&Config::default());
+        (0..MOST_UPDATES).for_each(|_| budget.record_update(10));
+        assert!(budget.spent(Purpose::Steps).unwrap().contains("updates"));
+        assert_eq!(budget.spent(Purpose::WindingDown), None);
     }
 }
