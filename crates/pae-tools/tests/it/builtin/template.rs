@@ -45,10 +45,19 @@ async fn refuses_what_is_missing_or_endless() {
         ("{{#each many}}{{../long}}{{/each}}", "8 MiB"),
         (&"{{#if name}}".repeat(10_000), "32 levels"),
         (&format!("{{{{not {}}}}}", "(not ".repeat(10_000)), "32 levels"),
+        (&format!("{{{{#if b}}}}{}{{{{/if}}}}", "{{else\nif b}}".repeat(15_000)), "32 levels"),
+        (&format!("{{{{#if b}}}}{}{{{{/if}}}}", "{{^if b}}{{!{{/}}".repeat(900)), "32 levels"),
+        (&format!("{{{{#if b}}}}{}{{{{/if}}}}", "{{^if b}}{{!{{/}}".repeat(2000)), "too many tags"),
+        (&"{{a}}".repeat(52_000), "too many tags"),
         (&"x".repeat(300_000), "256 KiB"),
     ];
     for (template, says) in cases {
         fails("template", params(template), says).await;
+    }
+    // The quoted braces hide the depth from a look at the text.
+    for depth in [50, 500, 5000, 40_000] {
+        let template = format!("{{{{or '}}}}' {}b{}}}}}", "(not ".repeat(depth), ")".repeat(depth));
+        fails("template", params(&template), "the template").await;
     }
 }
 
