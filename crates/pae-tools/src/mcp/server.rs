@@ -88,6 +88,7 @@ impl Server {
         let error = match self.backlog.track(context, connection.client.call_tool(request)).await {
             Ok(result) => {
                 unanswered.disarm();
+                self.suspect.store(false, Ordering::Relaxed);
                 return Ok(result);
             }
             Err(error) => error,
@@ -112,8 +113,10 @@ impl Server {
 
     async fn connection(&self) -> Result<Arc<Connection>, String> {
         let mut current = self.connection.lock().await;
+        let is_cleared = || !self.suspect.load(Ordering::Relaxed);
+        // The ping may wait behind other calls, whose results show just as well that the server is alive.
         if let Some(connection) = current.as_ref().filter(|connection| !connection.is_closed())
-            && (!self.suspect.load(Ordering::Relaxed) || connection.answers().await)
+            && (is_cleared() || connection.answers().await || is_cleared())
         {
             self.suspect.store(false, Ordering::Relaxed);
             return Ok(connection.clone());
