@@ -66,6 +66,15 @@ PARAMETER stop <|im_end|>
 PARAMETER num_thread 1
 END
 "$ollama" create smol135 --quantize q8_0 --file "$scratch/Modelfile" >"$scratch/create.log" 2>&1
+cat >"$scratch/Modelfile" <<END
+FROM smol135
+TEMPLATE """{{- range .Tools }}{{ .Function.Name }}
+{{ end }}{{- range .Messages }}<|im_start|>{{ .Role }}
+{{ .Content }}{{ if .ToolCalls }}{{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}{{ end }}<|im_end|>
+{{ end }}<|im_start|>assistant
+"""
+END
+"$ollama" create smol135-tools --file "$scratch/Modelfile" >>"$scratch/create.log" 2>&1
 gguf=$("$ollama" show smol135 --modelfile | sed -n 's/^FROM //p')
 
 port=$(free_port)
@@ -77,5 +86,5 @@ await "http://127.0.0.1:$port/health"
 # With no package named, cargo reuses what a plain `cargo test` has built.
 PAE_TEST_OLLAMA=http://$OLLAMA_HOST PAE_TEST_LLAMA_SERVER=http://127.0.0.1:$port PAE_TEST_GGUF=$gguf \
     cargo test "$@" --test it -- --ignored --test-threads 1 real::model_ | tee "$scratch/tests.txt"
-grep -q 'result: ok\. 3 passed' "$scratch/tests.txt" || { echo "the three model tests did not all run" >&2; exit 1; }
+[[ $(grep -c '^test .*real::model_.* ok$' "$scratch/tests.txt") == 4 ]] || { echo "the four model tests did not all run" >&2; exit 1; }
 )

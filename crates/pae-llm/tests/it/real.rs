@@ -15,13 +15,17 @@ fn served(provider: &str, server: &str, path: &str) -> ModelConfig {
     ModelConfig::new(format!("{provider}:smol135")).base_url(needed(server) + path).temperature(0.0)
 }
 
+fn responses(server: &str) -> std::sync::Arc<dyn Model> {
+    served("openai", server, "/v1/responses").connect().unwrap()
+}
+
 async fn check_text(model: &dyn Model) {
     let mut request = ask("Tell a long story.");
     request.messages.insert(0, Message::System("You tell stories.".into()));
-    request.max_tokens = Some(4);
+    request.max_tokens = Some(16);
     let reply = call(model, &request).await.unwrap();
     assert!(!reply.text.is_empty() && reply.tokens.input > 10, "{reply:?}");
-    assert_eq!((reply.finish, reply.tokens.output), (FinishReason::Length, 4), "{reply:?}");
+    assert_eq!((reply.finish, reply.tokens.output), (FinishReason::Length, 16), "{reply:?}");
 }
 
 /// The schema has what llama.cpp refuses or drops unless it is rewritten.
@@ -60,7 +64,7 @@ async fn check_overflow(model: &dyn Model) {
 async fn model_under_ollama() {
     let native = served("ollama", OLLAMA, "").context_tokens(2048).connect().unwrap();
     check_overflow(&native).await;
-    for model in [native, served("openai", OLLAMA, "/v1").connect().unwrap()] {
+    for model in [native, served("openai", OLLAMA, "/v1").connect().unwrap(), responses(OLLAMA)] {
         check_text(&model).await;
         check_schema(&model).await;
         check_tools(&model).await;
@@ -87,6 +91,9 @@ async fn model_under_llama_server() {
             check_schema(&model).await;
         }
     }
+    // It ignores a schema in this protocol too.
+    check_text(&responses(LLAMA_SERVER)).await;
+    check_tools(&responses(LLAMA_SERVER)).await;
 }
 
 /// The prompt's tokens and the first words of the answer.

@@ -109,8 +109,8 @@ fn scenarios() -> Vec<(Job, ScriptedModel)> {
     let llm = |id: &str, params: Value| json!({"id": id, "tool": "llm", "params": params});
     let list = json!({"type": "array", "items": {"type": "string", "minLength": 1}});
     let steps = [
-        llm("b", json!({"prompt": "Say hello."})),
-        after("b", llm("c", json!({"prompt": "List birds.", "schema": list}))),
+        llm("b", json!({"task": "Say hello."})),
+        after("b", llm("c", json!({"task": "List birds.", "schema": list}))),
     ];
     let planning = [
         plan([step("a", "lok", "owls")]),
