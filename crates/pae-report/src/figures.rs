@@ -6,7 +6,7 @@ use pae_core::{Report, StepReport};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{excerpt::Listing, text};
+use crate::{control::is_instance, excerpt::Listing, text};
 
 const STEPS: usize = 8;
 const FIGURES_PER_STEP: usize = 8;
@@ -51,7 +51,7 @@ impl Figures {
 /// The figures nearest to the top of a result, which is where totals are.
 fn source(step: &StepReport) -> Option<Source> {
     // An instance's result is in that of its `for_each` step.
-    if step.id.as_str().ends_with(']') {
+    if is_instance(&step.id) {
         return None;
     }
     let mut queue = VecDeque::from([(String::new(), &*step.result)]);

@@ -3,6 +3,7 @@
 //! Every document has a bounded size, whatever the run, and says what it leaves out.
 
 mod changes;
+pub mod control;
 mod excerpt;
 mod figures;
 mod graph_layout;

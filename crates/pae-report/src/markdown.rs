@@ -161,7 +161,10 @@ impl Page {
             self.add(format!("### {}: {}", inline(step.id.as_str()), outline[at].label()));
             let retried = step.retried.iter().map(|attempt| ("Failed attempt", Some(attempt.error.clone())));
             let error = if step.status == StepStatus::Skipped { "Cause" } else { "Error" };
-            let fields = [("Description", step.description.clone())].into_iter().chain(retried);
+            let fields = [("Description", step.description.clone())].into_iter();
+            let fields = fields
+                .chain(outline[at].clauses().iter().map(|clause| ("Rule", Some(clause.clone()))))
+                .chain(retried);
             self.fields(fields.chain([(error, step.error.clone())]));
             if step.status == StepStatus::Completed {
                 self.excerpt(&Excerpt::new(&step.result, excerpt::share(entries.len())));

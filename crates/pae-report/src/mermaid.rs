@@ -30,35 +30,58 @@ const CLASSES: &str = "  classDef completed stroke:#2da44e,stroke-width:2px
 /// The run's plan as a Mermaid flowchart, with each step's status.
 pub fn mermaid(report: &Report) -> String {
     let outline = Outline::new(report);
-    let mut chart = String::new();
-    for bounds in FOLDINGS {
-        let layout = GraphLayout::new(&outline, &outline.top, bounds);
-        chart = flowchart(&outline, &layout);
-        if layout.edges.len() < MAX_EDGES && chart.len() < MAX_BYTES {
+    let mut text = String::new();
+    let attempts = [(FOLDINGS[0], true)].into_iter().chain(FOLDINGS.map(|bounds| (bounds, false)));
+    for (bounds, opens_groups) in attempts {
+        let mut chart =
+            Chart { outline: &outline, bounds, opens_groups, text: "flowchart LR\n".into(), edges: 0 };
+        chart.add(&outline.top, "n");
+        text = chart.text + CLASSES;
+        if chart.edges < MAX_EDGES && text.len() < MAX_BYTES {
             break;
         }
     }
-    chart
+    text
 }
 
-/// Nodes are numbered, since an id may be a keyword such as `end`, or be used twice.
-fn flowchart(outline: &Outline, layout: &GraphLayout) -> String {
-    let mut chart = String::from("flowchart LR\n");
-    for (place, block) in layout.boxes.iter().enumerate() {
-        let (step, (name, call)) = (outline[block.steps[0]].step, block.label(outline));
-        let mut lines = vec![name, call];
-        if block.steps.len() == 1 {
-            lines.extend(step.description.clone());
-            lines.extend(step.replaced.then(|| "(replaced)".into()));
+struct Chart<'a> {
+    outline: &'a Outline<'a>,
+    bounds: Bounds,
+    /// Draw each group as a subgraph, and not as one node.
+    opens_groups: bool,
+    text: String,
+    edges: usize,
+}
+
+impl Chart<'_> {
+    /// Nodes are numbered after `prefix`, since an id may be a keyword such as `end`, or be used twice.
+    fn add(&mut self, steps: &[usize], prefix: &str) {
+        let (outline, layout) = (self.outline, GraphLayout::new(self.outline, steps, self.bounds));
+        for (place, block) in layout.boxes.iter().enumerate() {
+            let (node, (name, call)) = (&outline[block.steps[0]], block.label(outline));
+            let (id, status) = (format!("{prefix}{place}"), node.shown_status());
+            let (mut lines, mut inner) = (vec![name, call], &[][..]);
+            if let [at] = block.steps[..] {
+                lines.extend(node.step.description.iter().chain(node.clauses()).cloned());
+                lines.extend(node.step.replaced.then(|| "(replaced)".into()));
+                inner = outline.group_steps(at);
+            }
+            if self.opens_groups && !inner.is_empty() {
+                // A subgraph has room for one line of title.
+                self.text += &format!("  subgraph {id}[\"{}\"]\n", escape(&lines.join(", ")));
+                self.add(inner, &format!("{id}_"));
+                self.text += &format!("  end\n  class {id} {status}\n");
+            } else {
+                let lines: Vec<String> = lines.iter().map(|line| escape(line)).collect();
+                self.text += &format!("  {id}[\"{}\"]:::{status}\n", lines.join("<br>"));
+            }
         }
-        let lines: Vec<String> = lines.iter().map(|line| escape(line)).collect();
-        chart +=
-            &format!("  n{place}[\"{}\"]:::{}\n", lines.join("<br>"), outline[block.steps[0]].shown_status());
+        for ((from, to), is_critical) in &layout.edges {
+            self.text +=
+                &format!("  {prefix}{from} {} {prefix}{to}\n", if *is_critical { "==>" } else { "-->" });
+        }
+        self.edges += layout.edges.len();
     }
-    for ((from, to), is_critical) in &layout.edges {
-        chart += &format!("  n{from} {} n{to}\n", if *is_critical { "==>" } else { "-->" });
-    }
-    chart + CLASSES
 }
 
 /// A label may hold HTML, Markdown, icons, formulas and directives, so only plain punctuation is left as it is.

@@ -1,11 +1,15 @@
 //! The steps of a report as a tree and a graph, with the critical path. Steps go by their place in the report,
 //! since a re-plan may use an id anew.
 
-use std::{collections::HashMap, ops::Index};
+use std::{collections::HashMap, ops::Index, sync::Arc};
 
 use pae_core::{Report, StepId, StepReport, StepStatus};
 
-use crate::{Tally, text};
+use crate::{
+    Tally,
+    control::{Control, Controls, is_instance},
+    text,
+};
 
 /// The most steps that a document lists.
 const LISTED_STEPS: usize = 2500;
@@ -22,6 +26,7 @@ pub(crate) struct Node<'a> {
     pub(crate) depth: usize,
     /// Its instances, or the steps of its child run.
     pub(crate) children: Vec<usize>,
+    pub(crate) control: Option<Arc<Control>>,
     /// The statuses of its children.
     pub(crate) tally: Tally,
     pub(crate) needs: Vec<usize>,
@@ -47,6 +52,8 @@ impl<'a> Outline<'a> {
     pub(crate) fn new(report: &'a Report) -> Self {
         let mut outline = Self { nodes: Vec::with_capacity(report.steps.len()), top: Vec::new() };
         let mut named: HashMap<&StepId, Vec<usize>> = HashMap::new();
+        let mut controls = Controls::default();
+        report.revisions.iter().for_each(|revision| controls.add(revision));
         for (at, step) in report.steps.iter().enumerate() {
             let parent = step.parent.as_ref().and_then(|id| named.get(id)?.last().copied());
             parent.map_or(&mut outline.top, |parent| &mut outline.nodes[parent].children).push(at);
@@ -56,6 +63,11 @@ impl<'a> Outline<'a> {
                 parent,
                 depth: parent.map_or(0, |parent| outline[parent].depth + 1),
                 children: Vec::new(),
+                control: controls.find(
+                    &step.id,
+                    step.revision,
+                    parent.and_then(|at| outline[at].control.as_deref()),
+                ),
                 tally: Tally::default(),
                 needs: Vec::new(),
                 is_critical: false,
@@ -150,7 +162,7 @@ impl<'a> Outline<'a> {
     /// The children of `at` that are shown apart, and those that are folded.
     fn fold(&self, at: usize) -> (Vec<usize>, Vec<usize>) {
         let mut children = self[at].children.clone();
-        if children.len() <= Tally::FOLD_ABOVE || self.has_child_run(at) {
+        if children.len() <= Tally::FOLD_ABOVE || self.has_own_steps(at) {
             return (children, Vec::new());
         }
         let tally = self[at].tally;
@@ -161,8 +173,19 @@ impl<'a> Outline<'a> {
         (children, folded)
     }
 
-    pub(crate) fn has_child_run(&self, at: usize) -> bool {
-        self[at].children.first().is_some_and(|child| !self[*child].step.id.as_str().ends_with(']'))
+    /// The steps of a group, or of its latest round or instance.
+    pub(crate) fn group_steps(&self, at: usize) -> &[usize] {
+        let node = &self[at];
+        match node.children.last() {
+            Some(last) if is_instance(&self[*last].step.id) => self.group_steps(*last),
+            _ if node.is(|control| control.is_group) => &node.children,
+            _ => &[],
+        }
+    }
+
+    /// Whether its children are the steps of a group or of a child run, and not instances.
+    pub(crate) fn has_own_steps(&self, at: usize) -> bool {
+        self[at].children.first().is_some_and(|child| !is_instance(&self[*child].step.id))
     }
 
     /// The tool, and how many instances or inner steps it came to.
@@ -171,7 +194,10 @@ impl<'a> Outline<'a> {
         let done = self[at].tally.count(StepStatus::Completed);
         match children {
             0 => tool.to_string(),
-            _ if self.has_child_run(at) => format!("{tool}, {}", text::count(children, "step")),
+            _ if self[at].is(|control| control.has_rounds) => {
+                format!("{tool}, {}", text::count(children, "round"))
+            }
+            _ if self.has_own_steps(at) => format!("{tool}, {}", text::count(children, "step")),
             _ if (1..children).contains(&done) => format!("{tool} × {done}/{children}"),
             _ => format!("{tool} × {children}"),
         }
@@ -202,6 +228,15 @@ impl Node<'_> {
             _ if self.is_critical => 4,
             _ => 5,
         }
+    }
+
+    pub(crate) fn is(&self, test: impl FnOnce(&Control) -> bool) -> bool {
+        self.control.as_deref().is_some_and(test)
+    }
+
+    /// Its conditions and its `repeat`, in words.
+    pub(crate) fn clauses(&self) -> &[String] {
+        self.control.as_ref().map_or(&[], |control| &control.clauses)
     }
 
     /// Its status, for people.

@@ -6,7 +6,10 @@ use std::{
 };
 
 use pae::{Report, Revision, RevisionKind, StepId, StepReport, StepStatus};
-use pae_report::Tally;
+use pae_report::{
+    Tally,
+    control::{Control, Controls, full_name, is_instance},
+};
 use serde_json::Value;
 
 use crate::text;
@@ -29,6 +32,7 @@ pub(super) struct Board {
     /// The rows that ended last, the latest first.
     recent: VecDeque<usize>,
     stages: Stages,
+    controls: Controls,
     counts: Counts,
 }
 
@@ -41,6 +45,7 @@ pub(super) struct Row {
     children: Vec<usize>,
     /// The statuses of its children.
     pub(super) tally: Tally,
+    pub(super) control: Option<Arc<Control>>,
     pub(super) status: StepStatus,
     pub(super) started_ms: Option<f64>,
     pub(super) finished_ms: Option<f64>,
@@ -91,27 +96,16 @@ impl Stages {
     }
 }
 
-/// The name that a step of `revision` has in the run.
-pub(super) fn full_name(revision: &Revision, id: &StepId) -> StepId {
-    revision.parent.as_ref().map_or_else(|| id.clone(), |parent| format!("{parent}/{id}").into())
-}
-
 impl Board {
     pub(super) fn of(report: &Report) -> Self {
         let (mut board, mut stages) = (Self::default(), HashMap::new());
         for revision in &report.revisions {
+            board.controls.add(revision);
             let added = board.stages.add(revision).into_iter();
             stages.extend(added.map(|(id, stage, _)| ((revision.number, id), stage)));
         }
         for step in &report.steps {
-            let stage = stages.get(&(step.revision, step.id.clone())).copied().unwrap_or(1);
-            board.add(
-                step.id.clone(),
-                step.tool.clone(),
-                step.parent.as_ref(),
-                stage,
-                step.depends_on.clone(),
-            );
+            board.add_reported(step, stages.get(&(step.revision, step.id.clone())).copied());
             board.update(step);
         }
         board
@@ -127,6 +121,7 @@ impl Board {
                 self.set_status(index, StepStatus::Skipped);
             }
         }
+        self.controls.add(revision);
         for ((id, stage, needs), step) in self.stages.add(revision).into_iter().zip(&revision.plan.steps) {
             let never_began = |row: &&mut Row| row.status == StepStatus::Skipped && row.started_ms.is_none();
             if let Some(old) = self.by_id.get(&id).map(|index| &mut self.rows[*index]).filter(never_began) {
@@ -134,25 +129,21 @@ impl Board {
                 self.counts.skipped -= 1;
                 self.counts.total -= 1;
             }
-            self.add(
-                id,
-                step.tool.as_deref().unwrap_or_default().into(),
-                revision.parent.as_ref(),
-                stage,
-                needs,
-            );
+            let tool = step.tool.as_deref().unwrap_or(if step.steps.is_some() { "(group)" } else { "" });
+            self.add(id, tool.into(), revision.parent.as_ref(), (revision.number, stage), needs);
         }
     }
 
     pub(super) fn expand(&mut self, step: &StepId, instances: usize) {
         let Some(tool) = self.by_id.get(step).map(|index| self.rows[*index].tool.clone()) else { return };
         for number in 0..instances {
-            self.add(format!("{step}[{number}]").into(), tool.clone(), Some(step), 1, Vec::new());
+            self.add(format!("{step}[{number}]").into(), tool.clone(), Some(step), (1, 1), Vec::new());
         }
     }
 
     pub(super) fn update(&mut self, step: &StepReport) {
-        let Some(&index) = self.by_id.get(&step.id) else { return };
+        // No plan announces the rounds of a `repeat`, nor the steps of a group.
+        let index = self.find(step).unwrap_or_else(|| self.add_reported(step, None));
         let row = &mut self.rows[index];
         (row.started_ms, row.finished_ms, row.attempts) = (step.started_ms, step.finished_ms, step.attempts);
         (row.error, row.replaced) = (step.error.clone(), step.replaced);
@@ -161,12 +152,36 @@ impl Board {
         self.set_status(index, step.status);
     }
 
-    fn add(&mut self, id: StepId, tool: Arc<str>, parent: Option<&StepId>, stage: usize, needs: Vec<StepId>) {
+    /// The row of `step`. One of that name under a parent that a later plan has replaced is not it.
+    fn find(&self, step: &StepReport) -> Option<usize> {
+        let parent = step.parent.as_ref().and_then(|parent| self.by_id.get(parent)).copied();
+        self.by_id.get(&step.id).copied().filter(|index| self.rows[*index].parent == parent)
+    }
+
+    fn add_reported(&mut self, step: &StepReport, stage: Option<usize>) -> usize {
+        let needed =
+            step.depends_on.iter().filter_map(|need| self.by_id.get(need)).filter(|_| !is_instance(&step.id));
+        let stage =
+            stage.unwrap_or_else(|| 1 + needed.map(|index| self.rows[*index].stage).max().unwrap_or(0));
+        let (id, tool, needs) = (step.id.clone(), step.tool.clone(), step.depends_on.clone());
+        self.add(id, tool, step.parent.as_ref(), (step.revision, stage), needs)
+    }
+
+    fn add(
+        &mut self,
+        id: StepId,
+        tool: Arc<str>,
+        parent: Option<&StepId>,
+        (revision, stage): (u32, usize),
+        needs: Vec<StepId>,
+    ) -> usize {
         let (index, parent) = (self.rows.len(), parent.and_then(|parent| self.by_id.get(parent)).copied());
         parent.map_or(&mut self.roots, |parent| &mut self.rows[parent].children).push(index);
         parent.into_iter().for_each(|parent| self.rows[parent].tally.add(StepStatus::Pending));
         self.by_id.insert(id.clone(), index);
         self.counts.total += 1;
+        let control =
+            self.controls.find(&id, revision, parent.and_then(|at| self.rows[at].control.as_deref()));
         self.rows.push(Row {
             id,
             tool,
@@ -175,6 +190,7 @@ impl Board {
             parent,
             children: Vec::new(),
             tally: Tally::default(),
+            control,
             status: StepStatus::Pending,
             started_ms: None,
             finished_ms: None,
@@ -185,6 +201,7 @@ impl Board {
             replaced: false,
             superseded: false,
         });
+        index
     }
 
     fn set_status(&mut self, index: usize, status: StepStatus) {
@@ -258,8 +275,7 @@ impl Board {
     /// The large fan-out that the row is an instance of.
     fn fold_of(&self, index: usize) -> Option<usize> {
         let row = &self.rows[index];
-        row.parent
-            .filter(|at| self.rows[*at].children.len() > Tally::FOLD_ABOVE && row.id.as_str().ends_with(']'))
+        row.parent.filter(|at| self.rows[*at].children.len() > Tally::FOLD_ABOVE && is_instance(&row.id))
     }
 
     /// The row's ancestors from the top, then the row.

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use pae::{EventKind, Revision, RevisionKind, StepId, StepReport, Verdict};
+use pae_report::control::full_name;
 
 use super::{
     PLAIN_WIDTH,
-    board::full_name,
     rows::{Format, Tone, preview},
 };
 use crate::text;
@@ -43,7 +43,13 @@ pub(super) fn revision(revision: &Revision, format: &Format) -> Vec<String> {
     let new = names.iter().zip(&revision.plan.steps).map(|(id, step)| {
         let (tone, sign) = if removed.contains(id) { (Tone::Notice, '~') } else { (Tone::Good, '+') };
         let params = step.params.as_ref().map(preview).unwrap_or_default();
-        (tone, format!("{sign} {id}  {} {params}", step.tool.as_deref().unwrap_or_default()))
+        (
+            tone,
+            format!(
+                "{sign} {id}  {} {params}",
+                step.tool.as_deref().unwrap_or(if step.steps.is_some() { "(group)" } else { "" })
+            ),
+        )
     });
     let why = revision.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
     let title = format!("plan {}{}{why}", revision.number, within(&revision.parent));

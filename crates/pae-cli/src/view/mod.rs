@@ -94,7 +94,9 @@ impl View {
             EventKind::Plan { revision } => {
                 self.board.adopt(revision);
                 if is_plain && revision.number == 1 && revision.parent.is_none() {
-                    self.unwritten.push(format!("plan: {}", self.board.size()));
+                    let rest =
+                        if revision.plan.continues { ", and the rest is planned after them" } else { "" };
+                    self.unwritten.push(format!("plan: {}{rest}", self.board.size()));
                     self.unwritten.extend(rows::lines(&self.board, LISTED, &format));
                 }
             }

@@ -24,6 +24,7 @@ const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "�
 /// In a narrower window, tools' names give way to status and time.
 const NARROW: usize = 60;
 const NEEDS_NAMED: usize = 6;
+const CLAUSES_WIDTH: usize = 100;
 
 /// How lines are drawn just now.
 pub(super) struct Format {
@@ -143,8 +144,16 @@ fn remarks(row: &Row, format: &Format) -> String {
     let result =
         row.result.as_ref().filter(|_| format.results).map(|result| format!("= {}", preview(result)));
     let needs_tally = row.tally.is_mixed() || row.tally.total() > Tally::FOLD_ABOVE;
-    let tally = needs_tally.then(|| format!("({})", row.tally));
-    [tally, problem, attempts, needs, result].into_iter().flatten().collect::<Vec<_>>().join("  ")
+    let has_rounds = row.control.as_ref().is_some_and(|control| control.has_rounds) && row.tally.total() > 0;
+    let tally = match needs_tally {
+        _ if has_rounds => Some(format!("({})", text::count(row.tally.total(), "round"))),
+        true => Some(format!("({})", row.tally)),
+        false => None,
+    };
+    let clauses = row.control.as_ref().filter(|control| !control.clauses.is_empty());
+    let clauses = clauses
+        .map(|control| format.paint(Tone::Faint, &text::line(&control.clauses.join("; "), CLAUSES_WIDTH)));
+    [tally, problem, attempts, needs, clauses, result].into_iter().flatten().collect::<Vec<_>>().join("  ")
 }
 
 /// The start of a value as JSON. The rest, which may be megabytes, is never written.

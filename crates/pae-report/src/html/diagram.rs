@@ -49,6 +49,8 @@ struct Shape {
     name: String,
     call: String,
     tooltip: String,
+    /// Says that it has a condition, or repeats.
+    badge: Option<&'static str>,
     status: StepStatus,
     /// The row of the timeline to link to.
     anchor: Option<String>,
@@ -205,7 +207,16 @@ fn shape(outline: &Outline, block: &Block, (x, y): (usize, usize), listed: &[usi
             text::line(step.description.as_deref().unwrap_or(""), 200)
         );
     }
+    let node = Some(&outline[at]).filter(|_| is_single);
+    node.iter().flat_map(|node| node.clauses()).for_each(|clause| tooltip += &format!("\n{clause}"));
+    let control = node.and_then(|node| node.control.as_ref());
     Shape {
+        badge: control.and_then(|control| match (control.is_conditional, control.has_rounds) {
+            (true, true) => Some("if, repeat"),
+            (true, false) => Some("if"),
+            (false, true) => Some("repeat"),
+            (false, false) => None,
+        }),
         x,
         y,
         name: text::line(&name, 15),

@@ -11,7 +11,7 @@ use crate::{
     text,
 };
 
-/// How many child runs get a diagram of their own.
+/// How many groups and child runs get a diagram of their own.
 const CHILD_DIAGRAMS: usize = 20;
 
 #[derive(Serialize)]
@@ -46,7 +46,7 @@ impl Timeline {
         let mut diagrams = 0..CHILD_DIAGRAMS;
         let mut row = |at: usize| {
             let mut row = row(outline, at, scale, listed);
-            if outline.has_child_run(at) && diagrams.next().is_some() {
+            if outline.has_own_steps(at) && diagrams.next().is_some() {
                 row["diagram"] = json!(Diagram::new(outline, &outline[at].children, listed));
             }
             row
@@ -110,7 +110,7 @@ fn add_rows(
             Entry::Fold { parent, tally, entries } => {
                 let (summary, depth) =
                     (format!("{} more: {tally}", tally.total()), outline[*parent].depth + 1);
-                rows.push(json!({"fold": summary, "anchor": format!("f{parent}"), "depth": depth}));
+                rows.push(json!({"fold": summary, "key": format!("fold-{}", outline[*parent].step.id), "depth": depth}));
                 add_rows(rows, outline, entries, row);
                 rows.push(json!({"ends_fold": true}));
             }
@@ -124,6 +124,7 @@ fn row(outline: &Outline, at: usize, scale: Scale, listed: &[usize]) -> Value {
     let has_result = step.status == StepStatus::Completed || !step.result.is_null();
     json!({
         "anchor": format!("s{at}"),
+        "key": format!("step-{}-{}", step.revision, step.id),
         "id": step.id,
         "name": own_name(&step.id),
         "depth": node.depth,
@@ -137,6 +138,7 @@ fn row(outline: &Outline, at: usize, scale: Scale, listed: &[usize]) -> Value {
         "time": node.duration(),
         "tags": node.tags(),
         "description": step.description.as_deref().map(note),
+        "clauses": node.clauses(),
         "needs": Listing::new(&node.needs, need),
         "attempts": attempts(node, scale),
         "error": step.error.as_deref().map(note),
