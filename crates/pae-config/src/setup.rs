@@ -14,6 +14,8 @@ use crate::{Config, Error, ModelChoice};
 const MODEL_TOOLS: [(&str, ModelRole); 3] =
     [("llm", ModelRole::Step), ("agent", ModelRole::Planner), ("subplan", ModelRole::Planner)];
 const ASK_USER: &str = "ask_user";
+/// What a report gives as the tool of a group.
+const GROUP: &str = "(group)";
 
 /// What an agent will do with the configured models.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,7 +36,7 @@ impl ModelUse {
     /// What running `plan` as written takes.
     pub fn of(plan: &PlanDraft) -> Self {
         let calls_model = |tool: Option<&str>| tool.is_none_or(|tool| role_of(tool).is_some());
-        if plan.steps.iter().any(|step| calls_model(step.tool.as_deref())) {
+        if plan.all_steps().any(|step| step.steps.is_none() && calls_model(step.tool.as_deref())) {
             Self::Required
         } else if plan.output.is_none() {
             Self::Optional
@@ -78,6 +80,7 @@ impl Setup {
 
     /// Leaves out the groups of configured tools that are not needed to supply `tools`.
     pub fn want_only<'n>(&mut self, tools: impl Iterator<Item = &'n str>) {
+        let tools = tools.filter(|tool| *tool != GROUP);
         self.wanted = Some(tools.collect::<BTreeSet<_>>().into_iter().map(String::from).collect());
     }
 

@@ -49,6 +49,7 @@ pub(crate) fn changes(report: &Report) -> Listing<Change> {
 /// `continued` is whether the plan before said `continue`.
 fn title(revision: &Revision, continued: bool) -> String {
     let noun = match revision.kind {
+        RevisionKind::Retry => "Retry, plan",
         _ if continued && revision.reason.is_none() => "Turn",
         RevisionKind::Extend => "Round",
         _ => "Plan",

@@ -2,6 +2,7 @@
 //!
 //! Every document has a bounded size, whatever the run, and says what it leaves out.
 
+pub mod answers;
 mod changes;
 pub mod control;
 mod excerpt;

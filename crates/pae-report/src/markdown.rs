@@ -3,6 +3,7 @@
 use pae_core::{Report, StepStatus};
 
 use crate::{
+    answers::decisions,
     changes::changes,
     excerpt::{self, Excerpt, Listing, label},
     figures::Figures,
@@ -17,6 +18,7 @@ pub fn markdown(report: &Report) -> String {
     page.summary(report);
     page.requests(report);
     page.answer(report);
+    page.decisions(report);
     page.steps(&Outline::new(report));
     page.replans(report);
     if !report.warnings.is_empty() {
@@ -45,6 +47,7 @@ impl Page {
         self.fields([
             ("Goal", report.goal.clone()),
             ("Inputs", (!report.inputs.is_empty()).then(|| serde_json::json!(report.inputs).to_string())),
+            ("Follows up on", report.after.as_ref().map(ToString::to_string)),
             ("Status", Some(report.status.to_string())),
             ("Reason", report.reason.clone()),
             ("Progress", Some(progress)),
@@ -136,6 +139,29 @@ impl Page {
         }
     }
 
+    fn decisions(&mut self, report: &Report) {
+        let decisions = Listing::new(decisions(report), |decision| {
+            let edits = decision.edits.iter().map(|edit| {
+                format!(
+                    "\n  - **{}:** {} → {}",
+                    inline(&edit.name),
+                    code(&edit.planned),
+                    code(&edit.approved)
+                )
+            });
+            format!(
+                "**{}:** {}{}",
+                inline(&decision.subject),
+                inline(&decision.sentence()),
+                edits.collect::<String>()
+            )
+        });
+        if !decisions.items.is_empty() {
+            self.add("## What people answered");
+            self.list(&decisions);
+        }
+    }
+
     fn steps(&mut self, outline: &Outline) {
         let listed = outline.listed();
         if listed.is_empty() {
@@ -165,7 +191,9 @@ impl Page {
             let fields = fields
                 .chain(outline[at].clauses().iter().map(|clause| ("Rule", Some(clause.clone()))))
                 .chain(retried);
-            self.fields(fields.chain([(error, step.error.clone())]));
+            self.fields(
+                fields.chain([(error, step.error.clone()), ("Text beside the result", step.note.clone())]),
+            );
             if step.status == StepStatus::Completed {
                 self.excerpt(&Excerpt::new(&step.result, excerpt::share(entries.len())));
             }

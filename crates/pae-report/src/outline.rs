@@ -3,7 +3,7 @@
 
 use std::{collections::HashMap, ops::Index, sync::Arc};
 
-use pae_core::{Report, StepId, StepReport, StepStatus};
+use pae_core::{AnsweredRequest, Report, StepId, StepReport, StepStatus};
 
 use crate::{
     Tally,
@@ -27,6 +27,8 @@ pub(crate) struct Node<'a> {
     /// Its instances, or the steps of its child run.
     pub(crate) children: Vec<usize>,
     pub(crate) control: Option<Arc<Control>>,
+    /// What people answered about it.
+    pub(crate) answers: Vec<&'a AnsweredRequest>,
     /// The statuses of its children.
     pub(crate) tally: Tally,
     pub(crate) needs: Vec<usize>,
@@ -68,6 +70,7 @@ impl<'a> Outline<'a> {
                     step.revision,
                     parent.and_then(|at| outline[at].control.as_deref()),
                 ),
+                answers: Vec::new(),
                 tally: Tally::default(),
                 needs: Vec::new(),
                 is_critical: false,
@@ -83,6 +86,17 @@ impl<'a> Outline<'a> {
             let was_planned = |source: &usize| outline[*source].generation <= outline[at].generation;
             let meant = |id| named.get(id)?.iter().copied().rfind(was_planned);
             outline.nodes[at].needs = step.depends_on.iter().filter_map(meant).collect();
+        }
+        for answered in &report.answers {
+            let steps =
+                answered.request.step.as_ref().and_then(|id| named.get(id)).map_or(&[][..], Vec::as_slice);
+            // Of steps that share a name, the one that was given these parameters.
+            let params = answered.params.as_ref().unwrap_or(&answered.request.params);
+            if let Some(at) =
+                steps.iter().rfind(|at| steps.len() == 1 || outline[**at].step.params == *params)
+            {
+                outline.nodes[*at].answers.push(answered);
+            }
         }
         outline.mark_critical_path();
         outline
@@ -224,7 +238,7 @@ impl Node<'_> {
             StepStatus::InDoubt => 0,
             StepStatus::Failed => 1,
             StepStatus::Waiting | StepStatus::Running => 2,
-            _ if !self.step.retried.is_empty() => 3,
+            _ if !self.step.retried.is_empty() || self.planned_params().is_some() => 3,
             _ if self.is_critical => 4,
             _ => 5,
         }
@@ -237,6 +251,14 @@ impl Node<'_> {
     /// Its conditions and its `repeat`, in words.
     pub(crate) fn clauses(&self) -> &[String] {
         self.control.as_ref().map_or(&[], |control| &control.clauses)
+    }
+
+    /// Its parameters before a person edited them, if one did.
+    pub(crate) fn planned_params(&self) -> Option<&serde_json::Value> {
+        self.answers
+            .iter()
+            .find(|answered| answered.params.is_some())
+            .map(|answered| &*answered.request.params)
     }
 
     /// Its status, for people.
@@ -260,6 +282,7 @@ impl Node<'_> {
             self.tally.is_mixed().then(|| self.tally.to_string()),
             (step.attempts > 1).then(|| text::count(step.attempts, "attempt")),
             step.effect.filter(|effect| *effect != pae_core::Effect::Read).map(|effect| effect.to_string()),
+            self.planned_params().map(|_| "edited".into()),
             step.optional.then(|| "optional".into()),
             step.replaced.then(|| "replaced".into()),
             (step.revision > 1).then(|| format!("plan {}", step.revision)),

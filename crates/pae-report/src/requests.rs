@@ -61,13 +61,14 @@ impl<'a> Table<'a> {
     /// `rows` is not empty.
     fn new(rows: Vec<(usize, &'a Request)>) -> Self {
         let first = rows[0].1;
-        let room = |depth| if depth > 1 { ROOMY_COLUMNS } else { MAX_COLUMNS };
-        let all =
-            (0..=NESTING).rev().find_map(|depth| columns(&rows, depth, room(depth))).unwrap_or_default();
+        let all = Column::all_of(&rows.iter().map(|(_, request)| &*request.params).collect::<Vec<_>>());
         let (shared, columns) = all.into_iter().partition(|column: &Column| {
             let value = column.value(first);
             rows.len() > 1
-                && rows.iter().all(|(_, request)| column.value(request) == value)
+                && rows.iter().all(|(_, request)| {
+                    column.value(request) == value
+                        && column.is_untrusted(request) == column.is_untrusted(first)
+                })
                 && value.is_some_and(|value| text::literal(value).len() > REPEATED_BYTES)
         });
         Self { kind: first.kind, tool: first.tool.as_deref().unwrap_or_default(), rows, columns, shared }
@@ -85,11 +86,11 @@ impl<'a> Table<'a> {
     }
 }
 
-/// The columns that `rows` have with objects opened `depth` deep, unless there are more than `room`.
-fn columns<'a>(rows: &[(usize, &'a Request)], depth: usize, room: usize) -> Option<Vec<Column<'a>>> {
+/// The columns that `calls` have with objects opened `depth` deep, unless there are more than `room`.
+fn columns<'a>(calls: &[&'a Value], depth: usize, room: usize) -> Option<Vec<Column<'a>>> {
     let mut columns = Vec::new();
-    for (_, request) in rows {
-        let mut unvisited = vec![(Vec::new(), &*request.params)];
+    for params in calls {
+        let mut unvisited = vec![(Vec::new(), *params)];
         while let Some((path, value)) = unvisited.pop() {
             let column = Column { is_opened: path.len() < depth, path };
             if let Some(fields) = column.opens(value) {
@@ -108,6 +109,12 @@ fn columns<'a>(rows: &[(usize, &'a Request)], depth: usize, room: usize) -> Opti
 }
 
 impl<'a> Column<'a> {
+    /// Columns that between them hold every part of these calls' parameters.
+    pub(crate) fn all_of(calls: &[&'a Value]) -> Vec<Self> {
+        let room = |depth| if depth > 1 { ROOMY_COLUMNS } else { MAX_COLUMNS };
+        (0..=NESTING).rev().find_map(|depth| columns(calls, depth, room(depth))).unwrap_or_default()
+    }
+
     /// `amount`, or `body.amount`, with hidden characters escaped.
     pub fn name(&self) -> String {
         let part = |name: &&str| {
@@ -125,7 +132,16 @@ impl<'a> Column<'a> {
 
     /// What `request` has in this column.
     pub fn value(&self, request: &'a Request) -> Option<&'a Value> {
-        let value = self.path.iter().try_fold(&*request.params, |value, name| value.get(name))?;
+        self.value_in(&request.params)
+    }
+
+    /// Whether untrusted text reached the parameter that this column is, or is part of.
+    pub fn is_untrusted(&self, request: &Request) -> bool {
+        request.untrusted_params.iter().any(|name| self.path.first().is_none_or(|first| first == name))
+    }
+
+    pub(crate) fn value_in(&self, params: &'a Value) -> Option<&'a Value> {
+        let value = self.path.iter().try_fold(params, |value, name| value.get(name))?;
         self.opens(value).is_none().then_some(value)
     }
 

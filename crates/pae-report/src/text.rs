@@ -59,6 +59,11 @@ pub fn exact(text: &str) -> Cow<'_, str> {
     })
 }
 
+/// Like [`exact`], with spaces for line breaks and tabs.
+pub fn exact_line(text: &str) -> String {
+    exact(text.trim()).replace(['\n', '\t'], " ")
+}
+
 /// Whether `text` can be shown without quotes: it hides nothing, and cannot be taken for JSON or for an escape.
 pub(crate) fn is_plain(text: &str) -> bool {
     !text.is_empty()

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use console::Alignment::Left;
-use pae::{CheckOptions, Problem, ProblemKind, ToolSpec};
+use pae::{CheckOptions, PlanDraft, Problem, ProblemKind, StepDraft, ToolSpec};
 use pae_config::Config;
 use serde_json::{Value, json};
 
@@ -28,12 +28,12 @@ pub(super) async fn check(common: &Common, args: CheckArgs) -> Outcome {
     let (file, draft) = PlanFile::read(&args.file)?;
     let inputs = file.inputs(&draft, &args.input)?;
     if ModelUse::of(&draft) != ModelUse::Required {
-        setup.want_only(draft.steps.iter().filter_map(|step| step.tool.as_deref()));
+        setup.want_only(draft.all_steps().filter_map(|step| step.tool.as_deref()));
     }
     let agent = setup.build().await?;
 
     // What a run would refuse at its start is no valid plan here either.
-    let (steps, limit) = (draft.steps.len(), setup.config.limits.steps);
+    let (steps, limit) = (draft.all_steps().count(), setup.config.limits.steps);
     if steps > limit {
         let message = format!("the plan has {steps} steps, and `limits.steps` is {limit}");
         return Err(file.refuse(Problem::new(ProblemKind::Limit, message).into()));
@@ -49,8 +49,25 @@ pub(super) async fn check(common: &Common, args: CheckArgs) -> Outcome {
     }
     let stages = plan.stages();
     let size = format!("{} in {}", text::count(steps, "step"), text::count(stages.len(), "stage"));
+    let size = size + &features(plan.draft());
     let verdict = json!({"valid": true, "problems": [], "warnings": plan.warnings(), "stages": stages});
     output::either(common.json, &verdict, &format!("{} is valid: {size}", file.name()))
+}
+
+/// Such as ` (1 group, 2 repeats)`.
+fn features(draft: &PlanDraft) -> String {
+    let count = |noun, has: fn(&StepDraft) -> bool| {
+        let count = draft.all_steps().filter(|step| has(step)).count();
+        (count > 0).then(|| text::count(count, noun))
+    };
+    let counts = [
+        count("group", |step| step.steps.is_some()),
+        count("repeat", |step| step.repeat.is_some()),
+        count("condition", |step| step.when.is_some() || step.unless.is_some()),
+        count("expectation", |step| step.expect.is_some()),
+    ];
+    let counts: Vec<String> = counts.into_iter().flatten().collect();
+    if counts.is_empty() { String::new() } else { format!(" ({})", counts.join(", ")) }
 }
 
 pub(super) async fn tools(common: &Common) -> Outcome {

@@ -123,7 +123,7 @@ async fn engine_for_job(
     if args.evaluate {
         setup.require_model(ModelRole::Monitor, "--evaluate")?;
     }
-    let named = plan.iter().flat_map(|plan| &plan.draft.steps).filter_map(|step| step.tool.as_deref());
+    let named = plan.iter().flat_map(|plan| plan.draft.all_steps()).filter_map(|step| step.tool.as_deref());
     limit_tools(&mut setup, work, named);
     let flags = finish_setup(common, &mut setup, work, notes)?;
     let agent = setup.build().await?;
@@ -158,7 +158,11 @@ async fn engine_for_run(
     if notes.model_use == Some(ModelUse::Required) && !setup.has_model() {
         setup.require_model(ModelRole::Planner, "this run")?;
     }
-    limit_tools(&mut setup, work, so_far.steps.iter().map(|step| &*step.tool));
+    // The steps of a group that has not begun are only in the plan.
+    let planned = so_far.revisions.iter().flat_map(|revision| revision.plan.all_steps());
+    let named =
+        planned.filter_map(|step| step.tool.as_deref()).chain(so_far.steps.iter().map(|step| &*step.tool));
+    limit_tools(&mut setup, work, named);
     let flags = finish_setup(common, &mut setup, work, notes)?;
     let agent = setup.build().await?;
     setup.prepare_models().await?;
@@ -205,6 +209,11 @@ pub(super) async fn plan(common: &Common, args: PlanArgs) -> Outcome {
     let plan = common.scoped(&agent).plan(args.goal).await?;
     if !common.quiet {
         plan.warnings().iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
+    }
+    if plan.draft().continues {
+        output::note(
+            "note: this plan is only a start (`continue`); `pae run GOAL` would plan the rest from its results",
+        );
     }
     output::json(plan.draft())?;
     Ok(Exit::Done)

@@ -1,19 +1,25 @@
-//! Asking a run's requests on the terminal, one at a time, while the run goes on.
+//! Asking a run's requests on the terminal while the run goes on: one at a time, or one tool's approvals together.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashSet, VecDeque},
     io::{self, IsTerminal},
 };
 
-use pae::{Answer, Event, EventKind, Report, Request, RequestKind, RunId, Runs};
+use pae::{Answer, Event, EventKind, Report, Request, RequestId, RequestKind, RunId, Runs};
+use pae_report::requests;
 use tokio::sync::oneshot;
 
 use crate::{args, output, view};
+
+/// Further approvals are the next table.
+const TABLE_ROWS: usize = 200;
 
 #[derive(Default)]
 pub(super) struct Prompter {
     open: VecDeque<Request>,
     prompt: Prompt,
+    /// Requests that were in a table, and are to be asked one by one.
+    singly: HashSet<RequestId>,
     /// A line that is being read. A read of the terminal cannot be cancelled.
     reading: Option<oneshot::Receiver<Option<String>>>,
 }
@@ -24,6 +30,8 @@ enum Prompt {
     None,
     /// The first open request is on the screen.
     Request,
+    /// These approvals are on the screen. An answer covers none that came later.
+    Table(Vec<RequestId>),
     /// What is being typed was begun for a request that is gone, and must not answer the next.
     Stale,
 }
@@ -67,10 +75,32 @@ impl Prompter {
         if self.reading.is_some() {
             output::draw("Press Enter for the next request. ");
             self.prompt = Prompt::Stale;
-        } else {
-            output::note(format_args!("\n{}", view::describe_request(request)));
-            self.read();
+            return;
         }
+        let is_alike = |other: &&Request| {
+            other.kind == RequestKind::Approval
+                && other.tool == request.tool
+                && !self.singly.contains(&other.id)
+        };
+        let candidates = self.open.iter().take(if is_alike(&request) { usize::MAX } else { 0 });
+        match requests::group(candidates.filter(is_alike).take(TABLE_ROWS)).0.pop() {
+            Some(table) if table.rows.len() >= view::LEAST_ROWS => {
+                output::note(format_args!("\n{}", view::describe_table(&table, TABLE_ROWS)));
+                self.read_for_table(table.rows.iter().map(|(_, request)| request.id.clone()).collect());
+            }
+            _ => {
+                output::note(format_args!("\n{}", view::describe_request(request)));
+                self.read();
+            }
+        }
+    }
+
+    fn read_for_table(&mut self, shown: Vec<RequestId>) {
+        let count = shown.len();
+        output::draw(&format!(
+            "Approve these {count}? all, none, or each to be asked one by one (Ctrl-D to decide later): "
+        ));
+        self.start_reading(Prompt::Table(shown));
     }
 
     fn read(&mut self) {
@@ -80,15 +110,45 @@ impl Prompter {
             RequestKind::InDoubt => "retry, failed, or done JSON (Ctrl-D to settle later): ",
             _ => "Approve? y or n (Ctrl-D to decide later): ",
         });
+        self.start_reading(Prompt::Request);
+    }
+
+    fn start_reading(&mut self, prompt: Prompt) {
         let (sender, receiver) = oneshot::channel();
         // Not a task of the runtime, whose shutdown would wait for the line.
         std::thread::spawn(move || sender.send(io::stdin().lines().next().and_then(Result::ok)));
-        (self.reading, self.prompt) = (Some(receiver), Prompt::Request);
+        (self.reading, self.prompt) = (Some(receiver), prompt);
     }
 
     pub(super) async fn on_line(&mut self, line: &str, runs: &dyn Runs, run: &RunId) {
-        let was_asked = std::mem::take(&mut self.prompt) == Prompt::Request;
-        let Some(request) = self.open.front().filter(|_| was_asked) else { return };
+        match std::mem::take(&mut self.prompt) {
+            Prompt::Request => self.answer_first(line, runs, run).await,
+            Prompt::Table(shown) => self.answer_table(shown, line, runs, run).await,
+            Prompt::None | Prompt::Stale => {}
+        }
+    }
+
+    async fn answer_table(&mut self, shown: Vec<RequestId>, line: &str, runs: &dyn Runs, run: &RunId) {
+        let answer = match line.trim().to_lowercase().as_str() {
+            "all" => Answer::Approve,
+            "none" => Answer::Deny,
+            "each" => return self.singly.extend(shown),
+            _ => {
+                output::note("Type all, none or each.");
+                return self.read_for_table(shown);
+            }
+        };
+        for id in shown {
+            let Some(at) = self.open.iter().position(|open| open.id == id) else { continue };
+            match runs.answer(run, &id, answer.clone()).await {
+                Ok(()) => drop(self.open.remove(at)),
+                Err(error) => output::note(error),
+            }
+        }
+    }
+
+    async fn answer_first(&mut self, line: &str, runs: &dyn Runs, run: &RunId) {
+        let Some(request) = self.open.front() else { return };
         let recorded = match parse(request.kind, line.trim()) {
             Ok(answer) => runs.answer(run, &request.id, answer).await.map_err(|error| error.to_string()),
             Err(problem) => Err(problem),

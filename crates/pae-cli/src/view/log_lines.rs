@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use pae::{EventKind, Revision, RevisionKind, StepId, StepReport, Verdict};
-use pae_report::control::full_name;
+use pae_report::{answers::Decision, control::full_name};
 
 use super::{
     PLAIN_WIDTH,
@@ -62,6 +62,13 @@ pub(super) fn revision(revision: &Revision, format: &Format) -> Vec<String> {
         .chain(changes)
         .chain(more)
         .collect()
+}
+
+/// What a person answered, and both versions of each parameter that they edited.
+pub(super) fn decision(decision: &Decision) -> Vec<String> {
+    let edits =
+        decision.edits.iter().map(|edit| format!("  {}: {} → {}", edit.name, edit.planned, edit.approved));
+    std::iter::once(format!("{}: {}", decision.subject, decision.sentence())).chain(edits).collect()
 }
 
 pub(super) fn verdict(verdict: &Verdict, format: &Format) -> String {

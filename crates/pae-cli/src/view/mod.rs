@@ -10,12 +10,16 @@ mod screen;
 use std::time::Instant;
 
 use pae::{Event, EventKind, Report, RunId, RunStatus, StepStatus, Usage};
+use pae_report::answers::decisions;
 
-pub(crate) use self::requests::{closing, describe_request, next_moves};
 use self::{
     board::Board,
     rows::{Format, Tone},
     screen::Screen,
+};
+pub(crate) use self::{
+    request_table::{LEAST_ROWS, describe_table},
+    requests::{closing, describe_request, next_moves},
 };
 use crate::{output, text};
 
@@ -197,8 +201,12 @@ pub(crate) fn overview(report: &Report) -> Vec<String> {
     let format = Format { width: PLAIN_WIDTH, colour: false, now_ms: report.elapsed_ms, results: true };
     let mut lines = vec![outcome(report, &board)];
     lines.extend(report.goal.iter().map(|goal| format!("goal: {}", text::line(goal, format.width))));
+    lines.extend(
+        report.after.iter().map(|run| format!("follows up on: {}", text::line(run.as_str(), format.width))),
+    );
     lines.extend(rows::lines(&board, usize::MAX, &format));
     lines.extend(report.revisions.iter().flat_map(|revision| log_lines::revision(revision, &format)));
+    lines.extend(decisions(report).iter().flat_map(log_lines::decision));
     lines.extend(report.evaluation.iter().map(|verdict| log_lines::verdict(verdict, &format)));
     lines.extend(report.warnings.iter().map(|warning| log_lines::warning(warning, &format)));
     lines

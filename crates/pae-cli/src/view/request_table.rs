@@ -10,6 +10,8 @@ use serde_json::Value;
 
 use crate::text;
 
+/// Fewer requests about one tool are listed one by one.
+pub(crate) const LEAST_ROWS: usize = 3;
 /// A wider value goes on a line of its own, under its row.
 const CELL_WIDTH: usize = 60;
 
@@ -21,10 +23,17 @@ pub(crate) fn describe_table(table: &Table, limit: usize) -> String {
         _ => text::count(count, "approval"),
     };
     let mut lines = vec![format!("{what}, tool `{}`", text::line(table.tool, usize::MAX))];
-    lines.extend(table.reason().map(|reason| format!("  | {}", words(reason))));
+    lines.extend(table.reason().map(|reason| format!("  | {}", text::exact_line(reason))));
     for column in &table.shared {
         lines.push(format!("  in every call, {}: {}", column.name(), cell(column, table.rows[0].1)));
     }
+
+    let is_untrusted = |column: &&Column| table.rows.iter().any(|(_, request)| column.is_untrusted(request));
+    let untrusted: Vec<String> =
+        table.shared.iter().chain(&table.columns).filter(is_untrusted).map(Column::name).collect();
+    lines.extend(
+        (!untrusted.is_empty()).then(|| format!("  untrusted text reached: {}", untrusted.join(", "))),
+    );
 
     let is_numeric =
         |column: &Column| rows.iter().filter_map(|row| column.value(row.1)).all(Value::is_number);
@@ -42,7 +51,7 @@ pub(crate) fn describe_table(table: &Table, limit: usize) -> String {
         let mut row = vec![request.id.to_string(), request.step.iter().map(ToString::to_string).collect()];
         row.extend(table.columns.iter().map(|column| cell(column, request)));
         row.extend(has_sources.then(|| requests::sources(request)));
-        row.extend(has_reasons.then(|| words(&request.message)));
+        row.extend(has_reasons.then(|| text::exact_line(&request.message)));
         let wide = row.iter_mut().zip(&names).filter(|(cell, _)| measure_text_width(cell) > CELL_WIDTH);
         below.push(
             wide.map(|(cell, name)| format!("\n      {name}: {}", std::mem::replace(cell, "↓".into())))
@@ -56,8 +65,4 @@ pub(crate) fn describe_table(table: &Table, limit: usize) -> String {
 
 fn cell(column: &Column, request: &Request) -> String {
     column.value(request).map(text::literal).unwrap_or_default()
-}
-
-fn words(message: &str) -> String {
-    text::exact(message.trim()).replace(['\n', '\t'], " ")
 }

@@ -5,15 +5,13 @@ use std::fmt::Write;
 use pae::{Report, Request, RequestKind, RunStatus};
 use pae_report::requests::{self, Table};
 
-use super::request_table::describe_table;
+use super::request_table::{LEAST_ROWS, describe_table};
 use crate::{args::Common, text};
 
 /// The rest are left to `pae show`.
 const REQUESTS_SHOWN: usize = 20;
 /// A row of a table takes up about this much less than a request on its own.
 const ROWS_PER_REQUEST: usize = 10;
-/// Fewer requests about one tool are listed one by one.
-const LEAST_ROWS: usize = 3;
 
 /// All that a person needs in order to decide. Nothing is cut, since an approval covers the whole call.
 pub(crate) fn describe_request(request: &Request) -> String {
@@ -32,6 +30,9 @@ pub(crate) fn describe_request(request: &Request) -> String {
     if !request.untrusted_sources.is_empty() {
         let sources: Vec<String> = request.untrusted_sources.iter().map(|step| format!("`{step}`")).collect();
         let _ = write!(lines, "\n  untrusted text came from: {}", sources.join(", "));
+    }
+    if !request.untrusted_params.is_empty() {
+        let _ = write!(lines, "\n  it reached: {}", text::exact_line(&request.untrusted_params.join(", ")));
     }
     for step in request.plan.iter().flat_map(|plan| &plan.steps) {
         let _ = write!(lines, "\n  step: {}", serde_json::json!(step));

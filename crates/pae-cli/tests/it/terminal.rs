@@ -79,6 +79,26 @@ fn requests_are_asked_in_place() {
 }
 
 #[test]
+fn many_approvals_are_asked_as_one_table() {
+    let sandbox = Sandbox::with_config(TEMPLATE_WRITES);
+    let mut plan = payments();
+    plan[0]["for_each"] = json!([5, 50, 500, 5000]);
+    sandbox.plan(plan).pae("run --plan plan.json --run-id r").exits(4);
+    let (mut terminal, process) = Terminal::start(&sandbox, "resume r", &[]);
+    terminal.on("Approve these 4?", "each\n");
+    terminal.on("q1: approval", "n\n");
+    terminal.on("q2: approval", "\u{4}");
+    process.finish().exits(4);
+
+    let (mut terminal, process) = Terminal::start(&sandbox, "resume r", &[]);
+    terminal.on("Approve these 3?", "y\n");
+    terminal.on("Type all, none or each.", "all\n");
+    process.finish().exits(3);
+    assert!(terminal.written().contains("data.amount"));
+    assert_eq!(sandbox.report("r")["progress"]["completed"], 3);
+}
+
+#[test]
 fn a_yes_begun_for_one_request_never_answers_the_next() {
     let (sandbox, mut terminal, process) = asked_for_two_payments();
     terminal.on("q1: approval", "y");

@@ -8,7 +8,7 @@ use pae_core::{Report, Request, RunId};
 use serde_json::{Value, json};
 
 use super::{Mode, render, requests, view};
-use crate::text;
+use crate::{requests::sources, text};
 
 /// The style sheet of the web page.
 pub const STYLE: &str = super::STYLE;
@@ -37,6 +37,7 @@ pub fn fields(request: &Request) -> String {
         json!({
             "label": name.map_or("params".into(), |name| text::exact(name)),
             "param": name.map(|name| text::exact(&json!(name).to_string()).into_owned()),
+            "is_untrusted": name.is_some_and(|name| request.untrusted_params.contains(name)),
             "is_json": plain.is_none(),
             "is_number": value.is_number(),
             "rows": content.lines().map(|line| 1 + line.len() / 70).sum::<usize>().min(12),
@@ -47,5 +48,5 @@ pub fn fields(request: &Request) -> String {
         Some(params) => params.iter().map(|(name, value)| field(Some(name), value)).collect(),
         None => vec![field(None, &request.params)],
     };
-    render("fields", &json!({"fields": fields}), Mode::Run)
+    render("fields", &json!({"fields": fields, "sources": sources(request)}), Mode::Run)
 }

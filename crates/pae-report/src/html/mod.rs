@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 
 use self::{diagram::Diagram, timeline::Timeline};
 use crate::{
+    answers::decisions,
     changes::changes,
     excerpt::{Excerpt, Listing, label, note},
     figures::Figures,
@@ -96,6 +97,9 @@ fn view(report: &Report, mode: Mode) -> Value {
         "replans": report.replans,
         "usage": report.usage,
         "requests": requests::view(&open, mode),
+        "decisions": Listing::new(decisions(report), |decision| decision),
+        "after": report.after.as_ref().map(|run| json!({"run": run, "link": requests::link(run)})),
+        "is_untrusted": report.untrusted,
         "prose": answer.as_ref().map(|answer| prose::html(answer, flagged)),
         "answer_cut_to": answer.and_then(|answer| answer.cut_to),
         "figures": figures,

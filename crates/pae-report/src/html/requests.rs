@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use pae_core::{Request, RequestKind, RunId};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::Mode;
@@ -64,7 +65,10 @@ impl Requests<'_> {
     }
 
     fn cell(&self, column: &Column, request: &Request) -> Value {
-        column.value(request).map_or(Value::Null, |value| cell(value, self.room))
+        let Some(value) = column.value(request) else { return Value::Null };
+        let mut cell = cell(value, self.room);
+        cell["is_untrusted"] = column.is_untrusted(request).into();
+        cell
     }
 
     fn card(&self, at: usize) -> Value {
@@ -79,12 +83,11 @@ impl Requests<'_> {
 
     fn heading(&self, at: usize) -> Value {
         let (run, request) = self.open[at];
-        let path = percent_encoding::utf8_percent_encode(run.as_str(), percent_encoding::NON_ALPHANUMERIC);
         json!({
             "run": run,
             "id": request.id,
-            "key": format!("{path}-{}", request.id),
-            "link": format!("#/runs/{path}"),
+            "key": format!("{}-{}", link(run), request.id),
+            "link": link(run),
             "step": request.step,
             "message": note(&text::exact(&request.message)),
             "sources": note(&requests::sources(request)),
@@ -92,8 +95,13 @@ impl Requests<'_> {
     }
 }
 
+/// Where a console shows `run`.
+pub(super) fn link(run: &RunId) -> String {
+    format!("#/runs/{}", utf8_percent_encode(run.as_str(), NON_ALPHANUMERIC))
+}
+
 /// A parameter in at most about `room` bytes. Plain text keeps its lines; anything else is JSON.
-pub(super) fn cell(value: &Value, room: usize) -> Value {
+fn cell(value: &Value, room: usize) -> Value {
     let kept = pae_core::abridge(value, room);
     let plain = kept.as_str().filter(|text| text::is_plain(text));
     let shown = plain.map_or_else(|| kept.to_string(), String::from);

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::diagram::Diagram;
 use crate::{
+    answers::Decision,
     excerpt::{self, Excerpt, Listing, label, note},
     outline::{Entry, Node, Outline, own_name},
     text,
@@ -139,6 +140,9 @@ fn row(outline: &Outline, at: usize, scale: Scale, listed: &[usize]) -> Value {
         "tags": node.tags(),
         "description": step.description.as_deref().map(note),
         "clauses": node.clauses(),
+        "answers": Listing::new(&node.answers, |answered| Decision::new(&[answered]).sentence()),
+        "planned": node.planned_params().map(|params| Excerpt::new(params, room)),
+        "note": step.note.as_deref().map(|text| Excerpt::new(&text.into(), room)),
         "needs": Listing::new(&node.needs, need),
         "attempts": attempts(node, scale),
         "error": step.error.as_deref().map(note),
