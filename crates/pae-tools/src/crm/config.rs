@@ -10,16 +10,16 @@ use serde::Deserialize;
 
 use super::{
     CrmError, embedded,
-    export::{DateOrder, DecimalMark, Export, Kind},
+    export::{DateOrder, DecimalMark, Export, Kind, RepeatedAmounts},
 };
-use crate::support::paths::resolve;
+use crate::{builtin::number, support::paths::resolve};
 
 /// The `[crm]` table of `pae.toml`: a set of exports, or a service.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct CrmConfig {
-    /// The export of customers, as CSV or xlsx.
+    /// The export of customers, as CSV or xlsx. Without one, the customers are those that the orders name.
     pub customers: Option<PathBuf>,
     /// The export of orders.
     pub orders: Option<PathBuf>,
@@ -32,6 +32,9 @@ pub struct CrmConfig {
     encoding: Option<String>,
     decimal: Option<DecimalMark>,
     date_order: Option<DateOrder>,
+    scale: Option<f64>,
+    revenue_stages: Option<Vec<String>>,
+    repeated_amounts: Option<RepeatedAmounts>,
     columns: BTreeMap<Kind, BTreeMap<String, String>>,
     sheets: BTreeMap<Kind, String>,
     provider: Provider,
@@ -69,16 +72,16 @@ impl CrmConfig {
     fn files(&self) -> impl Iterator<Item = (Kind, &PathBuf)> {
         // Each comes after the one that it refers to.
         let files = [
-            (Kind::Owners, &self.owners),
-            (Kind::Customers, &self.customers),
-            (Kind::Orders, &self.orders),
-            (Kind::Tickets, &self.tickets),
+            (Kind::Owners, self.owners.as_ref()),
+            (Kind::Customers, self.customers.as_ref().or(self.orders.as_ref())),
+            (Kind::Orders, self.orders.as_ref()),
+            (Kind::Tickets, self.tickets.as_ref()),
         ];
-        files.into_iter().filter_map(|(kind, path)| Some((kind, path.as_ref()?)))
+        files.into_iter().filter_map(|(kind, path)| Some((kind, path?)))
     }
 
     fn exports(&self, base: &Path) -> Result<Vec<Export>, CrmError> {
-        if self.customers.is_none() {
+        if self.customers.is_none() && self.orders.is_none() {
             return Err(CrmError::Config("give `customers = \"FILE\"`, or `provider = \"hubspot\"`".into()));
         }
         let encoding = self.encoding.as_ref().map(|label| {
@@ -89,6 +92,11 @@ impl CrmConfig {
             })
         });
         let encoding = encoding.transpose()?;
+        let scale = self.scale.map(|scale| {
+            let exact = number::from_float(scale).filter(|_| scale > 0.0);
+            exact.ok_or_else(|| CrmError::Config("`scale` must be a number above 0".into()))
+        });
+        let scale = scale.transpose()?;
         let export = |(kind, path): (Kind, &PathBuf)| {
             let columns = self.columns.get(&kind).cloned().unwrap_or_default();
             kind.check_fields(columns.keys()).map_err(CrmError::Config)?;
@@ -99,6 +107,9 @@ impl CrmConfig {
                 encoding,
                 decimal: self.decimal,
                 date_order: self.date_order,
+                scale,
+                revenue_stages: self.revenue_stages.clone(),
+                repeated_amounts: self.repeated_amounts,
                 columns,
             })
         };
@@ -113,6 +124,7 @@ impl CrmConfig {
 
         if let Some(key) = self
             .files()
+            .filter(|(kind, _)| *kind != Kind::Customers || self.customers.is_some())
             .map(|(kind, _)| kind.to_string())
             .chain(self.notes.as_ref().map(|_| "notes".into()))
             .next()

@@ -50,7 +50,8 @@ pub struct OrderFilter {
 impl OrderFilter {
     /// Whether `order` passes.
     pub fn matches(&self, order: &Order) -> bool {
-        holds(&self.from, &order.date, |from, date| from <= date)
+        (self.status.is_some() || !order.excluded)
+            && holds(&self.from, &order.date, |from, date| from <= date)
             && holds(&self.to, &order.date, |to, date| date <= to)
             && holds(&self.status, &order.status, str::eq_ignore_ascii_case)
             && holds(&self.currency, &order.currency, str::eq_ignore_ascii_case)

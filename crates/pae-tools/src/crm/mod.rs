@@ -38,6 +38,11 @@ pub trait Crm: Send + Sync {
     /// Whether this CRM has `part`. Tools and parameters that need a missing part are not offered.
     fn holds(&self, part: Part) -> bool;
 
+    /// Which records are missing from the orders, and why. Results that add up orders repeat it.
+    fn left_out(&self) -> Option<String> {
+        None
+    }
+
     /// At least the customers that pass `filter`. The tools filter them again.
     async fn customers(&self, filter: &CustomerFilter, context: &Context)
     -> Result<Vec<Customer>, ToolError>;

@@ -31,6 +31,10 @@ impl Money {
         Self(self.0.saturating_add(other.0))
     }
 
+    pub(super) fn times(self, factor: Decimal) -> Option<Self> {
+        self.0.checked_mul(factor).and_then(Self::new)
+    }
+
     /// The share of each of `count`, to the cent. It is 0 for none.
     pub(super) fn per(self, count: u64) -> Self {
         let share = self.0.checked_div(count.into()).unwrap_or_default();

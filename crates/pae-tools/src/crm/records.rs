@@ -51,6 +51,9 @@ pub struct Order {
     /// Its status.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<String>,
+    /// It is no revenue, such as a lost deal, and counts only where its status is asked for.
+    #[serde(skip)]
+    pub(super) excluded: bool,
     /// Other columns.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub extra: Map<String, Value>,

@@ -116,13 +116,13 @@ async fn answer(
         ["v3", "objects", kind, "batch", "read"] => {
             json!({"results": account.objects[kind].iter().rev().filter(asked).collect::<Vec<_>>()})
         }
-        ["v4", "objects", "contacts", id, "associations", kind] => {
+        ["objects", "2026-03", "contacts", id, "associations", kind] => {
             let id = json!(id.parse::<u64>().unwrap());
             let linked = account.objects[kind].iter().filter(|object| object["contacts"].as_array().unwrap().contains(&id));
-            let link = |object: &Value| json!({"toObjectId": object["id"].as_str().unwrap().parse::<u64>().unwrap()});
+            let link = |object: &Value| json!({"toObjectId": object["id"]});
             page(&linked.map(link).collect::<Vec<_>>(), after)
         }
-        ["v4", "associations", kind, "contacts", "batch", "read"] => {
+        ["associations", "2026-03", kind, "contacts", "batch", "read"] => {
             let links = |object: &Value| {
                 let to = object["contacts"].as_array().unwrap().iter().map(|id| json!({"toObjectId": id}));
                 json!({"from": {"id": object["id"]}, "to": to.collect::<Vec<_>>()})
@@ -174,7 +174,7 @@ async fn many_customers_are_read_at_the_allowed_pace() {
     let (url, account) = stand_in().await;
     let (kit, started) = (kit_at(&url), Instant::now());
     kit.fails("crm_find_customer", json!({"name": "bell"}), ToolErrorKind::Failed, "Sam Bell (id 4)").await;
-    assert_eq!(kit.ok("crm_revenue", json!({"year": 2025})).await["revenue"], 57.2);
+    assert_eq!(kit.ok("crm_revenue", json!({"year": 2025, "group_by": "city"})).await["revenue"], 57.2);
     let top = kit.ok("crm_customers", json!({"country": "us"})).await;
     assert_eq!((&top["customers"][0]["revenue"], &top["customers"][1]["revenue"]), (&json!(50), &json!(0)));
     assert_eq!(kit.ok("crm_tickets", json!({"open": true})).await["tickets"][0]["customer_name"], "Ann Bell");
@@ -182,6 +182,14 @@ async fn many_customers_are_read_at_the_allowed_pace() {
     let searches = account.lock().unwrap().searches.clone();
     assert!(searches.len() > 10);
     assert!((0..).zip(&searches).all(|(n, at)| *at >= started + Duration::from_secs(n / 5)));
+}
+
+#[tokio::test]
+async fn overall_revenue_lists_no_contacts() {
+    let (url, account) = stand_in().await;
+    account.lock().unwrap().faults.push_back(("contacts/search", StatusCode::FORBIDDEN, json!({})));
+    let revenue = kit_at(&url).ok("crm_revenue", json!({"group_by": "year"})).await;
+    assert_eq!((&revenue["revenue"], &revenue["buyer_count"]), (&json!(57.3), &json!(2)));
 }
 
 #[tokio::test]
@@ -209,6 +217,7 @@ async fn failures_say_what_may_have_happened() {
     let cases = [
         ("objects/notes", 429, json!({"policyName": "TEN_SECONDLY_ROLLING"}), NothingHappened),
         ("objects/notes", 429, json!({"policyName": "DAILY"}), Failed),
+        ("objects/notes", 423, json!({}), NothingHappened),
         ("objects/notes", 502, json!("Bad Gateway"), Unknown),
         ("objects/notes", 201, json!({}), UnusableResult),
         ("batch/read", 502, json!({}), NothingHappened),
@@ -218,7 +227,10 @@ async fn failures_say_what_may_have_happened() {
         account.lock().unwrap().faults.push_back((path, StatusCode::from_u16(status).unwrap(), body));
         let error = kit.call("crm_add_note", note.clone()).await.unwrap_err();
         assert_eq!(error.kind(), kind, "{error}");
-        assert_eq!(error.retry_after(), (status == 429 && kind != Failed).then_some(Duration::from_secs(7)));
+        assert_eq!(
+            error.retry_after(),
+            (matches!(status, 423 | 429) && kind != Failed).then_some(Duration::from_secs(7))
+        );
         assert!(!error.to_string().contains(TOKEN));
     }
     let (_socket, port) = closed_port();

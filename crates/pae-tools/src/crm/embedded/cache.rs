@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// Raise this when the tables, or the reading of exports, change within one version of the crate.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
 
 pub(super) struct Imported {
     pub lookups: Pool,
@@ -33,6 +33,10 @@ pub(super) struct Imported {
     pub parts: Vec<Part>,
     /// The tables and their columns, for planners.
     pub tables: String,
+    /// How each export was read.
+    pub notes: Vec<String>,
+    /// The warnings about rows that are not among the orders.
+    pub left_out: Vec<String>,
     warnings: Vec<String>,
 }
 
@@ -71,6 +75,8 @@ impl Imported {
             queries: pool(2)?,
             parts: parts.into_iter().filter(|part| held.contains(&format!("{part:?}"))).collect(),
             tables: sql::describe(&connection)?,
+            notes: facts("note")?,
+            left_out: facts("left out")?,
             warnings: facts("warning")?,
         })
     }

@@ -79,6 +79,10 @@ impl Crm for Embedded {
         part == Part::Notes || self.imported.parts.contains(&part)
     }
 
+    fn left_out(&self) -> Option<String> {
+        Some(self.imported.left_out.join(". ")).filter(|text| !text.is_empty())
+    }
+
     async fn customers(&self, _: &CustomerFilter, context: &Context) -> Result<Vec<Customer>, ToolError> {
         self.read(context, read::customers).await
     }
@@ -118,9 +122,9 @@ impl Crm for Embedded {
         self.read(context, move |connection| read::owner(connection, &id)).await
     }
 
-    async fn notes(&self, customer_id: &str, _: &Context) -> Result<Vec<Note>, ToolError> {
-        let (notes, id) = (self.notes.clone(), customer_id.to_owned());
-        blocking(move || notes.of(&id)).await.map_err(ToolError::failed)
+    async fn notes(&self, customer_id: &str, context: &Context) -> Result<Vec<Note>, ToolError> {
+        let (notes, id, scope) = (self.notes.clone(), customer_id.to_owned(), context.scope().clone());
+        blocking(move || notes.of(&id, &scope)).await.map_err(ToolError::failed)
     }
 
     async fn add_note(&self, customer_id: &str, text: &str, context: &Context) -> Result<Note, ToolError> {

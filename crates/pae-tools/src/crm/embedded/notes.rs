@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use pae_core::{BoxError, Context, ToolError};
+use pae_core::{BoxError, Context, Scope, ToolError};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params};
 
 use super::cache::{create_private, create_private_folder};
@@ -16,9 +16,13 @@ use crate::crm::{CrmError, Note};
 /// "paeN", in SQLite's `application_id`.
 const APPLICATION: i32 = 0x7061_654e;
 /// In SQLite's `user_version`.
-const FORMAT: i32 = 1;
+const FORMAT: usize = MIGRATIONS.len();
 
-const SCHEMA: &str = "
+/// What brings a file from each format to the next, from a blank one on. A note of format 1 has no scope, and is
+/// seen in all.
+const MIGRATIONS: [&str; 2] = [FORMAT_1, "ALTER TABLE notes ADD COLUMN scope TEXT"];
+
+const FORMAT_1: &str = "
     CREATE TABLE notes (
         note_id INTEGER PRIMARY KEY,
         customer_id TEXT NOT NULL,
@@ -38,22 +42,29 @@ impl Notes {
     /// Checks the file if there is one. The first note creates it.
     pub(super) fn open(path: PathBuf) -> Result<Self, CrmError> {
         let notes = Self { path, turn: Mutex::default() };
-        notes.of("")?;
+        notes.of("", &Scope::default())?;
         Ok(notes)
     }
 
-    pub(super) fn of(&self, customer_id: &str) -> Result<Vec<Note>, CrmError> {
+    pub(super) fn of(&self, customer_id: &str, scope: &Scope) -> Result<Vec<Note>, CrmError> {
         let read = || -> Result<_, BoxError> {
             if !self.path.try_exists()? {
                 return Ok(Vec::new());
             }
             let connection = self.connect()?;
-            if is_blank(&connection)? {
-                return Ok(Vec::new());
-            }
-            let mut select = connection
-                .prepare("SELECT note_id, created, text FROM notes WHERE customer_id = ? ORDER BY note_id")?;
-            Ok(select.query_map([customer_id], note)?.collect::<Result<_, _>>()?)
+            // One snapshot, so that the file is not migrated between the two reads.
+            connection.execute_batch("BEGIN")?;
+            let scopes = match format(&connection)? {
+                0 => return Ok(Vec::new()),
+                1 => "NULL",
+                _ => "scope",
+            };
+            // Format 1 kept the apostrophe that Shopify puts before an id.
+            let mut select = connection.prepare(&format!(
+                "SELECT note_id, created, text FROM notes
+                 WHERE customer_id IN (?1, '''' || ?1) AND coalesce({scopes} = ?2, true) ORDER BY note_id"
+            ))?;
+            Ok(select.query_map([customer_id, scope.as_str()], note)?.collect::<Result<_, _>>()?)
         };
         read().map_err(|error| CrmError::store(&self.path, error))
     }
@@ -67,7 +78,7 @@ impl Notes {
             if busy { ToolError::nothing_happened(error) } else { ToolError::failed(error) }
         };
         let connection = self.create().map_err(not_saved)?;
-        let note = insert(&connection, customer_id, text, context.idempotency_key()).map_err(not_saved)?;
+        let note = insert(&connection, customer_id, text, context).map_err(not_saved)?;
         if context.is_cancelled() {
             return Err(ToolError::nothing_happened("cancelled"));
         }
@@ -98,29 +109,34 @@ fn insert(
     connection: &Connection,
     customer_id: &str,
     text: &str,
-    key: Option<&str>,
+    context: &Context,
 ) -> Result<Note, BoxError> {
     connection.execute_batch("PRAGMA synchronous = EXTRA; BEGIN IMMEDIATE")?;
-    if is_blank(connection)? {
-        connection.execute_batch(SCHEMA)?;
+    let found = format(connection)?;
+    if found < FORMAT {
+        MIGRATIONS[found..].iter().try_for_each(|migration| connection.execute_batch(migration))?;
         connection.pragma_update(None, "application_id", APPLICATION)?;
-        connection.pragma_update(None, "user_version", FORMAT)?;
+        connection.pragma_update(None, "user_version", FORMAT as u32)?;
     }
     // The update changes nothing; it makes the statement return the note that already has the key.
-    let insert = "INSERT INTO notes (customer_id, created, text, idempotency_key)
-                  VALUES (?, strftime('%Y-%m-%dT%H:%M:%SZ'), ?, ?)
+    let insert = "INSERT INTO notes (customer_id, created, text, idempotency_key, scope)
+                  VALUES (?, strftime('%Y-%m-%dT%H:%M:%SZ'), ?, ?, ?)
                   ON CONFLICT (idempotency_key) DO UPDATE SET text = text
                   RETURNING note_id, created, text";
-    Ok(connection.query_row(insert, params![customer_id, text, key], note)?)
+    Ok(connection.query_row(
+        insert,
+        params![customer_id, text, context.idempotency_key(), context.scope().as_str()],
+        note,
+    )?)
 }
 
-/// Whether nothing has been written to the file yet. It is an error if the file is not notes of this format.
-fn is_blank(connection: &Connection) -> Result<bool, BoxError> {
+/// The file's format, or 0 if nothing has been written to it. It is an error if this release cannot read it.
+fn format(connection: &Connection) -> Result<usize, BoxError> {
     let marks = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                  FROM pragma_application_id, pragma_user_version";
-    match connection.query_row(marks, [], |row| <(i32, i32, i64)>::try_from(row))? {
-        (0, 0, 0) => Ok(true),
-        (APPLICATION, FORMAT, _) => Ok(false),
+    match connection.query_row(marks, [], |row| <(i32, u16, i64)>::try_from(row))? {
+        (0, 0, 0) => Ok(0),
+        (APPLICATION, known, _) if usize::from(known) <= FORMAT => Ok(known.into()),
         (APPLICATION, newer, _) => Err(format!(
             "these notes are in format {newer}, and this release reads format {FORMAT}; upgrade pae"
         )

@@ -32,10 +32,15 @@ struct Rows {
 pub(super) fn tool(imported: Arc<Imported>) -> Tool {
     let description =
         format!("Read-only SQL, for what no other CRM tool answers. Tables: {}", imported.tables);
+    let notes = imported.notes.clone();
     let has_tickets = imported.parts.contains(&Part::Tickets);
     Tool::read("crm_query", description, move |select: Select, context: Context| {
         let imported = imported.clone();
         imported.warn(&context);
+        let sql = select.sql.to_lowercase();
+        if imported.parts.contains(&Part::Currencies) && sql.contains("total") && !sql.contains("currency") {
+            context.warn("the orders are in several currencies, and a query used `total` without `currency`");
+        }
         blocking(move || {
             let query = Query::new(&select.sql, &select.values);
             let rows = imported.queries.with(|connection| query.run(connection, context))?;
@@ -43,6 +48,7 @@ pub(super) fn tool(imported: Arc<Imported>) -> Tool {
         })
     })
     .configure(|spec| {
+        spec.setup_notes = notes;
         spec.untrusted = has_tickets;
         spec.code_params = vec!["sql".into()];
     })

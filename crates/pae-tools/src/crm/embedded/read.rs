@@ -75,7 +75,13 @@ pub(super) fn customers(connection: &Connection) -> Result<Vec<Customer>> {
 }
 
 pub(super) fn customer(connection: &Connection, id: &str) -> Result<Option<Customer>> {
-    Ok(select(connection, "SELECT * FROM customers WHERE customer_id = ?", [id], to_customer)?.pop())
+    Ok(select(
+        connection,
+        "SELECT * FROM customers WHERE customer_id IN (?1, ltrim(?1, ''''))",
+        [id],
+        to_customer,
+    )?
+    .pop())
 }
 
 /// Widens the search only while it finds nothing, so the usual lookup reads a few pages of an index.
@@ -115,8 +121,13 @@ pub(super) fn whole_key(text: &str) -> String {
 }
 
 pub(super) fn orders(connection: &Connection, customer_id: &str) -> Result<Vec<Order>> {
-    let sql = "SELECT * FROM orders WHERE customer_id = ? ORDER BY rowid";
-    let mut orders = select(connection, sql, [customer_id], |mut record| {
+    let mut sql = "SELECT *, NULL AS _excluded FROM orders WHERE customer_id = ?1 ORDER BY rowid".to_owned();
+    if has_excluded(connection)? {
+        sql = format!(
+            "SELECT * FROM ({sql}) UNION ALL SELECT *, 1 FROM excluded_orders WHERE customer_id = ?1"
+        );
+    }
+    let mut orders = select(connection, &sql, [customer_id], |mut record| {
         record.text("customer_id");
         Order {
             order_id: record.text("order_id").unwrap_or_default(),
@@ -124,11 +135,16 @@ pub(super) fn orders(connection: &Connection, customer_id: &str) -> Result<Vec<O
             total: record.0.shift_remove("total").and_then(|total| Money::from_float(total.as_f64()?)),
             currency: record.text("currency"),
             status: record.text("status"),
+            excluded: record.text("_excluded").is_some(),
             extra: record.0,
         }
     })?;
     orders.sort_by_cached_key(|order| order.extra.get("time").map(Value::to_string));
     Ok(orders)
+}
+
+fn has_excluded(connection: &Connection) -> Result<bool> {
+    connection.table_exists(None, "excluded_orders")
 }
 
 pub(super) fn sales(connection: &Connection, filter: &OrderFilter, grain: Grain) -> Result<Vec<Sales>> {
@@ -137,8 +153,14 @@ pub(super) fn sales(connection: &Connection, filter: &OrderFilter, grain: Grain)
     let (status, currency) = (column("status")?, column("currency")?);
     let by_month = if grain == Grain::CustomerMonth { ", substr(date, 1, 7)" } else { "" };
     let by_currency = if currency == "NULL" { "" } else { ", currency" };
+    // Whoever asks for a stage by name means it.
+    let orders = if filter.status.is_some() && has_excluded(connection)? {
+        "(SELECT * FROM orders UNION ALL SELECT * FROM excluded_orders)"
+    } else {
+        "orders"
+    };
     let sql = format!(
-        "SELECT customer_id, count(*), total(total), {currency}, max(date) FROM orders
+        "SELECT customer_id, count(*), total(total), {currency}, max(date) FROM {orders}
          WHERE (:from IS NULL OR date >= :from) AND (:to IS NULL OR date <= :to)
            AND (:status IS NULL OR {status} = :status COLLATE NOCASE)
            AND (:currency IS NULL OR {currency} = :currency COLLATE NOCASE)

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::Unread;
+use super::{Unread, vocabulary::words};
 use crate::{builtin::number, crm::Money};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -13,6 +13,7 @@ pub(in crate::crm) enum DecimalMark {
     Comma,
 }
 
+#[derive(Clone)]
 pub(in crate::crm) struct Amount {
     pub money: Money,
     /// The sign or code beside the number.
@@ -55,7 +56,12 @@ struct Written {
 impl Written {
     fn split(text: &str) -> Option<Self> {
         let text: String = text.chars().map(plain).collect();
-        let first = text.find(|c: char| c.is_ascii_digit())?;
+        let Some(first) = text.find(|c: char| c.is_ascii_digit()) else {
+            // Excel's accounting format writes zero as `$ -`.
+            let (before, after) = text.split_once('-')?;
+            let currency = currency(format!("{before}{after}").trim())?;
+            return Some(Self { negative: false, digits: "0".into(), currency: Some(currency) });
+        };
         let end = text.rfind(|c: char| c.is_ascii_digit())? + 1;
         // The mark of `.50` belongs to the number, but that of `Fr.50` does not.
         let leads =
@@ -113,9 +119,7 @@ pub(super) fn plain(c: char) -> char {
 }
 
 /// One name for the ways to write a currency. Other text, such as `k`, `万` or `%`, would change the amount.
-fn currency(sign: &str) -> Option<String> {
-    const CODES: &str = "AED ARS AUD BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP HKD HUF IDR ILS INR JPY KRW MXN MYR \
-                         NGN NOK NZD PHP PLN RON RUB SAR SEK SGD THB TRY TWD UAH USD VND ZAR";
+pub(super) fn currency(sign: &str) -> Option<String> {
     let upper = sign.to_uppercase();
     let is_symbol = |c| matches!(c, '$' | '£' | '¥' | '฿' | '₠'..='₿');
     match upper.as_str() {
@@ -125,7 +129,7 @@ fn currency(sign: &str) -> Option<String> {
         "元" | "円" => Some("¥".into()),
         "RMB" => Some("CNY".into()),
         "KR" | "ZŁ" | "KČ" | "FR" | "FT" | "RS" | "RP" | "RM" => Some(sign.into()),
-        _ if CODES.split(' ').any(|code| code == upper) => Some(upper),
+        _ if words("currencies").iter().any(|code| code.eq_ignore_ascii_case(sign)) => Some(upper),
         _ => (upper.ends_with(is_symbol) && upper.chars().count() <= 3).then_some(upper),
     }
 }

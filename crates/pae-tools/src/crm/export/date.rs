@@ -9,7 +9,7 @@ use jiff::{
 };
 use serde::Deserialize;
 
-use super::{Unread, amount::plain};
+use super::{Unread, amount::plain, vocabulary::valued};
 use crate::crm::matching::key;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -26,42 +26,66 @@ pub(in crate::crm) struct Moment {
     pub time: Option<String>,
 }
 
-/// `shown` is asked only about a date that makes sense in either order.
+/// The orders that some dates all make sense in.
+#[derive(Clone, Copy)]
+pub(super) struct Orders([bool; 3]);
+
+impl Orders {
+    pub(super) const ANY: Self = Self([true; 3]);
+
+    pub(super) fn narrow(&mut self, text: &str) {
+        let text: String = text.chars().map(plain).collect();
+        let dates =
+            split_time(&text).map(|(day, _)| day).filter(|day| unmistakable(day).is_none()).map(readings);
+        if let Some(dates) = dates.filter(|dates| dates.iter().any(Option::is_some)) {
+            self.0 = std::array::from_fn(|order| self.0[order] && dates[order].is_some());
+        }
+    }
+}
+
+/// `shown` is asked only about a date that makes sense in several orders. It gives the better evidence first.
 pub(super) fn read(
     text: &str,
     stated: Option<DateOrder>,
-    shown: impl FnOnce() -> Option<DateOrder>,
+    shown: impl FnOnce() -> [Orders; 2],
 ) -> Result<Moment, Unread> {
     let text: String = text.chars().map(plain).collect();
     let (day, time) = split_time(&text).ok_or(Unread::Invalid)?;
     let date = match (serial(day).or_else(|| unmistakable(day)), stated) {
-        (Some(date), _) => Some(date),
-        (None, Some(order)) => in_order(day, order),
-        (None, None) => match (in_order(day, DateOrder::Dmy), in_order(day, DateOrder::Mdy)) {
-            (Some(one), Some(other)) if one != other => {
-                // Where dates have dots, the day comes first, unless the column shows otherwise.
-                let order = shown().or(day.contains('.').then_some(DateOrder::Dmy));
-                in_order(day, order.ok_or(Unread::Ambiguous)?)
-            }
-            // `24/01/31` is read as a day of January 2031 only once that is near.
-            (Some(date), _) if in_order(day, DateOrder::Ymd).is_some() && is_far_ahead(date) => {
-                return Err(Unread::Ambiguous);
-            }
-            (one, other) => one.or(other),
-        },
+        (Some(date), _) => date,
+        (None, Some(order)) => in_order(day, order).ok_or(Unread::Invalid)?,
+        (None, None) => choose(day, shown)?,
     };
-    Ok(Moment { date: date.ok_or(Unread::Invalid)?, time })
+    Ok(Moment { date, time })
 }
 
-/// The order that `text` must be in, if only one makes sense.
-pub(super) fn shows(text: &str) -> Option<DateOrder> {
-    let text: String = text.chars().map(plain).collect();
-    let day = split_time(&text)?.0;
-    match (in_order(day, DateOrder::Dmy), in_order(day, DateOrder::Mdy)) {
-        (Some(_), None) => Some(DateOrder::Dmy),
-        (None, Some(_)) => Some(DateOrder::Mdy),
-        _ => None,
+fn choose(day: &str, shown: impl FnOnce() -> [Orders; 2]) -> Result<Date, Unread> {
+    let only = |dates: [Option<Date>; 3]| {
+        let mut dates = dates.into_iter().flatten();
+        dates.next().filter(|first| dates.all(|date| date == *first))
+    };
+    let mut dates = readings(day);
+    dates.iter().flatten().next().ok_or(Unread::Invalid)?;
+    if only(dates).is_none() {
+        for Orders(allowed) in shown() {
+            if only(dates).is_none() && allowed.contains(&true) {
+                dates = std::array::from_fn(|order| dates[order].filter(|_| allowed[order]));
+            } else {
+                break;
+            }
+        }
     }
+    // Where dates have dots, the day comes first, unless the file shows otherwise.
+    only(dates).or(dates[0].filter(|date| day.contains('.') && !is_far_ahead(*date))).ok_or(Unread::Ambiguous)
+}
+
+/// The date with the day, the month and the year first. `31/01/24` is not read as a day of 2031 until that is near.
+fn readings(day: &str) -> [Option<Date>; 3] {
+    let [dmy, mdy, ymd] = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd].map(|order| in_order(day, order));
+    let is_plausible =
+        |date: &Date| (!day.contains('.') || dmy.is_some_and(is_far_ahead)) && !is_far_ahead(*date);
+    // A short year that comes first has a month and a day of two digits after it.
+    [dmy, mdy, ymd.filter(|_| numbers(day).all(|part| part.len() == 2)).filter(is_plausible)]
 }
 
 fn is_far_ahead(date: Date) -> bool {
@@ -140,23 +164,7 @@ fn build(year: &str, month: i8, day: &str) -> Option<Date> {
 
 /// English, German, French and Spanish months, whole or shortened.
 fn month_named(word: &str) -> Option<i8> {
-    const MONTHS: [&str; 12] = [
-        "january januar janvier enero",
-        "february februar fevrier febrero",
-        "march marz mrz mars marzo",
-        "april avril abril",
-        "may mai mayo",
-        "june juni juin junio",
-        "july juli juillet julio",
-        "august aout agosto",
-        "september septembre septiembre",
-        "october oktober octobre octubre",
-        "november novembre noviembre",
-        "december dezember decembre diciembre",
-    ];
     let word = Some(key(word)).filter(|word| word.len() >= 3)?;
-    (1..)
-        .zip(MONTHS)
-        .find(|(_, names)| names.split(' ').any(|name| name.starts_with(&word)))
-        .map(|(month, _)| month)
+    let months = valued("month_").filter(|(_, names)| names.iter().any(|name| name.starts_with(&word)));
+    months.filter_map(|(month, _)| month.parse().ok()).min()
 }

@@ -3,18 +3,25 @@
 use std::{
     fmt::Write as _,
     fs::File,
-    io::{BufReader, Read as _},
+    io::{self, BufReader, Read as _},
     ops::ControlFlow,
 };
 
 use calamine::{DataRef, Reader as _, Xlsx};
 
+use encoding_rs::Encoding;
+
 use super::{Export, text};
 use crate::{builtin::number, crm::CrmError};
 
 /// One way to read a file.
+#[derive(Clone, PartialEq)]
 pub(super) enum Grid {
-    Text { separator: u8 },
+    /// With no encoding, the file has a byte-order mark or is UTF-8.
+    Text {
+        separator: u8,
+        encoding: Option<&'static Encoding>,
+    },
     Sheet(String),
 }
 
@@ -32,6 +39,9 @@ impl Cell {
             text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\0' | '\u{feff}' | '\u{200b}'));
         // Exports write `="007"` to keep Excel from dropping the zeros.
         let text = text.strip_prefix("=\"").and_then(|inner| inner.strip_suffix('"')).unwrap_or(text);
+        // Shopify writes `'007` and `'+49` to the same end.
+        let is_number = |rest: &&str| rest.starts_with(|c: char| c.is_ascii_digit() || c == '+');
+        let text = text.strip_prefix('\'').filter(is_number).unwrap_or(text);
         self.text.clear();
         self.text.push_str(text);
     }
@@ -48,6 +58,7 @@ impl Grid {
             .map_err(|e| export.error(None, e))?;
         match start.as_slice() {
             b"PK\x03\x04" => {
+                check_unpacked_size(export)?;
                 let sheets = workbook(export)?.sheet_names();
                 match &export.sheet {
                     Some(sheet) if sheets.contains(sheet) => Ok(vec![Self::Sheet(sheet.clone())]),
@@ -58,7 +69,10 @@ impl Grid {
             b"\xd0\xcf\x11\xe0" => {
                 Err(export.error(None, "an xls or password-protected workbook; save it as plain xlsx"))
             }
-            _ => Ok(b",;\t|".iter().map(|&separator| Self::Text { separator }).collect()),
+            _ => {
+                let encoding = text::encoding(export).map_err(|e| export.error(None, e))?;
+                Ok(b",;\t|".iter().map(|&separator| Self::Text { separator, encoding }).collect())
+            }
         }
     }
 
@@ -69,12 +83,42 @@ impl Grid {
         }
     }
 
+    /// What the user must know if the encoding was not theirs to choose.
+    pub(super) fn guessed_encoding(&self, export: &Export) -> Option<String> {
+        let Self::Text { encoding: Some(encoding), .. } = self else { return None };
+        let what =
+            format!("the text is not UTF-8; set `encoding` in [crm], or it is read as {}", encoding.name());
+        export.encoding.is_none().then_some(what)
+    }
+
     pub(super) fn scan(&self, export: &Export, visit: Visit<'_>) -> Result<(), CrmError> {
         match self {
-            Self::Text { separator } => text::scan(export, *separator, visit),
+            Self::Text { separator, encoding } => text::scan(export, *separator, *encoding, visit),
             Self::Sheet(name) => scan_sheet(export, name, visit),
         }
     }
+}
+
+const TOO_LARGE: &str =
+    "the workbook unpacks to over 32 MiB and 100 times its size; look for a huge cell, or save it as CSV";
+
+/// The most that a workbook may unpack to. Real ones grow about tenfold.
+fn max_unpacked(export: &Export) -> u64 {
+    export.path.metadata().map_or(0, |file| file.len().saturating_mul(100)).max(32 << 20)
+}
+
+/// Calamine holds a whole cell, and all shared strings, in memory. The sizes that an archive states may be false.
+fn check_unpacked_size(export: &Export) -> Result<(), CrmError> {
+    let fits = || -> Result<bool, pae_core::BoxError> {
+        let mut archive = zip::ZipArchive::new(BufReader::new(File::open(&export.path)?))?;
+        let mut left = max_unpacked(export);
+        for index in 0..archive.len() {
+            left -= io::copy(&mut archive.by_index(index)?.take(left), &mut io::sink())?;
+        }
+        Ok(left > 0)
+    };
+    let fits = fits().map_err(|e| export.error(None, format!("not an xlsx workbook: {e}")))?;
+    if fits { Ok(()) } else { Err(export.error(None, TOO_LARGE)) }
 }
 
 fn workbook(export: &Export) -> Result<Xlsx<BufReader<File>>, CrmError> {
@@ -87,7 +131,7 @@ fn scan_sheet(export: &Export, name: &str, visit: Visit<'_>) -> Result<(), CrmEr
     const MAX_COLUMN: usize = 16_384;
     let mut workbook = workbook(export)?;
     let mut reader = workbook.worksheet_cells_reader(name).map_err(|e| export.error(None, e))?;
-    let (mut line, mut cells) = (0, Vec::new());
+    let (mut line, mut cells, mut row_bytes, mut left) = (0, Vec::new(), 0, max_unpacked(export));
     loop {
         let next = reader.next_cell().map_err(|e| export.error(Some(line), e))?;
         let next_line = next.as_ref().map(|cell| u64::from(cell.get_position().0) + 1);
@@ -96,6 +140,7 @@ fn scan_sheet(export: &Export, name: &str, visit: Visit<'_>) -> Result<(), CrmEr
                 return Ok(());
             }
             cells.clear();
+            row_bytes = 0;
         }
         let Some((next, next_line)) = next.zip(next_line) else { return Ok(()) };
         line = next_line;
@@ -103,6 +148,13 @@ fn scan_sheet(export: &Export, name: &str, visit: Visit<'_>) -> Result<(), CrmEr
         if *next.get_value() != DataRef::Empty {
             cells.resize(cells.len().max(column + 1), Cell::default());
             cells[column] = cell_of(next.get_value());
+            // A string that is stored once may be used by every cell.
+            let bytes = cells[column].text.len();
+            left = left.checked_sub(bytes as u64).ok_or_else(|| export.error(Some(line), TOO_LARGE))?;
+            row_bytes += bytes;
+            if row_bytes > text::MAX_ROW_BYTES {
+                return Err(export.error(Some(line), "a row is longer than 4 MiB"));
+            }
         }
     }
 }

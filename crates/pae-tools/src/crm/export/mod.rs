@@ -1,25 +1,43 @@
 //! Reads an export as people save it, and gives its rows with clean values.
 //!
-//! Nothing is guessed. A value that can be read in two ways is read as the rest of its column shows, or as the
-//! settings say; failing both, the error names the setting.
+//! A value that can be read in two ways is read as the rest of the file shows, or as the settings say; failing both,
+//! the error names the setting. Structure decides where it can, and `vocabulary.txt` holds every word that is needed.
 
 mod amount;
 mod date;
 mod fields;
 mod grid;
 mod header;
+mod report_rows;
+mod row;
+mod sample;
+mod stage;
 mod text;
+mod unit;
+pub(super) mod vocabulary;
 
 use std::{cell::OnceCell, collections::BTreeMap, ops::ControlFlow, path::PathBuf};
 
-use self::grid::{Cell, Grid};
+use rust_decimal::Decimal;
+use serde::Deserialize;
+
 pub(super) use self::{
     amount::{Amount, DecimalMark},
     date::{DateOrder, Moment},
     fields::{Field, Kind},
     header::Header,
+    row::Row,
+    stage::Revenue,
 };
-use super::{CrmError, matching::key};
+use self::{
+    date::Orders,
+    grid::{Cell, Grid},
+    header::Column,
+    report_rows::ReportRows,
+    sample::Sample,
+    unit::Unit,
+};
+use super::CrmError;
 
 /// One file, and how to read it.
 #[derive(Clone, Debug)]
@@ -30,8 +48,21 @@ pub(super) struct Export {
     pub encoding: Option<&'static encoding_rs::Encoding>,
     pub decimal: Option<DecimalMark>,
     pub date_order: Option<DateOrder>,
+    pub scale: Option<Decimal>,
+    pub revenue_stages: Option<Vec<String>>,
+    pub repeated_amounts: Option<RepeatedAmounts>,
     /// From the name of a field to its header.
     pub columns: BTreeMap<String, String>,
+}
+
+/// What it means that rows of one order have the same amount.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum RepeatedAmounts {
+    /// They are lines that happen to cost the same.
+    Add,
+    /// Each shows the order's total.
+    Once,
 }
 
 impl Export {
@@ -39,23 +70,76 @@ impl Export {
         CrmError::Export { path: self.path.clone(), line, problem: problem.to_string() }
     }
 
+    pub(super) fn file_name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+
     pub(super) fn open(&self) -> Result<Table<'_>, CrmError> {
         let (grid, header) = header::locate(self)?;
-        Ok(Table { export: self, grid, header, decimal: OnceCell::new(), date_order: OnceCell::new() })
+        Ok(Table::new(self, grid, header))
+    }
+
+    /// The customers of a file that also holds `orders`: another sheet, or else the orders' own rows.
+    pub(super) fn open_beside<'a>(&'a self, orders: &'a Table<'a>) -> Result<Table<'a>, CrmError> {
+        if orders.grid.sheet().is_some() {
+            let table = self.open()?;
+            if table.grid != orders.grid {
+                return Ok(table);
+            }
+        }
+        let Header { line, titles, .. } = &orders.header;
+        let is_foreign = |at: &usize| {
+            matches!(orders.header.field_at(*at), Some(Field::Id | Field::Total | Field::Date))
+                || vocabulary::is("own_id", &titles[*at])
+                || (orders.header.has(Field::Stage) && vocabulary::is("order_name", &titles[*at]))
+        };
+        let foreign: Vec<_> = (0..titles.len()).filter(is_foreign).collect();
+        let mut header = Header::new(self, *line, titles.clone(), &foreign);
+        if let Some(at) = orders.header.column(Field::Customer) {
+            // What the orders call their customer is its id, unless it is its name or its email.
+            let column = [Column { at, kept: false }];
+            if header.field_at(at).is_none() && !self.columns.contains_key("customer_id") {
+                header.assign(Field::Id, column);
+            }
+            if header.check(self).is_err() && !self.columns.contains_key("name") {
+                header.assign(Field::Name, column);
+            }
+            header.check(self)?;
+        }
+        Ok(Table { orders: Some(orders), ..Table::new(self, orders.grid.clone(), header) })
     }
 }
 
 /// An export whose header has been found.
 pub(super) struct Table<'a> {
-    export: &'a Export,
-    grid: Grid,
+    pub export: &'a Export,
     pub header: Header,
-    /// What the whole column shows. Working that out takes another pass, so it waits for a doubtful value.
-    decimal: OnceCell<Option<DecimalMark>>,
-    date_order: OnceCell<Option<DateOrder>>,
+    /// The orders whose rows these customers share.
+    pub orders: Option<&'a Table<'a>>,
+    grid: Grid,
+    sample: Sample,
+    scale: Option<Decimal>,
+    /// The decimal mark of the columns that are no field.
+    mark: Option<DecimalMark>,
+    /// It takes another pass, so it waits for a doubtful value.
+    survey: OnceCell<Survey>,
+}
+
+/// The conventions that the whole file allows.
+struct Survey {
+    marks: Vec<DecimalMark>,
+    /// By the column of dates, and by the dates in other columns.
+    dates: [Orders; 2],
+}
+
+impl Survey {
+    fn decimal(&self) -> Option<DecimalMark> {
+        self.marks.first().copied().filter(|_| self.marks.len() == 1)
+    }
 }
 
 /// Why a value could not be read.
+#[derive(Clone, Copy)]
 enum Unread {
     Invalid,
     Ambiguous,
@@ -63,206 +147,150 @@ enum Unread {
 
 /// Rows with the same oddity, of which the user is told once.
 #[derive(Default)]
-pub(super) struct Remarks(BTreeMap<&'static str, (u64, u64)>);
+pub(super) struct Remarks(BTreeMap<String, (u64, u64)>);
 
 impl Remarks {
-    pub(super) fn add(&mut self, line: u64, what: &'static str) {
-        self.0.entry(what).or_insert((line, 0)).1 += 1;
+    pub(super) fn add(&mut self, line: u64, what: &str) {
+        self.add_many(line, 1, what);
     }
 
-    pub(super) fn warnings(&self, export: &Export) -> impl Iterator<Item = String> {
-        let file = export.path.file_name().unwrap_or_default().to_string_lossy();
-        self.0.iter().map(move |(what, (first, count))| match count {
-            1 => format!("{file}, line {first}: {what}"),
-            _ => format!("{file}, line {first} and {} more: {what}", count - 1),
+    pub(super) fn add_many(&mut self, first_line: u64, count: u64, what: &str) {
+        self.0.entry(what.to_owned()).or_insert((first_line, 0)).1 += count;
+    }
+
+    pub(super) fn lines(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(what, (first, count))| match count {
+            1 => format!("line {first}: {what}"),
+            _ => format!("line {first} and {} more: {what}", count - 1),
         })
     }
 }
 
-impl Table<'_> {
+impl<'a> Table<'a> {
+    fn new(export: &'a Export, grid: Grid, mut header: Header) -> Self {
+        let sample = Sample::take(export, &grid, &header);
+        sample.complete(export, &mut header);
+        let total = header.column(Field::Total);
+        let below = Some(&sample.under_total).filter(|text| !text.contains(char::is_numeric));
+        let units = [total.map(|at| header.titles[at].clone()), below.map(|unit| format!("({unit})"))];
+        let scale = export.scale.or_else(|| units.iter().flatten().find_map(|unit| Unit::of(unit).scale));
+        let marks: Vec<_> = sample.values(total).filter_map(amount::shows).collect();
+        let mark = export.decimal.or(marks.first().copied().filter(|first| marks.iter().all(|m| m == first)));
+        Self { export, header, orders: None, grid, sample, scale, mark, survey: OnceCell::new() }
+    }
+
+    /// Of the columns that may name a row's customer, uses those whose values are customers. The ids of people and
+    /// of companies may be the same numbers, so only one of these two kinds is tried.
+    pub(super) fn link(&mut self, to_people: bool, is_customer: impl Fn(&str) -> bool) {
+        let lists = ["customer_id", if to_people { "person_id" } else { "company_id" }, "customer_name"];
+        let mut columns = self.header.find(self.export.kind, Field::Customer, &lists);
+        let is_known = |id: &str| is_customer(id.trim_end_matches(".0"));
+        columns.retain(|column| self.sample.values(Some(column.at)).any(is_known));
+        columns.iter_mut().skip(1).for_each(|column| column.kept = true);
+        if !columns.is_empty() && !self.export.columns.contains_key("customer_id") {
+            self.header.assign(Field::Customer, columns);
+        }
+    }
+
     /// Gives `visit` each row of data. Any other row that is not blank leaves a remark or an error.
     pub(super) fn rows<E: From<CrmError>>(
         &self,
         remarks: &mut Remarks,
-        mut visit: impl FnMut(&Row<'_>, &mut Remarks) -> Result<(), E>,
+        is_customer: &dyn Fn(&str) -> bool,
+        visit: &mut dyn FnMut(&Row<'_>, &mut Remarks) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (mut first, mut usual_width, mut outcome) = (true, None, Ok(()));
+        if let Some(orders) = self.orders {
+            let mut visit =
+                |row: &Row<'_>, _: &mut Remarks| visit(&Row::new(self, row.line, row.cells), remarks);
+            return orders.rows(&mut Remarks::default(), is_customer, &mut visit);
+        }
+        let (mut report_rows, mut usual_width, mut outcome) = (ReportRows::default(), None, Ok(()));
+        // A Salesforce report marks the columns that it is grouped by with an arrow, and gives each value once.
+        let leading =
+            self.header.titles.iter().take_while(|title| title.is_empty() || title.ends_with(['↑', '↓']));
+        let mut group = vec![Cell::default(); leading.count()];
         self.grid.scan(self.export, &mut |line, cells| {
-            let row = Row { table: self, line, cells };
-            if line > self.header.line && !row.is_filler() {
-                match row.not_data(std::mem::take(&mut first)) {
-                    Some(what) => remarks.add(line, what),
-                    None => {
-                        row.check_width(*usual_width.get_or_insert(cells.len()), remarks)?;
-                        outcome = visit(&row, remarks);
-                    }
-                }
+            let mut row = Row::new(self, line, cells);
+            if line <= self.header.line || row.is_filler() {
+                return Ok(ControlFlow::Continue(()));
             }
+            let (amount, moment) = (row.read_amount(), row.read_moment());
+            let dated = matches!(moment, Ok(Some(_)) | Err(Unread::Ambiguous));
+            row.amount = amount.clone().unwrap_or_default();
+            if let Some(why) =
+                report_rows.judge(&row, dated, || row.id(Field::Customer).is_some_and(is_customer))
+            {
+                remarks.add(line, why);
+                return Ok(ControlFlow::Continue(()));
+            }
+            row.check_width(*usual_width.get_or_insert(cells.len()), remarks)?;
+            amount.map_err(|why| row.unread(Field::Total, why))?;
+            row.moment = moment.map_err(|why| row.unread(Field::Date, why))?;
+            let grouped;
+            if !group.is_empty() {
+                group
+                    .iter_mut()
+                    .zip(cells)
+                    .filter(|(_, cell)| !cell.text.is_empty())
+                    .for_each(|(to, from)| to.clone_from(from));
+                grouped = [&group, cells.get(group.len()..).unwrap_or_default()].concat();
+                row.cells = &grouped;
+            }
+            outcome = visit(&row, remarks);
             Ok(if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
         outcome
     }
 
-    /// The one convention that the values of `field` give away, if they agree.
-    fn survey<T: Copy + PartialEq>(&self, field: Field, shows: fn(&str) -> Option<T>) -> Option<T> {
-        let mut shown = Vec::new();
-        // A fault that ends this pass early will be met again, and reported, by the pass that loads the rows.
-        let _: Result<(), CrmError> = self.rows(&mut Remarks::default(), |row, _| {
-            let found = row.cell(field).filter(|cell| !cell.typed).and_then(|cell| shows(&cell.text));
-            shown.extend(found.filter(|found| !shown.contains(found)));
-            Ok(())
-        });
-        shown.first().copied().filter(|_| shown.len() == 1)
-    }
-}
-
-pub(super) struct Row<'a> {
-    table: &'a Table<'a>,
-    pub line: u64,
-    cells: &'a [Cell],
-}
-
-impl Row<'_> {
-    pub(super) fn error(&self, problem: impl ToString) -> CrmError {
-        self.table.export.error(Some(self.line), problem)
-    }
-
-    fn cell(&self, field: Field) -> Option<&Cell> {
-        self.cells.get(self.table.header.column(field)?).filter(|cell| !cell.text.is_empty())
-    }
-
-    pub(super) fn text(&self, field: Field) -> Option<&str> {
-        self.cell(field).map(|cell| cell.text.as_str())
-    }
-
-    pub(super) fn text_at(&self, column: usize) -> Option<&str> {
-        self.cells.get(column).map(|cell| cell.text.as_str()).filter(|text| !text.is_empty())
-    }
-
-    /// An id, without the `.0` that spreadsheets and data frames add.
-    pub(super) fn id(&self, field: Field) -> Option<&str> {
-        self.text(field).map(|id| match id.split_once('.') {
-            Some((whole, "0" | "00")) if whole.bytes().all(|b| b.is_ascii_digit()) => whole,
-            _ => id,
+    fn survey(&self) -> &Survey {
+        self.survey.get_or_init(|| {
+            let mut survey = Survey { marks: Vec::new(), dates: [Orders::ANY; 2] };
+            let (total, dates) = (self.header.column(Field::Total), self.header.column(Field::Date));
+            // A fault that ends this pass early will be met again, and reported, by the pass that loads the rows.
+            let _ = self.grid.scan(self.export, &mut |line, cells| {
+                for (at, Cell { text, typed }) in cells.iter().enumerate().filter(|_| line > self.header.line)
+                {
+                    if Some(at) == total && !typed {
+                        survey.marks.extend(amount::shows(text).filter(|mark| !survey.marks.contains(mark)));
+                    } else if Some(at) == dates || (text.len() < 25 && text.matches('/').count() == 2) {
+                        survey.dates[usize::from(Some(at) != dates)].narrow(text);
+                    }
+                }
+                Ok(ControlFlow::Continue(()))
+            });
+            survey
         })
     }
 
-    /// The cell of `field`, unless it says that there is no value.
-    fn value(&self, field: Field) -> Option<&Cell> {
-        const NOTHING: [&str; 8] = ["-", "–", "—", "n/a", "na", "null", "none", "nan"];
-        self.cell(field).filter(|cell| !NOTHING.iter().any(|word| cell.text.eq_ignore_ascii_case(word)))
-    }
-
-    pub(super) fn amount(&self) -> Result<Option<Amount>, CrmError> {
-        let Some(Cell { text, typed }) = self.value(Field::Total) else { return Ok(None) };
-        let stated = if *typed { Some(DecimalMark::Point) } else { self.table.export.decimal };
-        let shown = || *self.table.decimal.get_or_init(|| self.table.survey(Field::Total, amount::shows));
-        match amount::read(text, stated, shown) {
-            Ok(amount) => Ok(Some(amount)),
-            Err(Unread::Ambiguous) => Err(self.error(format!(
-                "`{text}` may have thousands or decimals; set `decimal = \".\"` or `decimal = \",\"` in [crm]"
-            ))),
-            Err(Unread::Invalid) => {
-                let setting =
-                    if self.table.export.decimal.is_some() { " with the `decimal` set in [crm]" } else { "" };
-                Err(self.error(format!("`{text:.60}` is not an amount{setting}; correct or empty the cell")))
-            }
-        }
-    }
-
-    pub(super) fn moment(&self) -> Result<Option<Moment>, CrmError> {
-        let Some(Cell { text, .. }) = self.value(Field::Date) else { return Ok(None) };
-        let stated = self.table.export.date_order;
-        let shown = || *self.table.date_order.get_or_init(|| self.table.survey(Field::Date, date::shows));
-        match date::read(text, stated, shown) {
-            Ok(moment) => Ok(Some(moment)),
-            Err(Unread::Ambiguous) => Err(self.error(format!(
-                "`{text}` may have its parts in several orders; set `date_order` in [crm] to \"dmy\", \"mdy\" or \"ymd\""
-            ))),
-            Err(Unread::Invalid) => {
-                let setting = if stated.is_some() { " in the `date_order` set in [crm]" } else { "" };
-                Err(self.error(format!("`{text:.60}` is not a date{setting}; correct or empty the cell")))
-            }
-        }
-    }
-
-    fn filled(&self) -> impl Iterator<Item = &str> {
-        self.cells.iter().map(|cell| cell.text.as_str()).filter(|text| !text.is_empty())
-    }
-
-    /// A blank row, a code fence, or the header again, as in files joined together.
-    fn is_filler(&self) -> bool {
-        let titles = self.table.header.titles.iter().filter(|title| !title.is_empty());
-        self.filled().all(|text| text.starts_with("```")) || self.filled().eq(titles)
-    }
-
-    /// What this row is, if it is the kind of row that reports have besides their data.
-    fn not_data(&self, under_header: bool) -> Option<&'static str> {
-        const TOTAL: [&str; 14] = [
-            "total",
-            "totals",
-            "grandtotal",
-            "subtotal",
-            "sum",
-            "summe",
-            "gesamt",
-            "totale",
-            "totaal",
-            "itogo",
-            "合计",
-            "总计",
-            "小计",
-            "合計",
-        ];
-        let has_digit = |text: &str| text.contains(|c: char| c.is_ascii_digit());
-        let label = self.filled().next()?;
-        let is_figure = |text: &str| !text.contains(char::is_alphabetic) || amount::shows(text).is_some();
-        let is_unit = |text: &str| text.starts_with(['(', '[']) || !has_digit(text);
-        let needs_figures = self.table.export.kind == Kind::Orders;
-        if label.starts_with(char::is_alphabetic)
-            && self.text(Field::Date).is_none_or(|date| date == label)
-            && self.filled().skip(1).all(is_figure)
-            && TOTAL.contains(&key(label).as_str())
-        {
-            Some("left out as a row of totals")
-        } else if under_header
-            && ((needs_figures && self.value(Field::Total).is_some() && self.filled().all(is_unit))
-                || self.filled().all(|text| text.starts_with(['(', '[']))
-                || (self.table.header.column(Field::Id).is_some()
-                    && self.cell(Field::Id).is_none()
-                    && self.filled().all(|text| is_unit(text) && text.len() <= 5)))
-        {
-            Some("left out as a row of units")
-        } else if self.table.header.titles.len() > 2 && self.filled().count() == 1 && self.cells.len() == 1 {
-            Some("left out, as it has only one cell")
-        } else {
-            None
-        }
-    }
-
-    /// A row of the wrong width has its values under the wrong headers, unless it only lacks empty cells at the end.
-    fn check_width(&self, usual: usize, remarks: &mut Remarks) -> Result<(), CrmError> {
-        let header = &self.table.header;
-        let (found, expected) = (self.cells.len(), header.titles.len());
-        // Even an empty cell too many may be the last one, pushed out by an unquoted `1,50`.
-        if found > expected.max(usual) || self.cells.iter().skip(expected).any(|cell| !cell.text.is_empty()) {
-            return Err(self.error(format!(
-                "{found} cells, but the header has {expected}; name every column, and quote values that hold the separator"
-            )));
-        }
-        if found > expected {
-            remarks.add(
-                self.line,
-                "more cells than the header, the last ones empty; check that none has shifted",
+    /// What was assumed about the file as a whole.
+    pub(super) fn remark_on_assumptions(&self, remarks: &mut Remarks) {
+        if let Some(scale) = self.scale.filter(|_| self.export.scale.is_none()) {
+            let what = format!(
+                "amounts were multiplied by {scale}, as their unit says; `scale` in [crm] changes that"
             );
+            remarks.add(self.header.line, &what);
         }
-        if found < header.named_width && matches!(self.table.grid, Grid::Text { .. }) {
-            if header.column(Field::Total).is_some_and(|column| column >= found) {
-                return Err(self
-                    .error(format!("only {found} of {expected} cells, and no amount; is the row cut off?")));
-            }
-            remarks.add(self.line, "fewer cells than the header; the last columns were taken as empty");
+        if let Some(what) = self.grid.guessed_encoding(self.export).filter(|_| self.orders.is_none()) {
+            remarks.add(self.header.line, &what);
         }
-        Ok(())
+    }
+
+    /// Where the table is, and the column of each field.
+    pub(super) fn describe(&self) -> [String; 2] {
+        let Export { kind, .. } = self.export;
+        let columns =
+            kind.fields().iter().filter(|(field, _)| self.header.has(*field)).map(|(field, name)| {
+                let titles: Vec<_> = self
+                    .header
+                    .columns(*field)
+                    .map(|at| format!("`{:.80}`", self.header.titles[at]))
+                    .collect();
+                format!("{name} = {}", titles.join(" or "))
+            });
+        let sheet = self.grid.sheet().map(|name| format!(", sheet `{name}`")).unwrap_or_default();
+        [
+            format!("{kind}: {}{sheet}, header on line {}", self.export.file_name(), self.header.line),
+            format!("columns: {}", columns.collect::<Vec<_>>().join(", ")),
+        ]
     }
 }

@@ -2,9 +2,11 @@
 
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{self, BufRead as _, BufReader, Read},
 };
 
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::{
@@ -13,17 +15,46 @@ use super::{
 };
 use crate::crm::CrmError;
 
-const MAX_ROW_BYTES: usize = 4 << 20;
+pub(super) const MAX_ROW_BYTES: usize = 4 << 20;
+/// How much of the lines that are not plain ASCII decides the encoding.
+const SAMPLE_BYTES: usize = 64 << 10;
 
-pub(super) fn scan(export: &Export, separator: u8, visit: Visit<'_>) -> Result<(), CrmError> {
+/// The encoding of a file that is not UTF-8 and has no byte-order mark: the one that is set, or else the likeliest.
+pub(super) fn encoding(export: &Export) -> io::Result<Option<&'static Encoding>> {
+    let (mut file, mut sample, mut kept) = (BufReader::new(File::open(&export.path)?), Vec::new(), 0);
+    while kept < SAMPLE_BYTES && file.by_ref().take(MAX_ROW_BYTES as u64).read_until(b'\n', &mut sample)? > 0
+    {
+        sample.truncate(if sample[kept..].is_ascii() { kept } else { sample.len() });
+        kept = sample.len();
+    }
+    // One setting serves several files, and text in another encoding is hardly ever valid UTF-8 by chance.
+    let is_utf8 = str::from_utf8(&sample).err().is_none_or(|error| error.error_len().is_none());
+    if Encoding::for_bom(&sample).is_some()
+        || (is_utf8 && export.encoding.is_none_or(Encoding::is_ascii_compatible))
+    {
+        return Ok(None);
+    }
+    Ok(export.encoding.or_else(|| {
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(&sample, false);
+        Some(detector.guess(None, Utf8Detection::Deny))
+    }))
+}
+
+pub(super) fn scan(
+    export: &Export,
+    separator: u8,
+    encoding: Option<&'static Encoding>,
+    visit: Visit<'_>,
+) -> Result<(), CrmError> {
     let file = File::open(&export.path).map_err(|e| export.error(None, e))?;
-    // With no encoding stated, bytes pass as they are, so that those which are not UTF-8 can be reported.
+    // With no encoding, bytes pass as they are, so that those which are not UTF-8 can be reported.
     let mut decoder = DecodeReaderBytesBuilder::new();
     let text = decoder
-        .encoding(export.encoding)
+        .encoding(encoding)
         .bom_override(true)
         .strip_bom(true)
-        .utf8_passthru(export.encoding.is_none())
+        .utf8_passthru(encoding.is_none())
         .build(file);
     let text = Tidy {
         inner: text,
@@ -49,15 +80,20 @@ pub(super) fn scan(export: &Export, separator: u8, visit: Visit<'_>) -> Result<(
         cells.resize(record.len(), Cell::default());
         for (cell, bytes) in cells.iter_mut().zip(&record) {
             // The decoder marks what is not in the stated encoding with U+FFFD.
-            match str::from_utf8(bytes)
-                .ok()
-                .filter(|text| export.encoding.is_none() || !text.contains('\u{fffd}'))
-            {
+            match str::from_utf8(bytes).ok().filter(|text| encoding.is_none() || !text.contains('\u{fffd}')) {
                 Some(text) => cell.set(text),
                 None => {
-                    let encoding = export.encoding.unwrap_or(encoding_rs::UTF_8).name();
-                    let remedy = "set `encoding` in [crm], such as \"windows-1252\" or \"gbk\"";
-                    return Err(export.error(Some(line), format!("the text is not {encoding}; {remedy}")));
+                    let problem = match encoding {
+                        Some(other) => format!(
+                            "the text is not {}; set `encoding` in [crm], such as \"windows-1252\" or \"gbk\"",
+                            other.name()
+                        ),
+                        None => {
+                            "the text is not UTF-8, unlike the lines before; save the file in one encoding"
+                                .into()
+                        }
+                    };
+                    return Err(export.error(Some(line), problem));
                 }
             }
         }

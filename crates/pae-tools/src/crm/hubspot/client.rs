@@ -122,6 +122,10 @@ impl Client {
             StatusCode::TOO_MANY_REQUESTS if body["policyName"] != "DAILY" => {
                 ToolError::nothing_happened(message).with_retry_after(wait.unwrap_or(pace.window))
             }
+            // HubSpot locks records while much is being written, and asks for a pause of two seconds.
+            StatusCode::LOCKED => {
+                ToolError::nothing_happened(message).with_retry_after(wait.unwrap_or(Duration::from_secs(2)))
+            }
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
                 ToolError::failed(format!("{message}; check the token and its scopes"))
             }

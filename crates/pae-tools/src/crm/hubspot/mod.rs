@@ -250,8 +250,8 @@ fn order(deal: &Object) -> Result<Order, ToolError> {
         date: deal.date("closedate"),
         total: total.map_err(|error| ToolError::failed(format!("deal {}: {error}", deal.id)))?,
         currency: deal.get("deal_currency_code"),
-        status: None,
         extra: deal.get("dealname").map(|name| ("name".to_owned(), name.into())).into_iter().collect(),
+        ..Order::default()
     })
 }
 

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 
 use pae_core::ToolError;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::{Value, json};
 
 use super::client::{Client, Page, check_count};
 
+/// The paths under `v4` lose support in March 2027.
+const ASSOCIATIONS_VERSION: &str = "2026-03";
 const BATCH: usize = 100;
 const SEARCH_PAGE: usize = 200;
 
@@ -38,7 +40,14 @@ impl Object {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Link {
+    /// HubSpot documents a string, and has been seen to send a number.
+    #[serde(deserialize_with = "number_or_text")]
     to_object_id: u64,
+}
+
+fn number_or_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    let id = Value::deserialize(deserializer)?;
+    id.as_u64().or_else(|| id.as_str()?.parse().ok()).ok_or_else(|| D::Error::custom("expected an id"))
 }
 
 #[derive(Deserialize)]
@@ -68,7 +77,7 @@ impl Client {
 
     /// The objects that belong to a contact. Unlike a search, this sees new ones at once.
     pub(super) async fn of_contact(&self, kind: &Kind, contact: u64) -> Result<Vec<Object>, ToolError> {
-        let path = format!("v4/objects/contacts/{contact}/associations/{}", kind.name);
+        let path = format!("objects/{ASSOCIATIONS_VERSION}/contacts/{contact}/associations/{}", kind.name);
         let links: Vec<Link> = self.list(&path, &[("limit", "500")]).await?;
         self.read(kind, &links.iter().map(|link| link.to_object_id.to_string()).collect::<Vec<_>>()).await
     }
@@ -80,7 +89,7 @@ impl Client {
         objects: &[Object],
     ) -> Result<HashMap<String, String>, ToolError> {
         let ids: Vec<_> = objects.iter().map(|object| object.id.clone()).collect();
-        let path = format!("v4/associations/{}/contacts/batch/read", kind.name);
+        let path = format!("associations/{ASSOCIATIONS_VERSION}/{}/contacts/batch/read", kind.name);
         let mut contacts = HashMap::new();
         for ids in ids.chunks(BATCH) {
             let page: Page<Links> = self.post(&path, &json!({"inputs": inputs(ids)})).await?;

@@ -45,6 +45,8 @@ pub(super) struct Orders {
     /// Null if the currencies differ.
     total_spent: Option<Money>,
     orders: Vec<Order>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    left_out: Option<String>,
 }
 
 pub(super) async fn list(crm: Shared, args: List, context: Context) -> Result<Orders, ToolError> {
@@ -54,6 +56,7 @@ pub(super) async fn list(crm: Shared, args: List, context: Context) -> Result<Or
         order_count: orders.len(),
         total_spent: one_currency(orders.iter().map(|order| &order.currency)).ok().map(|_| sum(&orders)),
         orders: cut(orders, args.limit, "orders", &context),
+        left_out: crm.left_out(),
     })
 }
 
@@ -71,6 +74,8 @@ pub(super) struct Summary {
     largest_order_total: Option<Money>,
     largest_order_date: Option<String>,
     largest_order_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    left_out: Option<String>,
 }
 
 pub(super) async fn summary(crm: Shared, args: OrdersOf, context: Context) -> Result<Summary, ToolError> {
@@ -91,6 +96,7 @@ pub(super) async fn summary(crm: Shared, args: OrdersOf, context: Context) -> Re
         largest_order_total: largest.and_then(|order| order.total),
         largest_order_date: largest.and_then(|order| order.date.clone()),
         largest_order_id: largest.map(|order| order.order_id.clone()),
+        left_out: crm.left_out(),
     })
 }
 

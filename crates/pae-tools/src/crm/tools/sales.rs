@@ -53,6 +53,8 @@ pub(super) struct Customers {
     customers: Vec<Listed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hint: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    left_out: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -118,6 +120,7 @@ pub(super) async fn customers(
             customer_count: selection.customers.len(),
             customers: listed.collect(),
             hint: selection.hint,
+            left_out: crm.left_out(),
         })
     })
     .await
@@ -179,6 +182,8 @@ pub(super) struct Revenue {
     groups: Vec<Group>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hint: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    left_out: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -192,7 +197,9 @@ struct Group {
 pub(super) async fn revenue(crm: Shared, args: SumRevenue, context: Context) -> Result<Revenue, ToolError> {
     let (filter, period) = (args.customers.filter(), args.orders.filter()?);
     let by_time = matches!(args.group_by, Some(GroupBy::Year | GroupBy::Month));
-    let candidates = crm.customers(&filter, &context).await?;
+    // Listing every customer is most of the work for a service, and an overall figure needs none.
+    let is_overall = filter == CustomerFilter::default() && (by_time || args.group_by.is_none());
+    let candidates = if is_overall { Vec::new() } else { crm.customers(&filter, &context).await? };
     let sales =
         crm.sales(&period, if by_time { Grain::CustomerMonth } else { Grain::Customer }, &context).await?;
     blocking(move || {
@@ -222,6 +229,7 @@ pub(super) async fn revenue(crm: Shared, args: SumRevenue, context: Context) -> 
             average_order: all.revenue.per(all.order_count),
             groups: cut(groups, args.limit, "groups", &context),
             hint: selection.hint,
+            left_out: crm.left_out(),
         })
     })
     .await

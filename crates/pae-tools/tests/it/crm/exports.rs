@@ -1,17 +1,13 @@
 //! Exports as people save them.
 
+use std::io::{Cursor, Write as _};
+
 use serde_json::{Value, json};
 
-use super::{CUSTOMERS, TWO_FILES, column, rows};
+use super::{CUSTOMERS, column, load, rows};
 use crate::kit::{Kit, assert_refused, assert_says};
 
 const CLEAN: &str = "order_id,customer_id,date,total\n1,1,2024-01-31,1234.50\n2,2,2024-03-02,-7.00\n";
-
-async fn load(orders: impl AsRef<[u8]>, settings: &str) -> Result<Kit, String> {
-    let mut kit = Kit::with_files(&[("c.csv", &CUSTOMERS.replace(|c: char| !c.is_ascii(), "x"))]);
-    kit.write("o.csv", orders);
-    kit.load(&format!("{TWO_FILES}{settings}")).await.map(|()| kit)
-}
 
 async fn reads_as_clean(orders: impl AsRef<[u8]>, settings: &str) -> Kit {
     let shown = String::from_utf8_lossy(orders.as_ref()).into_owned();
@@ -62,7 +58,7 @@ async fn layouts_make_no_difference() {
 }
 
 #[tokio::test]
-async fn an_encoding_is_marked_or_stated() {
+async fn an_encoding_is_marked_stated_or_reported() {
     let chinese = CLEAN.replace("order_id,customer_id,date,total", "订单号,客户编号,日期,金额");
     let gbk = encoding_rs::GBK.encode(&chinese).0;
     reads_as_clean(&gbk, "encoding = 'gbk'").await;
@@ -72,9 +68,10 @@ async fn an_encoding_is_marked_or_stated() {
         "",
     )
     .await;
+    // So little text is taken for Korean.
     assert_says(&load(&gbk, "").await.err().unwrap(), "line 1: the text is not UTF-8; set `encoding`");
     let latin = [CLEAN.as_bytes(), b"3,M\xfc ller,2024-01-01,1\n"].concat();
-    assert_says(&load(&latin, "").await.err().unwrap(), "line 4: the text is not UTF-8");
+    assert_says(&load(&latin, "encoding = 'utf-8'").await.err().unwrap(), "line 4: the text is not UTF-8");
     assert_says(&load(&latin, "encoding = 'gbk'").await.err().unwrap(), "line 4: the text is not GBK");
 }
 
@@ -105,6 +102,8 @@ async fn a_doubtful_value_follows_its_column_or_a_setting() {
         ),
         ("date", &["01/02/2024", "13/02/2024"], "", json!(["2024-02-01", "2024-02-13"])),
         ("date", &["1/2/24 3:04 PM", "2/13/24"], "", json!(["2024-01-02", "2024-02-13"])),
+        ("total", &["$-", " $ -   ", "- €"], "", json!([0.0, 0.0, 0.0])),
+        ("date", &["25/03/14", "31/12/99"], "", json!(["2014-03-25", "1999-12-31"])),
         ("date", &["01/02/2024"], "date_order = 'mdy'", json!(["2024-01-02"])),
         ("date", &["24/01/31"], "date_order = 'ymd'", json!(["2024-01-31"])),
         (
@@ -130,6 +129,8 @@ async fn a_value_is_never_guessed() {
         ("total", &["#DIV/0!"], "", "not an amount"),
         ("total", &["1e20"], "", "not an amount"),
         ("date", &["01/02/2024"], "", "line 2: `01/02/2024` may have"),
+        ("date", &["25/03/14", "25/03/15"], "", "it is ambiguous; set `date_order`"),
+        ("date", &["24/01/31"], "", "it is ambiguous"),
         ("date", &["2024-02-30"], "", "not a date"),
         ("date", &["31/01/2024"], "date_order = 'mdy'", "not a date in the `date_order`"),
     ];
@@ -139,18 +140,57 @@ async fn a_value_is_never_guessed() {
 }
 
 #[tokio::test]
-async fn a_short_year_that_may_come_first_is_not_read_as_the_future() {
-    // Until 2030, after which this is an ordinary date with the day first.
-    let is_near = jiff::Timestamp::now() >= "2030-01-01T00:00:00Z".parse().unwrap();
-    let expected = is_near.then(|| json!(["2031-01-24"]));
-    assert_eq!(read_column("date", &["24/01/31"], "").await.ok(), expected);
+async fn other_dates_in_the_file_settle_the_order() {
+    let kit = load("customer,date,shipped,total\n1,1/2/2024,1/13/2024,5\n", "").await.unwrap();
+    assert_eq!(rows(&kit, "SELECT date FROM orders").await, json!([{"date": "2024-01-02"}]));
+}
+
+/// A workbook whose rows under the header all use one shared string of `bytes` bytes.
+fn workbook_with_long_cell(bytes: usize, rows: usize) -> Vec<u8> {
+    let row = |line: usize, string: usize| {
+        format!(r#"<row r="{line}"><c r="A{line}" t="s"><v>{string}</v></c></row>"#)
+    };
+    let rows: String = (1..=rows + 1).map(|line| row(line, usize::from(line > 1))).collect();
+    let relation = |kind: &str, target: &str| {
+        let kind = format!("http://schemas.openxmlformats.org/officeDocument/2006/relationships/{kind}");
+        format!(r#"<Relationships><Relationship Id="r1" Type="{kind}" Target="{target}"/></Relationships>"#)
+    };
+    let parts = [
+        ("_rels/.rels", relation("officeDocument", "xl/workbook.xml")),
+        ("xl/_rels/workbook.xml.rels", relation("worksheet", "worksheets/s.xml")),
+        ("xl/workbook.xml", r#"<workbook><sheets><sheet name="S" r:id="r1"/></sheets></workbook>"#.into()),
+        (
+            "xl/sharedStrings.xml",
+            format!("<sst><si><t>name</t></si><si><t>{}</t></si></sst>", "x".repeat(bytes)),
+        ),
+        ("xl/worksheets/s.xml", format!("<worksheet><sheetData>{rows}</sheetData></worksheet>")),
+    ];
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, text) in parts {
+        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(text.as_bytes()).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+#[tokio::test]
+async fn a_small_workbook_cannot_fill_the_memory() {
+    let cases = [
+        (50 << 20, 1, "unpacks to over 32 MiB"),
+        (5 << 20, 1, "line 2: a row is longer"),
+        (3 << 20, 1000, "unpacks to"),
+    ];
+    for (bytes, rows, says) in cases {
+        let mut kit = Kit::with_files(&[]);
+        kit.write("c.xlsx", workbook_with_long_cell(bytes, rows));
+        assert_says(&kit.load("[crm]\ncustomers = 'c.xlsx'").await.unwrap_err(), says);
+    }
 }
 
 #[tokio::test]
 async fn broken_files_are_refused_with_their_line() {
     let noted = "id,customer,date,total,note\n1,1,2024-01-01,5,\n";
     let cases = [
-        (format!("{CLEAN}\n1,3,2024-01-01,5\n"), "line 5: the id `1` is also on line 2"),
         (format!("{CLEAN}3,1,2024-01-01,1,50\n"), "line 4: 5 cells, but the header has 4"),
         (format!("{noted}2,1,2024-01-01,1,50,\n"), "line 3: 6 cells, but the header has 5"),
         (format!("{CLEAN}3,1,2024-0"), "line 4: only 3 of 4 cells"),
@@ -165,8 +205,6 @@ async fn broken_files_are_refused_with_their_line() {
     for (orders, says) in cases {
         assert_says(&load(orders, "").await.err().unwrap(), says);
     }
-    let lines = load(format!("{CLEAN}1,3,2024-01-01,5\n"), "columns.orders.order_id = ''").await.unwrap();
-    assert_eq!(lines.ok("crm_revenue", json!({})).await["order_count"], 3);
 }
 
 #[tokio::test]

@@ -2,8 +2,10 @@
 
 mod conformance;
 mod exports;
+mod revenue;
 mod store;
 mod tools;
+mod vendors;
 
 use serde_json::{Value, json};
 
@@ -42,6 +44,12 @@ const TWO_FILES: &str = "[crm]\ncustomers = 'c.csv'\norders = 'o.csv'\n";
 async fn shop() -> Kit {
     let files = [("c.csv", CUSTOMERS), ("o.csv", ORDERS), ("w.csv", OWNERS), ("t.csv", TICKETS)];
     Kit::new(&files, &format!("{TWO_FILES}owners = 'w.csv'\ntickets = 't.csv'")).await
+}
+
+async fn load(orders: impl AsRef<[u8]>, settings: &str) -> Result<Kit, String> {
+    let mut kit = Kit::with_files(&[("c.csv", &CUSTOMERS.replace(|c: char| !c.is_ascii(), "x"))]);
+    kit.write("o.csv", orders);
+    kit.load(&format!("{TWO_FILES}{settings}")).await.map(|()| kit)
 }
 
 async fn rows(kit: &Kit, sql: &str) -> Value {

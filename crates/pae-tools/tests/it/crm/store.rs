@@ -2,9 +2,10 @@
 
 use std::{fs, path::PathBuf};
 
-use pae_core::Context;
+use pae_core::{Context, PlanDraft};
+use pae_exec::Engine;
 use pae_tools::ToolsConfig;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{CUSTOMERS, ORDERS, TWO_FILES, column};
 use crate::kit::{Kit, assert_says};
@@ -105,11 +106,37 @@ async fn notes_of_format_1_open_and_newer_ones_are_left_alone() {
     let notes = kit.ok("crm_notes", json!({"customer_id": "C04"})).await;
     assert_eq!(column(&notes["notes"], "text"), json!(["周五回访\nSecond line", "new"]));
 
-    rusqlite::Connection::open(kit.path("notes.db")).unwrap().pragma_update(None, "user_version", 2).unwrap();
+    rusqlite::Connection::open(kit.path("notes.db")).unwrap().pragma_update(None, "user_version", 3).unwrap();
     let newer = fs::read(kit.path("notes.db")).unwrap();
     assert!(kit.call("crm_add_note", json!({"customer_id": "C01", "text": "x"})).await.is_err());
-    assert_says(&kit.load(config).await.unwrap_err(), "in format 2");
+    assert_says(&kit.load(config).await.unwrap_err(), "in format 3");
     assert_eq!(fs::read(kit.path("notes.db")).unwrap(), newer);
+}
+
+#[tokio::test]
+async fn new_notes_belong_to_their_scope_and_those_of_format_1_to_all() {
+    let mut kit = Kit::with_files(&[("c.csv", "id,name\nC04,王晓岚\n")]);
+    let old = include_bytes!("../../fixtures/notes-format-1.db");
+    kit.write("notes.db", old);
+    kit.load("[crm]\ncustomers = 'c.csv'\nnotes = 'notes.db'").await.unwrap();
+    let engine = Engine::builder().tools(kit.tools.clone()).allow("crm_add_note").build().unwrap();
+    let call = async |scope: &str, tool: &str, params: Value| {
+        let plan = json!({"steps": [{"id": "a", "tool": tool, "params": params}], "output": "${a.result}"});
+        let report = engine.scoped(scope).run(PlanDraft::from_value(plan).unwrap()).await.unwrap();
+        serde_json::to_value(report).unwrap()["steps"][0]["result"].take()
+    };
+    let texts =
+        async |scope| column(&call(scope, "crm_notes", json!({"customer_id": "C04"})).await["notes"], "text");
+    let first = "周五回访\nSecond line";
+    assert_eq!(texts("acme").await, json!([first]));
+    assert_eq!(fs::read(kit.path("notes.db")).unwrap(), old, "reading migrates nothing");
+
+    for scope in ["acme", ""] {
+        call(scope, "crm_add_note", json!({"customer_id": "C04", "text": format!("for [{scope}]")})).await;
+    }
+    assert_eq!(texts("acme").await, json!([first, "for [acme]"]));
+    assert_eq!(texts("").await, json!([first, "for []"]));
+    assert_eq!(texts("other").await, json!([first]));
 }
 
 #[tokio::test]

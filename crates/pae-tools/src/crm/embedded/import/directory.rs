@@ -14,17 +14,30 @@ pub(super) struct Directory {
 
 impl Directory {
     pub(super) fn add(&mut self, id: &str, name: &str, others: [Option<&str>; 2]) {
-        self.names.insert(id.to_owned(), name.to_owned());
+        self.names.entry(id.to_owned()).or_insert_with(|| name.to_owned());
         for alias in [id, name].into_iter().chain(others.into_iter().flatten()) {
             let holder = self.aliases.entry(alias_key(alias)).or_insert_with(|| Some(id.to_owned()));
             holder.take_if(|holder| holder != id);
         }
     }
 
-    /// The id and the name of the one person that `written` means.
+    pub(super) fn name_of(&self, id: &str) -> Option<&str> {
+        self.names.get(id).map(String::as_str)
+    }
+
+    pub(super) fn knows(&self, written: &str) -> bool {
+        self.resolve(written).is_some()
+    }
+
+    /// The id and the name of the one person that `written` means. HubSpot writes `Name (email)`, and lists several
+    /// with `;`; the first that is known is meant.
     pub(super) fn resolve(&self, written: &str) -> Option<(&str, &str)> {
-        let by_alias = || self.names.get_key_value(self.aliases.get(&alias_key(written))?.as_ref()?);
-        self.names.get_key_value(written).or_else(by_alias).map(|(id, name)| (id.as_str(), name.as_str()))
+        let parts = written.split(';').flat_map(|one| one.trim().trim_end_matches(')').rsplitn(2, " ("));
+        let found = [written].into_iter().chain(parts).find_map(|part| {
+            let by_alias = || self.names.get_key_value(self.aliases.get(&alias_key(part))?.as_ref()?);
+            self.names.get_key_value(part).or_else(by_alias)
+        });
+        found.map(|(id, name)| (id.as_str(), name.as_str()))
     }
 }
 

@@ -1,21 +1,29 @@
 //! Turns the rows of exports into tables. A row's `rowid` is its line in the file.
 
 mod directory;
+mod lines;
+mod orders;
 mod writer;
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::Path,
+};
 
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, params, types::Value};
 
 use self::{
     directory::Directory,
     writer::{Column, Writer, text},
 };
 use super::read::whole_key;
-use crate::crm::{
-    CrmError, Part,
-    export::{Export, Field, Kind, Moment, Remarks, Row, Table},
-    matching::{fold, full_name, key},
+use crate::{
+    builtin::sql::make_sums_exact,
+    crm::{
+        CrmError, Part,
+        export::{Export, Field, Kind, Remarks, Row, Table, vocabulary},
+        matching::{fold, full_name},
+    },
 };
 
 /// Either kind of fault, until [`build`] says which file a fault of the database is about.
@@ -50,9 +58,23 @@ pub(super) fn build(
              CREATE TABLE _facts (name TEXT, value TEXT);
              CREATE TABLE _keys (key TEXT, line INTEGER);",
         )?;
-        let mut import =
-            Import { connection: &connection, given_up, owners: None, customers: Directory::default() };
-        exports.iter().try_for_each(|export| import.load(export))?;
+        make_sums_exact(&connection)?;
+        let mut import = Import {
+            connection: &connection,
+            given_up,
+            owners: None,
+            customers: Directory::default(),
+            to_people: true,
+        };
+        for export in exports {
+            let is_same_file =
+                |other: &&Export| other.path.canonicalize().ok() == export.path.canonicalize().ok();
+            let orders = exports.iter().filter(is_same_file).find(|other| other.kind == Kind::Orders);
+            match orders.filter(|_| export.kind == Kind::Customers) {
+                Some(orders) => import.load(export.open_beside(&orders.open()?)?)?,
+                None => import.load(export.open()?)?,
+            }
+        }
         import.record("fingerprint", fingerprint)?;
         Ok(connection.execute_batch("CREATE INDEX _by_key ON _keys (key, line); COMMIT")?)
     };
@@ -68,20 +90,37 @@ struct Import<'a> {
     /// `None` if owners have no export of their own.
     owners: Option<Directory>,
     customers: Directory,
+    /// Whether the customers are people rather than companies.
+    to_people: bool,
 }
 
 impl Import<'_> {
-    fn load(&mut self, export: &Export) -> Result<(), Fault> {
-        let table = export.open()?;
-        let mut writer = Writer::new(self.connection, export, &table, self.given_up);
-        match export.kind {
+    fn load(&mut self, mut table: Table<'_>) -> Result<(), Fault> {
+        let kind = table.export.kind;
+        if matches!(kind, Kind::Orders | Kind::Tickets) {
+            table.link(self.to_people, |written| self.customers.knows(written));
+        }
+        let mut writer = Writer::new(self.connection, &table, self.given_up);
+        match kind {
             Kind::Owners => self.owners(&mut writer),
             Kind::Customers => self.customers(&mut writer, &table),
             Kind::Orders => self.orders(&mut writer, &table),
-            Kind::Tickets => self.tickets(&mut writer),
+            Kind::Tickets => self.tickets(&mut writer, &table),
         }?;
-        let remarks = writer.finish()?;
-        Ok(remarks.warnings(export).try_for_each(|warning| self.record("warning", &warning))?)
+        let Writer { mut remarks, details, rows, .. } = writer;
+        table.remark_on_assumptions(&mut remarks);
+        for remark in remarks.lines() {
+            let warning = format!("{}, {remark}", table.export.file_name());
+            self.record("warning", &warning)?;
+            if kind == Kind::Orders && remark.contains(": left out") {
+                self.record("left out", &warning)?;
+            }
+        }
+        let kept: u32 =
+            self.connection.query_row(&format!("SELECT count(*) FROM {kind}"), [], |row| row.get(0))?;
+        let counts = format!("rows of data: {rows}; {kind} kept: {kept}");
+        let note = table.describe().into_iter().chain([counts]).chain(details).chain(remarks.lines());
+        Ok(self.record("note", &Vec::from_iter(note).join("\n"))?)
     }
 
     fn record(&self, name: &str, value: &str) -> rusqlite::Result<()> {
@@ -95,17 +134,21 @@ impl Import<'_> {
     fn owners(&mut self, writer: &mut Writer<'_>) -> Result<(), Fault> {
         let mut owners = Directory::default();
         let copied = [("title", Field::Title), ("email", Field::Email), ("phone", Field::Phone)];
-        writer.load([Column::text("owner_id"), Column::text("name")], &copied, |row, _| {
-            let (id, name) = identify(row)?;
-            owners.add(&id, &name, [row.text(Field::Email), None]);
-            Ok([text(Some(id)), text(Some(name))])
-        })?;
+        writer.load(
+            [Column::text("owner_id"), Column::text("name")],
+            &copied,
+            &|_| false,
+            |row, remarks| {
+                let person = enrol(row, &mut owners, remarks)?;
+                Ok(person.map(|(id, name)| [text(Some(id)), text(Some(name))]))
+            },
+        )?;
         self.owners = Some(owners);
         Ok(self.offer(Part::Owners)?)
     }
 
     fn customers(&mut self, writer: &mut Writer<'_>, table: &Table<'_>) -> Result<(), Fault> {
-        let has_owner = table.header.column(Field::Owner).is_some();
+        let has_owner = table.header.has(Field::Owner);
         let columns = [
             Column::text("customer_id"),
             Column::text("name"),
@@ -122,19 +165,28 @@ impl Import<'_> {
         ];
         let mut index = self.connection.prepare("INSERT INTO _keys VALUES (?, ?)")?;
         let mut named_owners = false;
-        writer.load(columns, &copied, |row, remarks| {
-            let (id, name) = identify(row)?;
+        let mut places = HashMap::new();
+        self.to_people = table.header.lists_people();
+        writer.load(columns, &copied, &|_| false, |row, remarks| {
+            let place =
+                [Field::City, Field::State, Field::Country].map(|field| row.text(field).unwrap_or_default());
+            if let Some((id, _)) = identify(row).filter(|_| table.orders.is_some() && place != [""; 3])
+                && *places.entry(id).or_insert_with(|| place.join("\n")) != place.join("\n")
+            {
+                remarks.add(row.line, MOVED);
+            }
+            let Some((id, name)) = enrol(row, &mut self.customers, remarks)? else { return Ok(None) };
             let (email, company) = (row.text(Field::Email), row.text(Field::Company));
-            self.customers.add(&id, &name, [email, company]);
             for key in search_keys(&id, &name, email, company) {
                 index.execute(params![key, row.line.cast_signed()])?;
             }
             let (owner_id, owner_name) = owner_of(row, self.owners.as_ref(), remarks);
             named_owners |= owner_name.is_some();
-            Ok([text(Some(id)), text(Some(name)), text(owner_id), text(owner_name)])
+            Ok(Some([text(Some(id)), text(Some(name)), text(owner_id), text(owner_name)]))
         })?;
         if self.owners.is_some() && !has_owner {
-            writer.remark_on_header(
+            writer.remarks.add(
+                table.header.line,
                 "no column gives the owner; name it with `customers.owner_id` in [crm.columns]",
             );
         }
@@ -144,58 +196,7 @@ impl Import<'_> {
         Ok(())
     }
 
-    fn orders(&self, writer: &mut Writer<'_>, table: &Table<'_>) -> Result<(), Fault> {
-        let columns = [
-            Column::text("order_id"),
-            Column::text("customer_id"),
-            Column::text("date"),
-            Column::of("total", "REAL"),
-            Column::text("time").if_used(),
-            Column::text("currency").if_used(),
-        ];
-        let mut currencies = BTreeSet::new();
-        writer.load(columns, &[("status", Field::Status)], |row, remarks| {
-            let (amount, moment) = (row.amount()?, row.moment()?);
-            if amount.is_none() {
-                remarks.add(row.line, "an order has no amount, and adds nothing to sums");
-            }
-            if moment.is_none() && table.header.column(Field::Date).is_some() {
-                remarks.add(row.line, "an order has no date, and is in no period");
-            }
-            let (total, sign) = amount.map(|amount| (amount.money.to_float(), amount.currency)).unzip();
-            let currency = row.text(Field::Currency).map(str::to_uppercase).or(sign.flatten());
-            currencies.extend(currency.clone());
-            let (date, time) = split(moment);
-            Ok([
-                record_id(row),
-                self.customer_of(row, remarks),
-                text(date),
-                total.into(),
-                text(time),
-                text(currency),
-            ])
-        })?;
-        // A lone currency sign is formatting: the file says what it would say without it.
-        if currencies.len() == 1 && table.header.column(Field::Currency).is_none() {
-            self.connection.execute_batch("ALTER TABLE orders DROP COLUMN currency")?;
-        }
-        self.offer(Part::Orders)?;
-        if currencies.len() > 1 {
-            self.offer(Part::Currencies)?;
-        }
-        if table.header.column(Field::Status).is_some() {
-            self.offer(Part::OrderStatuses)?;
-        }
-        // It covers what sums read, so they need not touch the table.
-        let covered = ["customer_id", "currency", "date", "total", "status"];
-        let covered = covered
-            .into_iter()
-            .filter(|name| self.connection.column_exists(None, "orders", name) == Ok(true));
-        let index = format!("CREATE INDEX _orders_of ON orders ({})", covered.collect::<Vec<_>>().join(", "));
-        Ok(self.connection.execute_batch(&index)?)
-    }
-
-    fn tickets(&self, writer: &mut Writer<'_>) -> Result<(), Fault> {
+    fn tickets(&self, writer: &mut Writer<'_>, table: &Table<'_>) -> Result<(), Fault> {
         let columns = [
             Column::text("ticket_id"),
             Column::text("customer_id"),
@@ -209,31 +210,71 @@ impl Import<'_> {
             ("priority", Field::Priority),
             ("text", Field::Text),
         ];
-        writer.load(columns, &copied, |row, remarks| {
-            let (date, time) = split(row.moment()?);
+        let mut lines = HashMap::new();
+        writer.load(columns, &copied, &|written| self.customers.knows(written), |row, _| {
+            if let Some((id, first)) =
+                row.id(Field::Id).and_then(|id| Some((id, lines.insert(id.to_owned(), row.line)?)))
+            {
+                return Err(row.repeated_id(id, &format!("is also on line {first}")).into());
+            }
+            let (date, time) = split(row);
             let open = !row.text(Field::Status).is_some_and(is_closed);
-            Ok([record_id(row), self.customer_of(row, remarks), text(date), open.into(), text(time)])
+            Ok(Some([record_id(row), self.customer_of(row), date, open.into(), time]))
         })?;
+        self.review_customers(writer, table)?;
         self.offer(Part::Tickets)?;
         Ok(self.connection.execute_batch("CREATE INDEX _tickets_of ON tickets (customer_id)")?)
     }
 
-    fn customer_of(&self, row: &Row<'_>, remarks: &mut Remarks) -> rusqlite::types::Value {
+    fn customer_of(&self, row: &Row<'_>) -> Value {
         let written = row.id(Field::Customer);
-        let known = written.and_then(|written| self.customers.resolve(written)).map(|(id, _)| id);
-        if known.is_none() {
-            remarks.add(
-                row.line,
-                "its customer is not exactly one of the customers; it counts only in overall figures",
-            );
-        }
-        text(known.or(written))
+        text(written.and_then(|written| self.customers.resolve(written)).map(|(id, _)| id).or(written))
     }
+
+    fn review_customers(&self, writer: &mut Writer<'_>, table: &Table<'_>) -> rusqlite::Result<()> {
+        let what = format!(
+            "its customer is not exactly one of the customers, so it counts only in overall figures; \
+             `{}.customer_id` in [crm.columns] names the column",
+            table.export.kind
+        );
+        writer.remark_where(
+            "customer_id IS NULL OR customer_id NOT IN (SELECT customer_id FROM customers)",
+            &what,
+        )
+    }
+}
+
+const MOVED: &str =
+    "its customer has another city, state or country on an earlier row; filters and groups use the first";
+
+/// Adds the person of `row` to `directory`, and gives their id and name if they are new.
+fn enrol(
+    row: &Row<'_>,
+    directory: &mut Directory,
+    remarks: &mut Remarks,
+) -> Result<Option<(String, String)>, CrmError> {
+    // Among orders, customers repeat, and some rows have none.
+    let is_list = !row.is_shared();
+    let Some((id, name)) = identify(row) else {
+        if is_list {
+            remarks.add(row.line, "left out, as it has no id, name or email");
+        }
+        return Ok(None);
+    };
+    let earlier = directory.name_of(&id).filter(|_| is_list);
+    if let Some(other) = earlier.filter(|other| *other != name && row.id(Field::Id).is_some()) {
+        return Err(row.repeated_id(&id, &format!("is also that of {other:.80}")));
+    } else if earlier.is_some() {
+        remarks.add(row.line, "left out, as an earlier row is the same person or company");
+    }
+    let is_new = directory.name_of(&id).is_none();
+    directory.add(&id, &name, [row.text(Field::Email), row.text(Field::Company)]);
+    Ok(is_new.then_some((id, name)))
 }
 
 /// The id and the name of a person. Without ids, the email or the name serves: a row's number would hand its notes
 /// to someone else in the next export.
-fn identify(row: &Row<'_>) -> Result<(String, String), CrmError> {
+fn identify(row: &Row<'_>) -> Option<(String, String)> {
     let name = match (row.text(Field::Name), row.text(Field::FirstName), row.text(Field::LastName)) {
         // Beside a first name, "Name" is the surname in much of Europe.
         (Some(last), Some(first), None) if !fold(last).contains(fold(first).trim()) => {
@@ -243,13 +284,8 @@ fn identify(row: &Row<'_>) -> Result<(String, String), CrmError> {
         (name, first, last) => name.or(first).or(last).or(row.text(Field::Company)).map(str::to_owned),
     };
     let email = row.text(Field::Email);
-    let id = row
-        .id(Field::Id)
-        .or(email)
-        .or(name.as_deref())
-        .ok_or_else(|| row.error("no id, name or email"))?
-        .to_owned();
-    Ok((id.clone(), name.or(email.map(str::to_owned)).unwrap_or(id)))
+    let id = row.id(Field::Id).or(email).or(name.as_deref())?.to_owned();
+    Some((id.clone(), name.or(email.map(str::to_owned)).unwrap_or(id)))
 }
 
 fn search_keys(id: &str, name: &str, email: Option<&str>, company: Option<&str>) -> BTreeSet<String> {
@@ -273,17 +309,20 @@ fn owner_of<'a>(
     (Some(written), Some(written).filter(|name| !name.contains(|c: char| c.is_ascii_digit())))
 }
 
-fn record_id(row: &Row<'_>) -> rusqlite::types::Value {
+fn record_id(row: &Row<'_>) -> Value {
     row.id(Field::Id).map_or_else(|| format!("line {}", row.line), str::to_owned).into()
 }
 
-fn split(moment: Option<Moment>) -> (Option<String>, Option<String>) {
-    moment.map_or((None, None), |moment| (Some(moment.date.to_string()), moment.time))
+/// The date and the time.
+fn split(row: &Row<'_>) -> (Value, Value) {
+    let moment = row.moment.as_ref();
+    (
+        text(moment.map(|moment| moment.date.to_string())),
+        text(moment.and_then(|moment| moment.time.as_deref())),
+    )
 }
 
 fn is_closed(status: &str) -> bool {
-    const CLOSED: &str = "closed resolved solved done completed complete fixed cancelled canceled rejected duplicate \
-                          geschlossen gelost erledigt ferme resolu cerrado resuelto 已关闭 关闭 已解决 已完成 已取消";
-    let (whole, words) = (key(status), fold(status));
-    CLOSED.split(' ').any(|closed| closed == whole || words.split_whitespace().next() == Some(closed))
+    let first_word = fold(status).split_whitespace().next().unwrap_or_default().to_owned();
+    vocabulary::is("closed", status) || vocabulary::is("closed", &first_word)
 }

@@ -10,7 +10,7 @@ use rusqlite::{
 use super::Fault;
 use crate::{
     builtin::sql::{quote, unique_name},
-    crm::export::{Export, Field, Remarks, Row, Table},
+    crm::export::{Field, Remarks, Row, Table, vocabulary},
 };
 
 pub(super) struct Column {
@@ -47,10 +47,8 @@ impl Column {
     /// A column that is no field. Its numbers are kept as numbers, so that SQL compares them as such, unless its
     /// name says that they are labels.
     fn other(name: String, titled: bool) -> Self {
-        const LABELS: [&str; 12] =
-            ["id", "no", "number", "code", "zip", "postcode", "plz", "phone", "fax", "mobile", "sku", "邮编"];
-        let is_label =
-            name.rsplit('_').next().is_some_and(|word| LABELS.contains(&word) || word.ends_with("code"));
+        let last_word = name.rsplit('_').next().unwrap_or_default();
+        let is_label = vocabulary::is("labels", last_word) || last_word.ends_with("code");
         let presence = if titled { Presence::Always } else { Presence::IfUsed };
         Self { name, declared: if is_label { "TEXT" } else { "BLOB" }, presence }
     }
@@ -66,40 +64,44 @@ pub(super) fn text(value: Option<impl Into<String>>) -> Value {
 
 pub(super) struct Writer<'a> {
     connection: &'a Connection,
-    export: &'a Export,
     table: &'a Table<'a>,
     given_up: &'a dyn Fn() -> bool,
-    remarks: Remarks,
-    id_column: String,
+    pub remarks: Remarks,
+    /// What `pae tools` shows of the table, besides its columns and the remarks.
+    pub details: Vec<String>,
+    /// How many rows of data were read.
+    pub rows: u64,
 }
 
 impl<'a> Writer<'a> {
     pub(super) fn new(
         connection: &'a Connection,
-        export: &'a Export,
         table: &'a Table<'a>,
         given_up: &'a dyn Fn() -> bool,
     ) -> Self {
-        Self { connection, export, table, given_up, remarks: Remarks::default(), id_column: String::new() }
+        Self { connection, table, given_up, remarks: Remarks::default(), details: Vec::new(), rows: 0 }
     }
 
-    /// Creates and fills the table. The first of `computed` is the id.
+    /// Creates and fills the table. The first of `computed` is the id. A row that computes to nothing is skipped.
     pub(super) fn load<const N: usize>(
         &mut self,
         computed: [Column; N],
         copied: &[(&str, Field)],
-        mut compute: impl FnMut(&Row<'_>, &mut Remarks) -> Result<[Value; N], Fault>,
+        is_customer: &dyn Fn(&str) -> bool,
+        mut compute: impl FnMut(&Row<'_>, &mut Remarks) -> Result<Option<[Value; N]>, Fault>,
     ) -> Result<(), Fault> {
-        let (connection, kind, header) = (self.connection, self.export.kind, &self.table.header);
-        self.id_column.clone_from(&computed[0].name);
+        let (connection, kind, header) = (self.connection, self.table.export.kind, &self.table.header);
+        let id = computed[0].name.clone();
         let mut columns = Vec::from(computed);
         let reserved = copied.iter().map(|(name, _)| *name).chain(["rowid"]).map(str::to_owned);
         let mut taken: HashSet<_> =
             columns.iter().map(|column| column.name.clone()).chain(reserved).collect();
         let copied =
             copied.iter().filter_map(|(name, field)| Some((header.column(*field)?, Column::text(name))));
+        // In a file of both, the other columns are the orders'.
         let others = header
             .others()
+            .filter(|_| self.table.orders.is_none())
             .map(|(at, name, titled)| (at, Column::other(unique_name(&name, &mut taken), titled)));
         let (sources, rest): (Vec<_>, Vec<_>) = copied.chain(others).unzip();
         columns.extend(rest);
@@ -112,16 +114,15 @@ impl<'a> Writer<'a> {
             connection.prepare(&format!("INSERT INTO {kind} (rowid, {}) VALUES (?{slots})", names.join(", ")))
         };
         let mut insert = prepare(&columns)?;
-        self.table.rows(&mut self.remarks, |row, remarks| {
+        self.table.rows(&mut self.remarks, is_customer, &mut |row, remarks| -> Result<(), Fault> {
             if (self.given_up)() {
                 return Err(row.error("the import was cancelled").into());
             }
-            let computed = compute(row, remarks)?;
+            self.rows += 1;
+            let Some(computed) = compute(row, remarks)? else { return Ok(()) };
             let cell = |index: usize, column: &Column| match index.checked_sub(N) {
                 None => ValueRef::from(&computed[index]),
-                Some(source) => {
-                    row.text_at(sources[source]).map_or(ValueRef::Null, |text| typed(text, column))
-                }
+                Some(source) => typed(row, sources[source], column),
             };
             for index in 0..columns.len() {
                 let column = &mut columns[index];
@@ -138,29 +139,17 @@ impl<'a> Writer<'a> {
                 insert.raw_bind_parameter(slot, cell(index, column))?;
             }
             Ok(insert.raw_execute().map(drop)?)
-        })
+        })?;
+        // Quicker now than row by row.
+        Ok(connection.execute_batch(&format!("CREATE INDEX _{kind}_by_id ON {kind} ({id})"))?)
     }
 
-    pub(super) fn remark_on_header(&mut self, what: &'static str) {
-        self.remarks.add(self.table.header.line, what);
-    }
-
-    /// Indexes the ids, which is quicker now than row by row, and refuses any that repeats.
-    pub(super) fn finish(self) -> Result<Remarks, Fault> {
-        let (kind, id) = (self.export.kind, &self.id_column);
-        self.connection.execute(&format!("CREATE INDEX _{kind}_by_id ON {kind} ({id})"), [])?;
-        let repeats =
-            format!("SELECT {id}, min(rowid), max(rowid) FROM {kind} GROUP BY {id} HAVING count(*) > 1");
-        let mut repeats = self.connection.prepare(&repeats)?;
-        let Some(repeat) = repeats.query_map([], |row| <(String, i64, i64)>::try_from(row))?.next() else {
-            return Ok(self.remarks);
-        };
-        let (value, first, again) = repeat?;
-        let remedy = format!(
-            "remove one, or name a column that differs (\"\" for none) with `{kind}.{id}` in [crm.columns]"
-        );
-        let problem = format!("the id `{value:.80}` is also on line {first}; {remedy}");
-        Err(self.export.error(Some(again.unsigned_abs()), problem).into())
+    /// Says `what` of the records that meet `condition`, if there are any.
+    pub(super) fn remark_where(&mut self, condition: &str, what: &str) -> rusqlite::Result<()> {
+        let sql = format!("SELECT min(rowid), count(*) FROM {} WHERE {condition}", self.table.export.kind);
+        let (first, count): (Option<u32>, u32) = self.connection.query_row(&sql, [], |row| row.try_into())?;
+        first.into_iter().for_each(|first| self.remarks.add_many(first.into(), count.into(), what));
+        Ok(())
     }
 }
 
@@ -169,7 +158,11 @@ fn present(columns: &[Column]) -> impl Iterator<Item = &Column> {
 }
 
 /// Only text that a number can stand for without loss becomes one: `0171` and `+4930` stay text.
-fn typed<'a>(text: &'a str, column: &Column) -> ValueRef<'a> {
+fn typed<'a>(row: &'a Row<'_>, at: usize, column: &Column) -> ValueRef<'a> {
+    let Some(text) = row.text_at(at) else { return ValueRef::Null };
+    if let Some(number) = (column.declared != "TEXT").then(|| row.number_at(at)).flatten() {
+        return if number.fract() == 0.0 { ValueRef::Integer(number as i64) } else { ValueRef::Real(number) };
+    }
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
     let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
