@@ -3,6 +3,8 @@
 //! It reports every problem at once, and rejects only what is certainly wrong. What it cannot know is checked at run
 //! time, before the tool is called. Its time is proportional to the size of the plan.
 
+mod control;
+mod convert;
 #[doc(hidden)]
 pub mod outline;
 mod params;
@@ -16,6 +18,7 @@ mod tests;
 
 use std::sync::Arc;
 
+pub(crate) use convert::fit_params;
 pub(crate) use params::check_params;
 pub use params::check_value;
 use serde::{Deserialize, Serialize};
@@ -24,14 +27,7 @@ use serde_json::{Map, Value};
 use self::steps::{Checker, is_model_step};
 use crate::{
     Catalog, Plan, PlanDraft, Problem, ProblemKind, Problems, StepDraft, StepId,
-    plan::{
-        Program,
-        compile::{
-            graph,
-            log::Log,
-            lower::{Lowered, lower},
-        },
-    },
+    plan::compile::{Log, lower},
     tool::catalog::{AGENT, LLM},
     value::{limit_passed, place::Place},
 };
@@ -80,6 +76,15 @@ pub(crate) struct Surroundings<'a> {
     pub(crate) earlier: &'a dyn Fn(&StepId) -> Option<Earlier<'a>>,
     /// Their ids, for "did you mean". Called only when there is a problem.
     pub(crate) earlier_ids: &'a dyn Fn() -> Vec<StepId>,
+    /// The run looks into JSON text, converts parameters and compares in conditions.
+    pub(crate) reads_values: bool,
+}
+
+impl<'a> Surroundings<'a> {
+    /// A run of today that has no steps yet.
+    pub(crate) fn new(plain_steps: PlainSteps, inputs: &'a Map<String, Value>) -> Self {
+        Self { plain_steps, inputs, earlier: &|_| None, earlier_ids: &Vec::new, reads_values: true }
+    }
 }
 
 pub(crate) struct Earlier<'a> {
@@ -110,11 +115,7 @@ impl PlanDraft {
         if self.steps.is_empty() && self.output.is_none() {
             return Err(Problem::new(ProblemKind::Format, "the plan has no steps").into());
         }
-        let CheckOptions { plain_steps, inputs } = options;
-        self.check_in(
-            tools,
-            &Surroundings { plain_steps: *plain_steps, inputs, earlier: &|_| None, earlier_ids: &Vec::new },
-        )
+        self.check_in(tools, &Surroundings::new(options.plain_steps, &options.inputs))
     }
 
     /// An empty list of steps is no problem here; the run judges that.
@@ -127,36 +128,38 @@ impl PlanDraft {
         self.output.take_if(|output| output.is_null());
         self.steps.iter_mut().for_each(|step| step.make_canonical(surroundings.plain_steps));
 
-        let mut log = Log::default();
-        self.report_flaws(&mut log);
-        let plan = lower(&self, &|id| (surroundings.earlier)(&id.into()).is_some(), &mut log);
-        let order = graph::order(&plan, &mut log);
-        Checker { draft: &self, plan: &plan, tools, surroundings, log: &mut log }.run();
-        let warnings = log.finish(&self)?;
-
-        let Lowered { steps, output, .. } = plan;
-        self.forget_reading();
-        let program = Program {
-            draft: Arc::new(self),
-            steps: steps.into(),
-            order: order.into(),
-            output: output.map(Arc::new),
+        let (text, flaws) = self.take_reading();
+        let check = |draft: Arc<Self>| {
+            let mut log = Log::default();
+            let program = lower(draft, &|id| (surroundings.earlier)(&id.into()).is_some(), &mut log);
+            log.step = None;
+            program.draft.check_inputs(&mut log);
+            flaws.iter().for_each(|flaw| log.add(flaw.kind, || flaw.clone()));
+            let placeholders = Checker::new(&program, tools, surroundings, &mut log).run();
+            let warnings = log.finish(&program.draft, text.as_deref())?;
+            Ok(Plan { program: Arc::new(program), warnings, placeholders })
         };
-        Ok(Plan { program, warnings })
+        // Only what does not fit as it is gets converted, so a sound plan is not walked twice.
+        let draft = Arc::new(self);
+        check(draft.clone()).or_else(|problems: Problems| {
+            let mut draft = Arc::unwrap_or_clone(draft);
+            let changed =
+                draft.steps.iter_mut().map(|step| surroundings.reads_values && step.convert_params(tools));
+            if changed.filter(|changed| *changed).count() > 0 {
+                check(Arc::new(draft))
+            } else {
+                Err(problems)
+            }
+        })
     }
 
-    fn report_flaws(&self, log: &mut Log) {
+    fn check_inputs(&self, log: &mut Log) {
         for (name, value) in &self.inputs {
             if let Some(limit) = limit_passed(value) {
                 log.problem(ProblemKind::Limit, &Place::Field(&Place::Top("inputs"), name), || {
                     format!("the value {limit}")
                 });
             }
-        }
-        let of_steps = self.steps.iter().enumerate().map(|(position, step)| (Some(position), &step.flaws));
-        for (step, flaws) in of_steps.chain([(None, &self.flaws)]) {
-            log.step = step;
-            flaws.iter().for_each(|flaw| log.add(flaw.kind, || flaw.clone()));
         }
     }
 }
@@ -166,6 +169,10 @@ impl StepDraft {
     pub(crate) fn make_canonical(&mut self, plain_steps: PlainSteps) {
         self.for_each.take_if(|list| list.is_null());
         self.params.take_if(|params| params.is_null());
+        if let Some(steps) = &mut self.steps {
+            self.params.take_if(|params| params.as_object().is_some_and(Map::is_empty));
+            return steps.iter_mut().for_each(|step| step.make_canonical(plain_steps));
+        }
         let task = self.description.as_deref().filter(|task| !task.trim().is_empty());
         if self.tool.is_none() {
             self.params.take_if(|params| params.as_object().is_some_and(Map::is_empty));

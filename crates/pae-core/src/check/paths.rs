@@ -1,13 +1,14 @@
 //! Follows a reference's path through the shape of its source, to find what it gives or why it cannot.
 
-use jsonpath_rust::parser::model::{
-    Comparable, Filter, FilterAtom, Segment, Selector, SingularQuery, SingularQuerySegment, Test,
-};
+use jsonpath_rust::parser::model::{Comparable, Filter, FilterAtom, Segment, Selector, SingularQuery, Test};
 
 use super::shape::{Shape, Types};
 use crate::{
     ProblemKind,
-    plan::{compile::log::Log, expr::Reference},
+    plan::{
+        compile::Log,
+        expr::{Reference, selector_of},
+    },
     value::{
         place::{Member, Place},
         wording::{closest, did_you_mean, list, quote},
@@ -19,6 +20,7 @@ pub(super) struct PathCheck<'a> {
     pub(super) place: &'a Place<'a>,
     /// Whether a condition may keep the reference from ever being followed.
     pub(super) guarded: bool,
+    pub(super) opens_text: bool,
     pub(super) log: &'a mut Log,
 }
 
@@ -27,8 +29,21 @@ impl PathCheck<'_> {
     pub(super) fn follow<'s>(&mut self, source: Shape<'s>) -> Shape<'s> {
         let path = &self.reference.path;
         let mut shape = source;
+        // A result that is text, or the only field of one, may well be JSON. Other text seldom is.
+        let mut is_result = true;
         for segment in path.segments() {
+            let is_result =
+                std::mem::replace(&mut is_result, shape.names().len() == 1 || shape.holds_results());
             shape = match segment {
+                _ if self.opens_text
+                    && shape.types().without_null() == Types::STRING
+                    && shape.may_spell_json() =>
+                {
+                    if !is_result && !shape.is_value() {
+                        self.warn(|| "the path goes into text, which fails unless that text is JSON".into());
+                    }
+                    Shape::ANY
+                }
                 Segment::Selector(selector) => self.select(&shape, selector).unwrap_or_else(|| {
                     self.ruled_out(&shape, selector);
                     Shape::ANY
@@ -110,11 +125,7 @@ impl PathCheck<'_> {
             Comparable::Literal(Literal::Bool(_)) => Types::BOOLEAN,
             Comparable::Literal(Literal::Null) => Types::NULL,
             Comparable::SingularQuery(SingularQuery::Current(segments)) => {
-                let selectors = segments.iter().map(|segment| match segment {
-                    SingularQuerySegment::Name(name) => Selector::Name(name.clone()),
-                    SingularQuerySegment::Index(index) => Selector::Index(*index),
-                });
-                self.tested(item, &selectors.collect::<Vec<_>>())
+                self.tested(item, &Vec::from_iter(segments.iter().map(selector_of)))
             }
             _ => Types::ANY,
         }

@@ -4,10 +4,10 @@
 
 use serde_json::Value;
 
-use super::steps::Checker;
+use super::steps::{Checker, Site};
 use crate::{
     ProblemKind, StepDraft,
-    plan::{compile::lower::respell, expr::split_name},
+    plan::{compile::respell, expr::split_name},
     value::{place::Place, wording::quote},
 };
 
@@ -26,16 +26,22 @@ struct Candidate<'t> {
 }
 
 impl<'a, 's: 'a> Checker<'a, 's> {
-    pub(super) fn placeholders_in_step(&mut self, step: &StepDraft) {
+    pub(super) fn placeholders_in_step(&mut self, step: &StepDraft, site: &Site<'a>) {
         for (name, value) in [("params", &step.params), ("for_each", &step.for_each)] {
             if let Some(value) = value {
-                self.placeholders(value, &Place::Top(name), Some(step));
+                self.placeholders(value, &Place::Top(name), Some(step), site);
             }
         }
     }
 
-    pub(super) fn placeholders(&mut self, value: &Value, place: &Place<'_>, step: Option<&StepDraft>) {
-        self.placeholders_within(value, place, step, crate::MAX_RESULT_DEPTH);
+    pub(super) fn placeholders(
+        &mut self,
+        value: &Value,
+        place: &Place<'_>,
+        step: Option<&StepDraft>,
+        site: &Site<'a>,
+    ) {
+        self.placeholders_within(value, place, step, site, crate::MAX_RESULT_DEPTH);
     }
 
     fn placeholders_within(
@@ -43,24 +49,26 @@ impl<'a, 's: 'a> Checker<'a, 's> {
         value: &Value,
         place: &Place<'_>,
         step: Option<&StepDraft>,
+        site: &Site<'a>,
         depth: usize,
     ) {
         match value {
             Value::String(text) => {
                 for candidate in candidates(text) {
-                    if let Some(kind) = self.judge(&candidate, place, step) {
+                    if let Some(kind) = self.judge(&candidate, place, step, site) {
                         self.log.problem(kind, place, || candidate.explain());
+                        self.with_placeholders.extend(step.map(|step| step.id.clone()));
                     }
                 }
             }
             Value::Array(items) if depth > 0 => {
                 for (index, item) in items.iter().enumerate() {
-                    self.placeholders_within(item, &Place::Index(place, index), step, depth - 1);
+                    self.placeholders_within(item, &Place::Index(place, index), step, site, depth - 1);
                 }
             }
             Value::Object(fields) if depth > 0 => {
                 for (key, field) in fields {
-                    self.placeholders_within(field, &Place::Field(place, key), step, depth - 1);
+                    self.placeholders_within(field, &Place::Field(place, key), step, site, depth - 1);
                 }
             }
             _ => {}
@@ -73,6 +81,7 @@ impl<'a, 's: 'a> Checker<'a, 's> {
         candidate: &Candidate<'_>,
         place: &Place<'_>,
         step: Option<&StepDraft>,
+        site: &Site<'a>,
     ) -> Option<ProblemKind> {
         let Candidate { opener, name, path, is_alone } = *candidate;
         let word = path.strip_prefix('.').map_or("", |path| split_name(path).0);
@@ -82,10 +91,11 @@ impl<'a, 's: 'a> Checker<'a, 's> {
             return None;
         }
         let (is_real, is_spelt_out) = match name {
-            "item" => (step.is_some_and(|step| step.for_each.is_some()), opener == "{{"),
-            "input" => {
-                (self.draft.inputs.contains_key(word) || self.surroundings.inputs.contains_key(word), true)
-            }
+            "item" => (site.each.is_some(), opener == "{{"),
+            "input" => (
+                self.scopes[0].draft.inputs.contains_key(word) || self.surroundings.inputs.contains_key(word),
+                true,
+            ),
             _ => (step.is_none_or(|step| step.id != name) && self.find(&name.into()).is_some(), says_result),
         };
         if !is_real {

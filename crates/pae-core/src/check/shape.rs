@@ -7,7 +7,7 @@ use std::{fmt, ops::BitOr, rc::Rc};
 
 use serde_json::{Map, Value};
 
-use crate::plan::expr::item_at;
+use crate::{json_in_text, plan::expr::item_at};
 
 /// Past this many alternatives or `$ref`s a shape is unknown, which also ends recursive schemas.
 const MOST_CHOICES: usize = 64;
@@ -20,6 +20,8 @@ pub(super) enum Shape<'a> {
     /// A schema that is no mere reference or choice, and the document that its `$ref`s point into.
     Schema(&'a Map<String, Value>, &'a Value),
     List(Rc<Shape<'a>>),
+    /// The result of a group.
+    Record(Rc<[(&'a str, Shape<'a>)]>),
     Either(Rc<[Shape<'a>]>),
     /// Schemas that all apply. They only narrow each other, so going by any one of them is safe.
     All(Rc<[Shape<'a>]>),
@@ -98,6 +100,7 @@ impl<'a> Shape<'a> {
             Self::Value(value) => Types::of(value),
             Self::Schema(keywords, _) => Types::allowed_by(keywords),
             Self::List(_) => Types::LIST,
+            Self::Record(_) => Types::OBJECT,
             Self::Either(choices) => choices.iter().map(Self::types).collect(),
             Self::All(parts) => parts[0].types(),
         }
@@ -111,6 +114,9 @@ impl<'a> Shape<'a> {
                 parts.iter().find(|part| part.declares(name)).unwrap_or(&parts[0]).field(name)
             }
             Self::Value(value) => value.get(name).map(Self::of_value),
+            Self::Record(fields) => {
+                fields.iter().find(|(known, _)| *known == name).map(|(_, field)| field.clone())
+            }
             _ if !self.types().overlaps(Types::OBJECT) => None,
             Self::Schema(keywords, root) => {
                 match keywords.get("properties").and_then(|known| known.get(name)) {
@@ -172,6 +178,7 @@ impl<'a> Shape<'a> {
     pub(super) fn names(&self) -> Vec<&'a str> {
         let fields = match self {
             Self::Value(value) => value.as_object(),
+            Self::Record(fields) => return fields.iter().map(|(name, _)| *name).collect(),
             Self::Schema(keywords, _) => keywords.get("properties").and_then(Value::as_object),
             Self::Either(choices) | Self::All(choices) => {
                 let mut names: Vec<_> = choices.iter().flat_map(Self::names).collect();
@@ -182,6 +189,49 @@ impl<'a> Shape<'a> {
             _ => None,
         };
         fields.into_iter().flat_map(Map::keys).map(String::as_str).collect()
+    }
+
+    /// Whether an object of this shape certainly must have the field.
+    pub(super) fn requires(&self, name: &str) -> bool {
+        match self {
+            Self::Schema(keywords, _) => keywords
+                .get("required")
+                .and_then(Value::as_array)
+                .is_some_and(|names| names.contains(&name.into())),
+            Self::All(parts) => parts.iter().any(|part| part.requires(name)),
+            Self::Either(choices) => {
+                choices.iter().all(|choice| choice.requires(name) || choice.field(name).is_none())
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether a schema allows text here, and says nothing of its form. A model's text does not count, since a
+    /// `schema` is the way to get values from a model.
+    pub(super) fn is_free_text(&self) -> bool {
+        match self {
+            Self::Schema(keywords, _) => {
+                self.types().overlaps(Types::STRING)
+                    && !["enum", "const"].iter().any(|key| keywords.contains_key(*key))
+            }
+            Self::Either(choices) => choices.iter().any(Self::is_free_text),
+            Self::All(parts) => parts[0].is_free_text(),
+            _ => false,
+        }
+    }
+
+    /// Whether it may be text that a path can go into.
+    pub(super) fn may_spell_json(&self) -> bool {
+        match self {
+            Self::Value(value) => value.as_str().and_then(json_in_text).is_some(),
+            Self::Either(choices) => choices.iter().any(Self::may_spell_json),
+            _ => self.is_free_text(),
+        }
+    }
+
+    /// Whether its items or fields are the results of instances, rounds or a group's steps.
+    pub(super) fn holds_results(&self) -> bool {
+        matches!(self, Self::List(_) | Self::Record(_))
     }
 
     /// Whether this is known from values, not from a schema.
@@ -199,7 +249,7 @@ impl<'a> Shape<'a> {
                 keywords.get("properties").is_some_and(|known| known.get(name).is_some())
             }
             Self::Either(choices) | Self::All(choices) => choices.iter().any(|choice| choice.declares(name)),
-            Self::Value(value) => value.get(name).is_some(),
+            Self::Value(_) | Self::Record(_) => self.field(name).is_some(),
             _ => false,
         }
     }
@@ -261,6 +311,11 @@ impl Types {
 
     pub(super) fn without_null(self) -> Self {
         Self(self.0 & !Self::NULL.0)
+    }
+
+    /// These types, and those that a conversion may turn them into.
+    pub(super) fn with_spellings(self) -> Self {
+        if self.overlaps(Self::STRING | Self::NUMBER) { self | Self::STRING | Self::NUMBER } else { self }
     }
 
     /// A plain value of one of the types.

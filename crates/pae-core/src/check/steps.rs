@@ -1,92 +1,122 @@
-//! Checks what each step means: its tool, its parameters, its `for_each` and its conditions.
+//! Checks what each step means: its tool and its parameters, or the steps of its group.
 
 use serde_json::Value;
 
 use super::{
     Surroundings,
     params::{breaches, compile_schema},
-    references::fields_that_fit,
     shape::{Shape, Types},
 };
 use crate::{
-    Catalog, PlanDraft, ProblemKind, StepDraft, ToolSpec,
+    Catalog, ProblemKind, StepDraft, StepId, ToolSpec,
     plan::{
-        Step,
-        compile::{log::Log, lower::Lowered},
-        expr::{Expr, Piece, Reference, Source},
+        Program, Step,
+        compile::Log,
+        expr::{Condition, Expr, Piece, Reference, Source},
     },
     tool::catalog::{AGENT, LLM, SUBPLAN},
     value::{
         place::Place,
-        wording::{did_you_mean, list, quote, show},
+        wording::{did_you_mean, list, quote},
     },
 };
 
 pub(super) struct Checker<'a, 's> {
-    pub(super) draft: &'a PlanDraft,
-    pub(super) plan: &'a Lowered<'a>,
+    /// The plan, then each group around the step being checked.
+    pub(super) scopes: Vec<&'a Program>,
+    /// The steps with `repeat` whose rounds the reference being checked is part of.
+    pub(super) loops: Vec<&'a StepId>,
     pub(super) tools: &'a Catalog,
     pub(super) surroundings: &'a Surroundings<'s>,
     pub(super) log: &'a mut Log,
+    pub(super) with_placeholders: Vec<StepId>,
 }
 
 /// Where a reference stands.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Site<'a> {
-    /// The step's `for_each` and the shape of its items, wherever `item` and `each` may be used.
+    /// The nearest `for_each` and the shape of its items, wherever `item` and `each` may be used.
     pub(super) each: Option<(&'a Expr, Shape<'a>)>,
-    /// Whether the step has a condition.
+    /// Whether a condition may keep the reference from being followed.
     pub(super) guarded: bool,
+    /// Whether a null here is left out.
+    pub(super) optional: bool,
 }
 
 impl<'a, 's: 'a> Checker<'a, 's> {
-    pub(super) fn run(&mut self) {
-        for (position, (step, written)) in self.plan.steps.iter().zip(&self.draft.steps).enumerate() {
+    pub(super) fn new(
+        plan: &'a Program,
+        tools: &'a Catalog,
+        surroundings: &'a Surroundings<'s>,
+        log: &'a mut Log,
+    ) -> Self {
+        Self {
+            scopes: vec![plan],
+            loops: Vec::new(),
+            tools,
+            surroundings,
+            log,
+            with_placeholders: Vec::new(),
+        }
+    }
+
+    /// Gives the steps that may hold a placeholder.
+    pub(super) fn run(mut self) -> Vec<StepId> {
+        self.program(self.scopes[0], &Site::default());
+        self.with_placeholders
+    }
+
+    fn program(&mut self, program: &'a Program, site: &Site<'a>) {
+        for (position, (step, written)) in program.steps().zip(&program.draft.steps).enumerate() {
             if self.log.is_full() {
                 return;
             }
             self.log.step = Some(position);
-            self.step(step, written);
-            self.placeholders_in_step(written);
+            self.step(step, written, site.clone());
         }
         self.log.step = None;
-        if let (Some(output), Some(written)) = (&self.plan.output, &self.draft.output) {
+        if let (Some(output), Some(written)) = (&program.output, &program.draft.output) {
             let place = Place::Top("output");
-            self.stand_in(output, &Shape::ANY, &place, &Site::default());
-            self.placeholders(written, &place, None);
+            self.stand_in(output, &Shape::ANY, &place, site);
+            self.placeholders(written, &place, None, site);
         }
     }
 
-    fn step(&mut self, step: &'a Step, written: &'a StepDraft) {
+    fn step(&mut self, step: &'a Step, written: &'a StepDraft, mut site: Site<'a>) {
         for (index, id) in written.depends_on.iter().enumerate() {
             if self.find(id).is_none() {
                 self.no_such_step(id, &Place::Index(&Place::Top("depends_on"), index));
             }
         }
-        let mut site = Site { each: None, guarded: step.when.is_some() || step.unless.is_some() };
-        site.each = step.for_each.as_ref().map(|list| (list, self.items(list, &site)));
-        for (name, condition) in [("when", &step.when), ("unless", &step.unless)] {
-            if let Some(condition) = condition {
-                self.condition(condition, &Place::Top(name), site.each.clone());
-            }
+        site.guarded |= step.when.is_some() || step.unless.is_some();
+        if let Some(list) = &step.for_each {
+            site.each = Some((list, self.items(list, &site)));
         }
-        if step.when.is_some() && step.when == step.unless {
-            self.log.warn(&Place::Top("unless"), || {
-                "`when` and `unless` are the same, so the step never runs".into()
-            });
-        }
-        match self.tool(written) {
-            Some(spec) => {
+        self.when_and_unless(step, &site);
+        self.loops.extend(written.repeat.as_ref().map(|_| &step.id));
+        let spec = if written.steps.is_some() { None } else { self.tool(written) };
+        match (spec, &step.group) {
+            (Some(spec), _) => {
                 self.params(spec, &step.params, &site);
-                self.code_params(spec, step);
+                self.code_params(spec, &step.params, &site);
             }
-            None => drop(self.stand_in(&step.params, &Shape::ANY, &Place::PARAMS, &site)),
+            (None, Some(group)) => {
+                self.scopes.push(group);
+                self.log.enter_group();
+                self.program(group, &site);
+                self.log.leave_group();
+                self.scopes.pop();
+            }
+            (None, None) => drop(self.stand_in(&step.params, &Shape::ANY, &Place::PARAMS, &site)),
         }
+        self.repeat_and_expect(step, spec, &site);
+        self.loops.pop_if(|id| **id == step.id);
         if step.for_each.is_some() && !uses_item(step) {
             self.log.warn(&Place::Top("for_each"), || {
                 "the step uses neither `${item}` nor `each`, so every instance makes the same call".into()
             });
         }
+        self.placeholders_in_step(written, &site);
     }
 
     fn tool(&mut self, step: &StepDraft) -> Option<&'a ToolSpec> {
@@ -144,18 +174,14 @@ impl<'a, 's: 'a> Checker<'a, 's> {
     }
 
     /// Values never become code. A whole input, or a whole item of a written list, is code that the plan's author gave.
-    fn code_params(&mut self, spec: &ToolSpec, step: &Step) {
+    pub(super) fn code_params(&mut self, spec: &ToolSpec, params: &Expr, site: &Site<'a>) {
         for name in &spec.code_params {
-            let code = match &step.params {
-                Expr::Object(fields) => fields.iter().find(|(key, _)| key == name).map(|(_, code)| code),
-                all => Some(all),
-            };
-            let Some(code) = code else { continue };
+            let Some(code) = params.field(name) else { continue };
             code.each_reference(&mut |reference| {
                 let is_authors = match reference.source {
                     Source::Input(_) => true,
-                    Source::Item => matches!(step.for_each, Some(Expr::Literal(_))),
-                    Source::Result(_) | Source::Each(_) => false,
+                    Source::Item => matches!(site.each, Some((Expr::Literal(_), _))),
+                    _ => false,
                 };
                 if !(is_authors && matches!(code, Expr::Reference(_))) {
                     self.log.problem(ProblemKind::Reference, &Place::Field(&Place::PARAMS, name), || {
@@ -185,43 +211,14 @@ impl<'a, 's: 'a> Checker<'a, 's> {
         }
     }
 
-    /// Checks a `for_each`, and gives the shape of its items.
-    fn items(&mut self, list: &'a Expr, site: &Site<'a>) -> Shape<'a> {
-        let place = Place::Top("for_each");
-        let (shape, written) = match list {
-            Expr::Reference(reference) => (self.reference(reference, &place, site), reference.quoted()),
-            Expr::Literal(value) if !value.is_array() => (Shape::Value(value), show(value)),
-            Expr::Literal(value) => return Shape::Value(value).item(None).unwrap_or(Shape::ANY),
-            _ => (Shape::Of(Types::of(&self.stand_in(list, &Shape::ANY, &place, site))), "this".into()),
-        };
-        let types = shape.types();
-        if !types.overlaps(Types::LIST) && *list != Expr::Unreadable {
-            self.log.problem(ProblemKind::Reference, &place, || {
-                let hint = fields_that_fit(&shape, Types::LIST);
-                format!("`for_each` takes a list or one reference to a list, but {written} is {types}{hint}")
-            });
-        }
-        shape.item(None).unwrap_or(Shape::ANY)
-    }
-
-    fn condition(&mut self, condition: &Reference, place: &Place<'_>, each: Option<(&'a Expr, Shape<'a>)>) {
-        let shape = self.reference(condition, place, &Site { each, guarded: false });
-        let Some((source, _)) = self.source_step(condition) else { return };
-        if source.tool.as_deref().is_some_and(is_model_step)
-            && condition.is_whole()
-            && shape.types() == Types::STRING
-        {
-            self.log.warn(place, || {
-                format!(
-                    "{} is a model's text, and even \"no\" counts as true; give that step a `schema` with a boolean",
-                    condition.quoted()
-                )
-            });
-        }
-    }
-
     /// Checks the references in `expr`, and gives its value with a stand-in for each of them.
-    fn stand_in(&mut self, expr: &Expr, expected: &Shape<'_>, place: &Place<'_>, site: &Site<'a>) -> Value {
+    pub(super) fn stand_in(
+        &mut self,
+        expr: &Expr,
+        expected: &Shape<'_>,
+        place: &Place<'_>,
+        site: &Site<'a>,
+    ) -> Value {
         match expr {
             Expr::Literal(value) => Value::clone(value),
             Expr::Unreadable => expected.types().sample(),
@@ -246,6 +243,7 @@ impl<'a, 's: 'a> Checker<'a, 's> {
                 "".into()
             }
             Expr::List(items) => {
+                let site = &Site { optional: false, ..site.clone() };
                 let stand_ins = items.iter().enumerate().map(|(index, item)| {
                     let expected = expected.item(Some(index as i64)).unwrap_or(Shape::ANY);
                     self.stand_in(item, &expected, &Place::Index(place, index), site)
@@ -254,8 +252,9 @@ impl<'a, 's: 'a> Checker<'a, 's> {
             }
             Expr::Object(fields) => {
                 let stand_ins = fields.iter().map(|(key, field)| {
+                    let site = Site { optional: !expected.requires(key), ..site.clone() };
                     let expected = expected.field(key).unwrap_or(Shape::ANY);
-                    (key, self.stand_in(field, &expected, &Place::Field(place, key), site))
+                    (key, self.stand_in(field, &expected, &Place::Field(place, key), &site))
                 });
                 stand_ins.collect()
             }
@@ -286,7 +285,14 @@ fn literal_field<'e>(params: &'e Expr, name: &str) -> Option<&'e Value> {
 fn uses_item(step: &Step) -> bool {
     let mut uses = is_model_step(&step.tool) || step.needs.iter().any(|need| need.each);
     let mut visit = |reference: &Reference| uses |= reference.source == Source::Item;
-    step.params.each_reference(&mut visit);
-    step.when.iter().chain(&step.unless).for_each(|condition| visit(condition));
+    step.each_value_reference(&mut visit);
+    step.conditions().flat_map(Condition::references).for_each(&mut visit);
+    if let Some(group) = &step.group {
+        group.output.iter().for_each(|output| output.each_reference(&mut visit));
+        for inner in group.steps() {
+            inner.for_each.iter().for_each(|list| list.each_reference(&mut visit));
+        }
+        uses |= group.steps().any(|inner| inner.for_each.is_none() && uses_item(inner));
+    }
     uses
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::ToolSpec;
+use crate::{ToolSpec, plan::Program};
 
 fn tools() -> Catalog {
     let count =
@@ -18,6 +18,7 @@ fn replan(steps: Value) -> Result<Plan, Problems> {
     let surroundings = Surroundings {
         plain_steps: PlainSteps::Llm,
         inputs: &Map::new(),
+        reads_values: true,
         earlier: &|id| {
             let step = earlier.iter().find(|step| step.id == *id)?;
             Some(Earlier { step, result: (*id == "done").then_some(&result) })
@@ -49,8 +50,9 @@ fn a_resume_compiles_the_same_needs_and_order() {
         {"id": "a", "tool": "any"},
     ]));
     let checked = plan.unwrap().program;
-    for program in [Program::compile(Arc::clone(&checked.draft)).unwrap(), checked] {
-        let needs = program.steps[0]
+    for program in [Program::compile(Arc::clone(&checked.draft)).unwrap().into(), checked] {
+        let needs = program
+            .step(0)
             .needs
             .iter()
             .map(|need| (need.step.as_str(), need.listed, need.result, need.each));

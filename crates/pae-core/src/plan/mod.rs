@@ -6,10 +6,9 @@ pub(crate) mod expr;
 mod problem;
 mod program;
 
-use daggy::{Dag, NodeIndex, Walker};
-use foldhash::HashMap;
+use std::sync::Arc;
 
-pub(crate) use self::program::{Need, Program, Step};
+pub(crate) use self::program::{GROUP, Loop, Need, Program, Step};
 pub use self::{
     draft::{PlanDraft, Repeat, StepDraft},
     expr::Resolver,
@@ -20,8 +19,10 @@ use crate::StepId;
 /// A plan that the checker accepted. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub struct Plan {
-    pub(crate) program: Program,
+    pub(crate) program: Arc<Program>,
     pub(crate) warnings: Vec<Problem>,
+    /// The steps with text that looks like a reference in another syntax.
+    pub(crate) placeholders: Vec<StepId>,
 }
 
 impl Plan {
@@ -38,23 +39,10 @@ impl Plan {
     /// The steps by depth: each is one stage after the last of those that it needs. This is for showing a plan. A run
     /// does not go stage by stage; it starts each step as soon as its own needs are met.
     pub fn stages(&self) -> Vec<Vec<&StepId>> {
-        let Program { steps, order, .. } = &self.program;
-        let mut dag = Dag::<usize, ()>::new();
-        let mut nodes = HashMap::<&StepId, NodeIndex>::default();
-        for step in order.iter().map(|index| &steps[*index as usize]) {
-            let node = dag.add_node(0);
-            for needed in step.needs.iter().filter_map(|need| nodes.get(&need.step)) {
-                // An edge to a node without children closes no cycle, and `Dag` does not search for one.
-                let _ = dag.add_edge(*needed, node, ());
-            }
-            dag[node] = dag.parents(node).iter(&dag).map(|(_, parent)| dag[parent] + 1).max().unwrap_or(0);
-            nodes.insert(&step.id, node);
-        }
         let mut stages = Vec::new();
-        for step in steps.iter() {
-            let depth = dag[nodes[&step.id]];
-            stages.resize_with(stages.len().max(depth + 1), Vec::new);
-            stages[depth].push(&step.id);
+        for (step, depth) in self.program.steps().zip(self.program.depths()) {
+            stages.resize_with(stages.len().max(depth as usize + 1), Vec::new);
+            stages[depth as usize].push(&step.id);
         }
         stages
     }

@@ -4,11 +4,8 @@ use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use crate::{
-    Effect, PlanDraft, Report, Revision, StepDraft, StepId, StepReport,
-    plan::{
-        Program, Step,
-        expr::{Expr, Source},
-    },
+    Effect, FailureKind, PlanDraft, Report, Revision, StepDraft, StepId, StepReport,
+    plan::{Program, Step, expr::Expr},
     value::place::Place,
 };
 
@@ -35,7 +32,7 @@ impl Report {
 
         let mut plan = PlanDraft::new([]);
         (plan.goal, plan.inputs) = (self.goal.clone(), self.inputs.clone());
-        let output = revisions.iter().rev().find_map(|revision| revision.plan.output.as_ref());
+        let output = revisions.iter().rev().find_map(|revision| revision.plan.final_output());
         plan.output = output.filter(|output| names_only(output, &kept)).cloned();
         for revision in &revisions {
             // A later revision came after what had finished by then without saying so. With effects, that matters.
@@ -45,7 +42,11 @@ impl Report {
                     continue;
                 };
                 let mut step = step.clone();
-                step.optional |= ran.replaced;
+                if ran.replaced && ran.failure == Some(FailureKind::Unexpected) {
+                    step.expect = None;
+                } else {
+                    step.optional |= ran.replaced;
+                }
                 let is_first = newest.sources(ran).all(|source| source.revision != revision.number);
                 if is_first && !ahead.contains_key(&step.id) {
                     step.depends_on.extend(last.iter().filter(|id| !ran.depends_on.contains(id)).cloned());
@@ -88,7 +89,7 @@ impl<'a> Newest<'a> {
 fn names_only(output: &Value, steps: &HashMap<&StepId, &StepReport>) -> bool {
     let mut known = true;
     Expr::parse(output, &Place::WHOLE, &mut |_, _| {}).each_reference(&mut |reference| {
-        known &= !matches!(&reference.source, Source::Result(step) if !steps.contains_key(step));
+        known &= reference.source.step().is_none_or(|step| steps.contains_key(step));
     });
     known
 }
@@ -98,8 +99,13 @@ impl Revision {
     /// that it waits for, unless they are of an earlier revision.
     pub fn dependencies(&self) -> Vec<(StepId, Vec<StepId>)> {
         // The plan was checked before it was adopted.
-        let Ok(Program { steps, order, .. }) = Program::compile(self.plan.clone()) else { return Vec::new() };
+        let Ok(program) = Program::compile(self.plan.clone()) else { return Vec::new() };
         let needs = |step: &Step| step.needs.iter().map(|need| need.step.clone()).collect();
-        order.iter().map(|index| &steps[*index as usize]).map(|step| (step.id.clone(), needs(step))).collect()
+        program
+            .order
+            .iter()
+            .map(|index| program.step(*index))
+            .map(|step| (step.id.clone(), needs(step)))
+            .collect()
     }
 }

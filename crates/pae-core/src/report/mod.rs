@@ -17,7 +17,7 @@ pub use self::{
     request::{Request, RequestKind},
 };
 use crate::{
-    Effect, PlanDraft, RunId, Scope, StepId, Verdict,
+    Effect, PlanDraft, RunId, RunTime, Scope, StepId, Verdict,
     traits::synthesizer::digest,
     value::{is_default, null},
 };
@@ -32,6 +32,9 @@ pub struct Report {
     pub scope: Scope,
     /// What was asked. A saved plan need not say.
     pub goal: Option<String>,
+    /// When it started: the value of `${run.now}`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub now: Option<RunTime>,
     /// Set by code, never by a model.
     pub status: RunStatus,
     /// Why the run is not `completed`.
@@ -253,8 +256,10 @@ pub enum FailureKind {
     Denied,
     /// A limit of the run was reached.
     Budget,
-    /// One of its instances failed, or its child run did.
+    /// One of its instances, rounds or steps failed, or its child run did.
     Part,
+    /// It gave a result, but not one that the plan can go on with: `expect` is false, or a loop makes no progress.
+    Unexpected,
 }
 
 /// An attempt that failed.

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    Environment,
-    state::{FrameId, NodeId, State, StepState},
+    resolve::Values,
+    state::{FrameId, Node, NodeId, State, StepState},
 };
 use crate::{
-    check_value,
-    plan::expr::Source,
+    RunKind, check_value,
     value::{limit_passed, null},
 };
 
@@ -57,21 +56,30 @@ pub(super) fn shortfall(state: &State, id: FrameId) -> Option<String> {
 }
 
 /// The value of the latest `output` that the frame's plans gave.
-pub(super) fn output(state: &State, env: &Environment, id: FrameId) -> Option<Result<Arc<Value>, String>> {
-    let frame = &state[id];
-    let output = frame.plans.iter().rev().find_map(|plan| state[*plan].program.output.as_ref())?;
+pub(super) fn output(
+    state: &State,
+    values: &mut Values<'_>,
+    id: FrameId,
+) -> Option<Result<Arc<Value>, String>> {
+    let programs = state[id].plans.iter().rev().map(|plan| &state[*plan].program);
+    let output =
+        programs.filter(|program| !program.draft.continues).find_map(|program| program.output.as_ref())?;
+    let group = state[id].parent.filter(|_| state[id].kind == RunKind::Group);
     Some(output.evaluate(&mut |reference| {
-        let root = match &reference.source {
-            Source::Input(name) => frame.inputs.get(name),
-            Source::Result(step) => match state.find(id, step).map(|step| &state[step]) {
-                Some(node) if node.is_absent() => return Ok(null()),
-                Some(node) if node.is_done() || (node.is_expanded() && node.replaced) => Some(&node.result),
-                _ => None,
-            },
-            Source::Each(_) | Source::Item => None,
+        let own = reference.source.step().and_then(|step| state.find(id, step));
+        let source = match (own, group) {
+            (Some(own), _) => state.part_meant(group, reference, own),
+            (None, Some(group)) => state.source_of(group, reference),
+            (None, None) => None,
         };
-        let root = root.ok_or_else(|| format!("`output` needs {reference}, which has no value"))?;
-        reference.select(root, &*env.resolver)
+        let has_value = |node: &Node| node.is_done() || (node.has_partial_result() && node.replaced);
+        match (source, group) {
+            (Some(source), _) if state[source].is_absent() => Ok(null()),
+            (_, Some(group)) if own.is_none() => values.of_step(group, reference),
+            (Some(source), _) if has_value(&state[source]) => Ok(values.in_result(source, reference)?),
+            _ if reference.source.step().is_none() => values.of_frame(id, reference),
+            _ => Err(format!("`output` needs {reference}, which has no value")),
+        }
     }))
 }
 
@@ -84,7 +92,9 @@ pub(super) fn fit_answer(state: &State, id: FrameId, answer: Arc<Value>) -> Resu
         Some(schema) => check_value(schema, &answer)
             .map(|()| answer)
             .map_err(|e| format!("it does not fit the schema: {e}")),
-        None if id != FrameId::ROOT && !answer.is_string() => Ok(Arc::new(answer.to_string().into())),
+        None if matches!(state[id].kind, RunKind::Subplan | RunKind::Agent) && !answer.is_string() => {
+            Ok(Arc::new(answer.to_string().into()))
+        }
         None => Ok(answer),
     }
 }

@@ -1,5 +1,7 @@
 //! Which frames wait for a planner, monitor or synthesizer. It is not journaled: a resume asks again.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 
 use super::{Ticket, command::Caller, state::FrameId, taint::Taint};
@@ -11,6 +13,8 @@ pub(super) struct Consultations {
     open: HashMap<FrameId, (Topic, Shown)>,
     /// By frame: the serial of its latest ticket.
     serials: HashMap<FrameId, u32>,
+    /// Frames whose planner is to be asked when they are ready.
+    deferred: BTreeSet<FrameId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,6 +51,14 @@ impl Consultations {
 
     pub(super) fn abort(&mut self, frame: FrameId) -> Option<(Ticket, Topic)> {
         self.open.remove(&frame).map(|(topic, _)| (self.ticket(frame), topic))
+    }
+
+    pub(super) fn defer(&mut self, frame: FrameId) {
+        self.deferred.insert(frame);
+    }
+
+    pub(super) fn take_deferred(&mut self, is_ready: impl Fn(FrameId) -> bool) -> Option<FrameId> {
+        self.deferred.extract_if(.., |frame| is_ready(*frame)).next()
     }
 
     pub(super) fn topic(&self, frame: FrameId) -> Option<Topic> {

@@ -16,7 +16,8 @@ use super::{
 };
 use crate::{
     Answer, Effect, FailureKind, ModelReply, Occasion, Plan, Problem, Rejection, Request, RequestId,
-    RevisionKind, RunId, RunKind, RunStatus, RunTime, Scope, Verdict, plan::Program, value::is_default,
+    RevisionKind, RunId, RunKind, RunStatus, RunTime, Scope, StepId, Verdict, plan::Program,
+    value::is_default,
 };
 
 /// The version of the format in which [`Record`]s are serialised. A journal stores it beside them.
@@ -145,7 +146,9 @@ pub(super) enum Fact {
         #[serde(default, skip_serializing_if = "is_default")]
         untrusted: bool,
     },
-    /// A child run began.
+    /// A step with `repeat` makes its next round.
+    Repeated(NodeId),
+    /// A child run or a group began.
     Opened {
         step: NodeId,
         kind: RunKind,
@@ -164,8 +167,10 @@ pub(super) enum Fact {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         note: Option<String>,
     },
-    /// A `for_each` or a child run finished. Its result is made from its parts, which are journaled already.
+    /// A `for_each`, a loop, a group or a child run finished. Its result is made from its parts, which are journaled already.
     Gathered(NodeId),
+    /// A result is as its step's `expect` says.
+    Accepted(NodeId),
     /// An instance takes the result of the same call in the `for_each` that a re-plan replaced.
     Reused {
         step: NodeId,
@@ -206,7 +211,7 @@ pub(super) struct Adopted {
     pub(super) frame: FrameId,
     pub(super) kind: RevisionKind,
     #[serde(with = "as_draft")]
-    pub(super) plan: Program,
+    pub(super) plan: Arc<Program>,
     /// Steps of earlier revisions that are no longer part of the plan.
     pub(super) removed: Vec<NodeId>,
     /// The untrusted text that its planner had been shown.
@@ -217,6 +222,9 @@ pub(super) struct Adopted {
     /// Nothing of it runs until a person approves.
     pub(super) review: bool,
     pub(super) warnings: Vec<String>,
+    /// Steps in which a model left text that looks like a reference, even when asked to repair it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) placeholders: Vec<StepId>,
 }
 
 impl Adopted {
@@ -232,6 +240,7 @@ impl Adopted {
             seen: 0,
             review,
             warnings,
+            placeholders: Vec::new(),
         }
     }
 }
@@ -302,6 +311,8 @@ pub(super) struct Conclusion {
 
 /// A plan is stored as its text, and compiled again when it is read.
 mod as_draft {
+    use std::sync::Arc;
+
     use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
     use crate::plan::Program;
@@ -310,7 +321,7 @@ mod as_draft {
         program.draft.serialize(serializer)
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Program, D::Error> {
-        Program::compile(Deserialize::deserialize(deserializer)?).map_err(D::Error::custom)
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<Program>, D::Error> {
+        Program::compile(Deserialize::deserialize(deserializer)?).map(Arc::new).map_err(D::Error::custom)
     }
 }

@@ -140,8 +140,9 @@ fn admits(state: &State, fact: &Fact) -> bool {
         | Fact::Stopped { frame, .. }
         | Fact::Concluded { frame, .. } => known(frame),
         Fact::Expanded { step, .. } => {
-            open(step) && state[*step].fanout.is_some() && !state[*step].is_expanded()
+            open(step) && state[*step].is_for_each() && !state[*step].is_expanded()
         }
+        Fact::Repeated(step) => open(step) && state[*step].is_loop(),
         Fact::Reused { step, from } => open(step) && exists(from),
         Fact::Started { step, .. }
         | Fact::Opened { step, .. }
@@ -149,6 +150,7 @@ fn admits(state: &State, fact: &Fact) -> bool {
         | Fact::Interrupted(step)
         | Fact::Finished { step, .. }
         | Fact::Gathered(step)
+        | Fact::Accepted(step)
         | Fact::Failed { step, .. }
         | Fact::Skipped { step, .. } => open(step),
     }

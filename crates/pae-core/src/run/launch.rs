@@ -40,14 +40,15 @@ pub(super) fn create(launch: Launch, env: &Environment) -> Result<Created, Probl
             );
         }
         Some(draft) if draft.steps.is_empty() && draft.output.is_none() => return Err(no_steps().into()),
-        Some(draft) => {
-            let surroundings = Surroundings {
-                plain_steps: env.plain_steps,
-                inputs: &all_inputs,
-                earlier: &|_| None,
-                earlier_ids: &Vec::new,
-            };
-            let plan = draft.check_in(&env.tools, &surroundings)?;
+        Some(mut draft) => {
+            let ignores_continue = draft.continues && !(settings.replan && env.has_planner);
+            draft.continues &= !ignores_continue;
+            let reads_values = env.rules.reads_values();
+            let surroundings =
+                Surroundings { reads_values, ..Surroundings::new(env.plain_steps, &all_inputs) };
+            let mut plan = draft.check_in(&env.tools, &surroundings)?;
+            let ignored = "`continue` is ignored, so the plan may be only a start; with `--replan`, a model plans the rest";
+            plan.warnings.extend(ignores_continue.then(|| Problem::new(ProblemKind::Slip, ignored)));
             Some(Adopted::new(FrameId::ROOT, RevisionKind::Replace, plan, settings.review))
         }
         None if goal.as_ref().is_none_or(|goal| goal.trim().is_empty()) => {

@@ -12,10 +12,10 @@ use super::{
 };
 use crate::{
     PlanDraft, StepDraft, StepId,
-    check::{Earlier, Surroundings, check_params},
+    check::{Earlier, Surroundings, fit_params},
     plan::{
         Program,
-        expr::{Expr, Source},
+        expr::{Expr, Layout, Reader, Source},
     },
     tool::catalog::ASK_USER,
 };
@@ -33,7 +33,7 @@ pub struct Lookahead {
 
 struct Arrival {
     /// A plan of this step alone.
-    program: Program,
+    program: Arc<Program>,
     result: Option<Arc<Value>>,
 }
 
@@ -73,18 +73,18 @@ impl Lookahead {
 
     /// Takes a step that has arrived. It is ignored unless it is a sound, plain call that needs only such calls.
     pub fn offer(&mut self, step: StepDraft) {
-        let plain = step.for_each.is_none() && step.when.is_none() && step.unless.is_none();
+        let plain = step.for_each.is_none()
+            && step.repeat.is_none()
+            && step.steps.is_none()
+            && [&step.when, &step.unless, &step.expect].iter().all(|condition| condition.is_none());
         if !plain || self.steps.len() >= MOST_STEPS || self.steps.contains_key(&step.id) {
             return;
         }
         let earlier =
             |id: &StepId| Some(Earlier { step: &self.steps.get(id)?.program.draft.steps[0], result: None });
-        let surroundings = Surroundings {
-            plain_steps: self.env.plain_steps,
-            inputs: &Map::new(),
-            earlier: &earlier,
-            earlier_ids: &Vec::new,
-        };
+        let inputs = Map::new();
+        let surroundings =
+            Surroundings { earlier: &earlier, ..Surroundings::new(self.env.plain_steps, &inputs) };
         let id = step.id.clone();
         if let Ok(plan) = PlanDraft::new([step]).check_in(&self.env.tools, &surroundings) {
             self.waiting.push(id.clone());
@@ -103,7 +103,7 @@ impl Lookahead {
     pub fn next_call(&mut self) -> Option<EarlyCall> {
         loop {
             let is_ready = |id: &StepId| {
-                let needs = &self.steps[id].program.steps[0].needs;
+                let needs = &self.steps[id].program.step(0).needs;
                 needs
                     .iter()
                     .all(|need| self.steps.get(&need.step).is_some_and(|source| source.result.is_some()))
@@ -117,16 +117,20 @@ impl Lookahead {
 
     fn call(&self, id: StepId) -> Option<EarlyCall> {
         let program = &self.steps[&id].program;
-        let step = &program.steps[0];
+        let step = program.step(0);
         let spec = self.env.tools.get(&step.tool)?;
         let params = step.params.evaluate(&mut |reference| {
             let source = match &reference.source {
                 Source::Result(source) => self.steps.get(source).and_then(|source| source.result.as_ref()),
                 _ => None,
             };
-            reference.select(source.ok_or_else(String::new)?, &*self.env.resolver)
+            Ok(Reader::new(&*self.env.resolver, true).select(
+                reference,
+                source.ok_or_else(String::new)?,
+                Layout::default,
+            )?)
         });
-        let params = params.ok()?;
+        let params = fit_params(&self.env.tools, &step.tool, params.ok()?).ok()?;
         // No run tracks where these values came from, so any that a result gave may be untrusted.
         let unvouched_url = !spec.url_params.is_empty() && !matches!(step.params, Expr::Literal(_));
         let risks = Risks { effect: spec.effect_of(&params), unvouched_url, ..Risks::default() };
@@ -140,7 +144,6 @@ impl Lookahead {
         if admit(candidate) != Admission::Start {
             return None;
         }
-        check_params(&self.env.tools, &step.tool, &params).ok()?;
         Some(EarlyCall { step: id, tool: step.tool.clone(), params, written: program.draft.clone() })
     }
 }

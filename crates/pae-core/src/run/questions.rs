@@ -95,6 +95,9 @@ pub(super) fn tools_of(state: &State, env: &Environment, id: FrameId) -> Catalog
     let frame = &state[id];
     let Some(parent) = frame.parent else { return env.tools.clone() };
     let inherited = tools_of(state, env, state[parent].frame);
+    if frame.kind == RunKind::Group {
+        return inherited;
+    }
     let chosen = state[parent].call.params.as_ref().and_then(|params| params["tools"].as_array());
     let may_nest = frame.depth < env.limits.depth;
     if chosen.is_none() && may_nest {

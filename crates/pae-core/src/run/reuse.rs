@@ -23,7 +23,7 @@ impl Reusable {
         let finished = self.0.entry(parent).or_insert_with(|| {
             // A step may itself have been replaced before it took over all that it could.
             let instances = std::iter::successors(Some(first), previous)
-                .filter(|old| state.step(*old).tool == state.step(id).tool)
+                .filter(|old| does_the_same(state, *old, parent))
                 .flat_map(|old| state[old].instances());
             let mut finished = Finished::default();
             for old in instances.filter(|old| state[**old].is_done() && !state[**old].reused) {
@@ -37,4 +37,14 @@ impl Reusable {
         });
         finished.get_mut(&(state[id].item()?.clone(), params.clone()))?.pop_front()
     }
+}
+
+/// Whether instances of the two steps do the same, given the same item and parameters.
+fn does_the_same(state: &State, old: NodeId, new: NodeId) -> bool {
+    let work = |id: NodeId| {
+        let (draft, node) = (state.draft(id), &state[id]);
+        // A group has no parameters to tell which results it was given.
+        (&draft.tool, &draft.steps, &draft.output, draft.steps.as_ref().map(|_| &node.edges.needs))
+    };
+    work(old) == work(new)
 }

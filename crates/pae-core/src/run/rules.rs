@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 #[serde(transparent)]
 pub struct Rules(u32);
 
-#[allow(dead_code)]
 impl Rules {
     /// The rules of a run that does not say which it has.
     pub const FIRST: Self = Self(1);

@@ -4,12 +4,12 @@ use serde_json::Value;
 
 use super::{
     Handover,
-    fact::{Fact, Micros},
+    fact::{Fact, Micros, SkipCause},
     state::{FrameId, NodeId, State, StepState},
 };
 use crate::{
-    Event, EventKind, Occasion, PlanDraft, Progress, Report, RunStatus, StepReport, StepStatus,
-    run::command::Caller, value::null,
+    Event, EventKind, FailureKind, Occasion, PlanDraft, Progress, Report, RunStatus, StepReport, StepStatus,
+    plan::Need, run::command::Caller, value::null,
 };
 
 pub(super) fn millis(time: Micros) -> f64 {
@@ -34,6 +34,7 @@ impl State {
             run_id: self.id.clone(),
             scope: self.scope.clone(),
             goal: Some(root.goal.clone()).filter(|goal| !goal.is_empty()),
+            now: self.background.now,
             status,
             reason: conclusion.and_then(|conclusion| conclusion.reason.clone()),
             answer: conclusion.map_or_else(null, |conclusion| conclusion.answer.clone()),
@@ -53,7 +54,7 @@ impl State {
                 })
                 .map(|(name, value)| (name.clone(), Value::clone(value)))
                 .collect(),
-            revisions: self.plans.iter().map(|plan| plan.revision.clone()).collect(),
+            revisions: self.plans.iter().filter_map(|plan| plan.revision().cloned()).collect(),
             warnings,
         }
     }
@@ -86,15 +87,31 @@ impl State {
 
     fn step_report(&self, id: NodeId) -> StepReport {
         let (node, step) = (&self[id], self.step(id));
+        let finished = if node.has_ended() {
+            node.instances().iter().filter(|id| self[**id].is_done()).count()
+        } else {
+            0
+        };
         let (status, error) = match node.state() {
             StepState::Blocked { .. } | StepState::Ready => (StepStatus::Pending, None),
             StepState::Asking(_) => (StepStatus::Waiting, None),
-            StepState::Running | StepState::Retrying => (StepStatus::Running, None),
+            StepState::Running | StepState::Retrying | StepState::Returned => (StepStatus::Running, None),
             StepState::InDoubt(request) => {
                 (StepStatus::InDoubt, self.request(request).map(|open| open.request.message.clone()))
             }
             StepState::Done => (StepStatus::Completed, None),
             StepState::Failed(failure) => (StepStatus::Failed, Some(failure.error.clone())),
+            StepState::Skipped(skip) if finished > 0 && skip.cause != SkipCause::Replan => {
+                let error = match node.is_loop() {
+                    true => format!("it ended early, after round {finished}: {}", skip.reason),
+                    false => format!(
+                        "only {finished} of {} instances ran: {}",
+                        node.instances().len(),
+                        skip.reason
+                    ),
+                };
+                (StepStatus::Failed, Some(error))
+            }
             StepState::Skipped(skip) => (StepStatus::Skipped, Some(skip.reason.clone())),
         };
         let name = |id: NodeId| self[id].name.clone();
@@ -106,7 +123,17 @@ impl State {
                     followed.filter_map(|(_, source)| self.partner(id, *source)).map(name).collect(),
                 )
             }
-            None => (self[node.frame].parent, node.edges.needs.iter().copied().map(name).collect()),
+            None => {
+                // Inside an instance of a group, `each` means one instance.
+                let meant = |(need, source): (&Need, &NodeId)| {
+                    let is_one = need.is_only_each() && step.for_each.is_none();
+                    is_one.then(|| self.partner(id, *source)).flatten().unwrap_or(*source)
+                };
+                (
+                    self[node.frame].parent,
+                    step.needs.iter().zip(&node.edges.needs).map(meant).map(name).collect(),
+                )
+            }
         };
         StepReport {
             id: node.name.clone(),
@@ -123,10 +150,11 @@ impl State {
             depends_on,
             params: node.call.params.clone().unwrap_or_else(null),
             effect: node.call.effect,
-            failure: node.failure().map(|failure| failure.kind),
+            failure: (status == StepStatus::Failed)
+                .then(|| node.failure().map_or(FailureKind::Part, |failure| failure.kind)),
             retried: node.call.retried.clone(),
             usage: node.call.usage,
-            revision: self[node.plan].revision.number,
+            revision: self[self.written_in(id)].revision().map_or(1, |revision| revision.number),
             optional: node.optional,
             replaced: self.is_replaced(id),
             untrusted: !node.taint.is_empty(),
@@ -144,7 +172,7 @@ impl State {
             self.steps_of(frame).filter(|id| !self[*id].replaced).map(|id| self.draft(id).clone()),
         );
         plan.output =
-            self[frame].plans.iter().rev().find_map(|plan| self[*plan].program.draft.output.clone());
+            self[frame].plans.iter().rev().find_map(|plan| self[*plan].program.draft.final_output().cloned());
         plan
     }
 
@@ -160,8 +188,7 @@ impl State {
         let mut push = |kind| events.push(Event::new(millis(self.now), kind));
         let step = |id: &NodeId| EventKind::Step { step: Box::new(self.step_report(*id)) };
         let parent = |frame: &FrameId| self[*frame].parent.map(|parent| self[parent].name.clone());
-        let latest_plan =
-            || self.plans.last().map(|plan| EventKind::Plan { revision: plan.revision.clone() });
+        let latest_plan = || Some(EventKind::Plan { revision: self.plans.last()?.revision()?.clone() });
         match fact {
             Fact::Created(_) => {
                 push(EventKind::Status { status: self.status() });
@@ -208,6 +235,8 @@ impl State {
             | Fact::Interrupted(id)
             | Fact::Finished { step: id, .. }
             | Fact::Gathered(id)
+            | Fact::Accepted(id)
+            | Fact::Repeated(id)
             | Fact::Reused { step: id, .. }
             | Fact::Failed { step: id, .. }
             | Fact::Skipped { step: id, .. } => push(step(id)),

@@ -94,6 +94,8 @@ pub enum RunKind {
     Subplan,
     /// The child run of an `agent` step.
     Agent,
+    /// A group, whose steps are written in the plan around it. It asks no planner.
+    Group,
 }
 
 /// A proposal that was turned down, and why.

@@ -1,5 +1,4 @@
 //! JSON values: their limits, and how they are shortened and quoted. It knows nothing of plans or runs.
-#![allow(unused_imports)]
 
 mod abridge;
 pub(crate) mod place;

@@ -31,7 +31,6 @@ pub fn json_in_text(text: &str) -> Option<Value> {
 }
 
 /// The number that `text` spells as JSON would, unless reading it loses something: a leading zero, or digits.
-#[allow(dead_code)]
 pub(crate) fn number_in_text(text: &str) -> Option<Number> {
     let number: Number = text.parse().ok()?;
     let Some(float) = number.as_f64().filter(|_| number.is_f64()) else { return Some(number) };

@@ -128,22 +128,22 @@ fn literal_parameters_are_checked_beside_references() {
     check(
         json!([
             {"id": "a", "tool": "any"},
-            {"id": "b", "tool": "mail", "params": {"too": "${a.result}", "cc": ["${a.result}", 7], "priority": "hihg"}},
+            {"id": "b", "tool": "mail", "params": {"too": "${a.result}", "cc": ["${a.result}", true], "priority": "hihg"}},
             {"id": "c", "tool": "mail", "params": {"to": "x", "address": {"town": "${a.result}"}}},
             {"id": "d", "tool": "mail", "params": {"to": "x", "address": "Oslo"}},
-            {"id": "e", "tool": "tree", "params": {"name": "${a.result}", "children": [{"name": "x", "children": [{"name": 1}]}]}},
+            {"id": "e", "tool": "tree", "params": {"name": "${a.result}", "children": [{"name": "x", "children": [{"name": false}]}]}},
             {"id": "f", "tool": "pay", "params": {"kind": "cash", "amount": 5}},
             {"id": "g", "tool": "any", "params": [1]},
         ]),
         expect![[r#"
             step `b`: `params` does not fit tool `mail`: `to` is missing
-            step `b`: `params.cc[1]` does not fit tool `mail`: 7 is not of type "string"
+            step `b`: `params.cc[1]` does not fit tool `mail`: true is not of type "string"
             step `b`: `params.priority` does not fit tool `mail`: "hihg" is not one of ["low","high"] (did you mean `high`?)
             step `b`: `params.too` does not fit tool `mail`: there is no field `too` (did you mean `to`?); the fields are `to`, `cc`, `priority`, `address`, `meta`
             step `c`: `params.address` does not fit tool `mail`: `city` is missing
             step `c`: `params.address.town` does not fit tool `mail`: there is no field `town`; the fields are `city`
             step `d`: `params.address` does not fit tool `mail`: "Oslo" is not an object or null
-            step `e`: `params.children[0].children[0].name` does not fit tool `tree`: 1 is not of type "string"
+            step `e`: `params.children[0].children[0].name` does not fit tool `tree`: false is not of type "string"
             step `f`: `params.amount` does not fit tool `pay`: 5 is less than the minimum of 10
             step `f`: `params` does not fit tool `pay`: `iban` is missing
             step `g`: `params` does not fit tool `any`: [1] is not of type "object"

@@ -96,7 +96,7 @@ fn malformed_references() {
             `${ a.result }` is not a reference (did you mean `${a.result}`?)
             `${steps.a.results}` is not a reference (did you mean `${a.result}`?)
             `${inputs.name}` is not a reference (did you mean `${input.name}`?)
-            `${HOME}` is not a reference; write `${ID.result}`, `${ID.each}`, `${input.NAME}` or `${item}`, or `$${` for a literal `${`
+            `${HOME}` is not a reference; write `${ID.result}`, `${ID.each}`, `${input.NAME}`, `${item}` or `${run.today}`, or `$${` for a literal `${`
             `${a.result` is not closed; add the missing `}` or quote, or write `$${` for a literal `${`
             `${a.result['x}` is not closed; add the missing `}` or quote, or write `$${` for a literal `${`
             `${a.result.content-type}` cannot be read: its path is not valid JSONPath; write `['content-type']` for `.content-type`
@@ -203,19 +203,17 @@ fn references_of_the_wrong_type() {
     check_steps(
         [
             orders("${who.result}"),
-            orders("${who.result.name}"),
             orders("${orders.result.rows[?@.total > 5].id}"),
             orders("${who.result.customer_id} "),
             orders("${input.name}"),
-            json!({"tool": "mail", "for_each": [1, 2], "params": {"to": "${item}"}}),
+            json!({"tool": "mail", "for_each": [true], "params": {"to": "${item}"}}),
         ],
         expect![[r#"
             step `x`: `params.customer_id` takes a number, but `${who.result}` is an object; its fields that fit are `customer_id`
-            step `x`: `params.customer_id` takes a number, but `${who.result.name}` is text
             step `x`: `params.customer_id` takes a number, but `${orders.result.rows[?@.total > 5].id}` is a list; a path with a filter, a slice or `*` always gives a list, which `for_each` can go through
             step `x`: `params.customer_id` takes a number, but is text; only a string that is exactly one reference keeps its type
             step `x`: `params.customer_id` takes a number, but `${input.name}` is text
-            step `x`: `params.to` takes text, but `${item}` is a number
+            step `x`: `params.to` takes text, but `${item}` is a boolean
         "#]],
     );
 }
@@ -268,7 +266,7 @@ fn for_each_and_conditions() {
             each(json!("${orders.result}"), "${item}"),
             each(json!("orders"), "${item}"),
             each(json!("${item.rows}"), "${item}"),
-            json!({"tool": "any", "when": "${orders.result.rows[0].total} > 100"}),
+            json!({"tool": "any", "when": "${orders.result.rows[0].totl} > 100"}),
         ],
         expect![[r#"
             `${item.price}`: there is no field `price`; the fields are `id`, `total`, `paid`
@@ -279,7 +277,7 @@ fn for_each_and_conditions() {
             step `x`: `for_each` takes a list or one reference to a list, but `${orders.result}` is an object; its fields that fit are `rows`
             step `x`: `for_each` takes a list or one reference to a list, but "orders" is text
             step `x`: `${item.rows}` works only in the `params` and conditions of a step with `for_each`
-            `when`: a condition is exactly one reference, such as `${check.result.ok}`, not `${orders.result.rows[0].total} > 100`; to compare, use a filter such as `${orders.result[?@.total > 100]}`, or a step that computes the answer
+            `when`: `${orders.result.rows[0].totl}`: there is no field `totl` (did you mean `total`?); the fields are `id`, `total`, `paid`
         "#]],
     );
 }

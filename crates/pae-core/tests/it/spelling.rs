@@ -94,7 +94,7 @@ const FLAWED: &str = r#"{
     {"stepId": "b", "toolName": "mail",
      "args": {
        "cc": ["x",
-              7],
+              true],
        "odd key": 1}},
     {"tool": "any", "params": {"n": 1}, "args": {"n": 2}},
     "Then tidy up.",
@@ -114,7 +114,7 @@ fn flaws_are_reported_with_all_other_problems_and_their_lines() {
             line 5, step `a`: a step has no field `parameters` (did you mean `params`?)
             line 5, step `a`: a step has no field `colour`; its fields are `id`, `description`, `tool`, `params`, `optional`, `depends_on`, `for_each`, `when`, `unless`, `expect`, `repeat`, `steps`, `output`, and what the tool takes goes in `params`
             line 7, step `b`: `params` does not fit tool `mail`: `to` is missing
-            line 9, step `b`: `params.cc[1]` does not fit tool `mail`: 7 is not of type "string"
+            line 9, step `b`: `params.cc[1]` does not fit tool `mail`: true is not of type "string"
             line 10, step `b`: `params['odd key']` does not fit tool `mail`: there is no field `odd key`; the fields are `to`, `cc`, `priority`, `address`, `meta`
             line 11, step `#3`: the step has no `id`
             line 11, step `#3`: `params` and `args` are the same field, but differ; keep one
@@ -129,7 +129,7 @@ fn flaws_are_reported_with_all_other_problems_and_their_lines() {
         "[\n{\"id\": \"a\",\n\"tool\": \"any\"},\n{\"id\": \"a\",\n\"description\": \"${b}\"}]",
         expect![[r#"
             line 4, step `a`, `id`: steps 1 and 2 have the duplicate id `a`; give each its own
-            line 5, step `a`, `description`: `${b}` is not a reference; write `${ID.result}`, `${ID.each}`, `${input.NAME}` or `${item}`, or `$${` for a literal `${`
+            line 5, step `a`, `description`: `${b}` is not a reference; write `${ID.result}`, `${ID.each}`, `${input.NAME}`, `${item}` or `${run.today}`, or `$${` for a literal `${`
         "#]],
     );
     check_text(

@@ -1,14 +1,14 @@
 //! Orders the steps, or names their cycles. Nothing here recurses, so a plan may be as long as it likes.
 
 use daggy::{
-    NodeIndex,
+    Dag, NodeIndex,
     petgraph::{algo::kosaraju_scc, graph::DiGraph},
 };
 use foldhash::{HashMap, HashSet};
 
-use super::{log::Log, lower::Lowered};
+use super::log::Log;
 use crate::{
-    ProblemKind,
+    ProblemKind, StepId,
     plan::Step,
     value::{
         place::Place,
@@ -18,32 +18,51 @@ use crate::{
 
 const MOST_SHOWN: usize = 20;
 
-/// Indexes of the steps, each after all that it needs. Needs outside the plan are ignored.
-pub(crate) fn order(plan: &Lowered<'_>, log: &mut Log) -> Vec<u32> {
-    let count = plan.steps.len() as u32;
-    let edges = || {
-        (0..count).zip(&plan.steps).flat_map(|(position, step)| {
-            let needed = step.needs.iter().filter_map(|need| plan.index.get(need.step.as_str()));
-            needed.filter(|needed| **needed < count).map(move |needed| (position, *needed))
-        })
-    };
-    if edges().all(|(step, needed)| needed < step) {
-        return (0..count).collect();
+/// The steps as a graph, and their positions with each after all that it needs. Needs outside the plan are ignored.
+/// Where there is a cycle, the graph has no edges.
+pub(super) fn build(
+    steps: Vec<Step>,
+    index: &HashMap<StepId, u32>,
+    log: &mut Log,
+) -> (Dag<Step, ()>, Vec<u32>) {
+    let count = steps.len() as u32;
+    let mut edges = Vec::with_capacity(steps.len());
+    for (position, step) in (0..count).zip(&steps) {
+        let needed = step.needs.iter().filter_map(|need| index.get(&need.step));
+        edges.extend(needed.filter(|needed| **needed < count).map(|needed| (position, *needed)));
     }
+    let in_order = edges.iter().all(|(step, needed)| needed < step);
+    let order = if in_order { (0..count).collect() } else { sort(&steps, &mut edges, log) };
+    let mut dag = Dag::with_capacity(steps.len(), edges.len());
+    for step in steps {
+        dag.add_node(step);
+    }
+    for (step, needed) in edges {
+        // In this order, each edge leads to a step without children, so `Dag` need not search for a cycle.
+        let _ = dag.add_edge(needed.into(), step.into(), ());
+    }
+    (dag, order)
+}
+
+/// Gives the order, and puts the edges in that order too.
+fn sort(steps: &[Step], edges: &mut Vec<(u32, u32)>, log: &mut Log) -> Vec<u32> {
     // Not `Dag::add_edges`, which recurses, nor `Dag::add_edge`, which is quadratic on steps out of order.
-    let mut graph = DiGraph::<(), ()>::with_capacity(plan.steps.len(), plan.steps.len());
-    for _ in 0..count {
+    let mut graph = DiGraph::<(), ()>::with_capacity(steps.len(), edges.len());
+    for _ in steps {
         graph.add_node(());
     }
-    graph.extend_with_edges(edges());
+    graph.extend_with_edges(edges.drain(..));
     // Components come after those that they point to, so this is the order too.
     let components = kosaraju_scc(&graph);
-    for members in &components {
-        if members.len() > 1 || graph.contains_edge(members[0], members[0]) {
-            report_cycle(&graph, members, &plan.steps, log);
-        }
+    let is_cycle =
+        |members: &&Vec<NodeIndex>| members.len() > 1 || graph.contains_edge(members[0], members[0]);
+    let cycles: Vec<_> = components.iter().filter(is_cycle).collect();
+    cycles.iter().for_each(|members| report_cycle(&graph, members, steps, log));
+    let order: Vec<u32> = components.iter().flatten().map(|node| node.index() as u32).collect();
+    for step in order.iter().filter(|_| cycles.is_empty()) {
+        edges.extend(graph.neighbors((*step).into()).map(|needed| (*step, needed.index() as u32)));
     }
-    components.into_iter().flatten().map(|node| node.index() as u32).collect()
+    order
 }
 
 fn report_cycle(graph: &DiGraph<(), ()>, members: &[NodeIndex], steps: &[Step], log: &mut Log) {

@@ -1,141 +1,188 @@
 //! Turns the steps of a draft into those of a program: checks their ids, parses their references and collects
 //! what each needs. It knows nothing of tools.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use foldhash::{HashMap, HashMapExt};
 use serde_json::Value;
 
-use super::log::Log;
+use super::{graph, log::Log, needs::Needs, respell::explain};
 use crate::{
-    PlanDraft, ProblemKind, StepDraft, StepId,
+    PlanDraft, ProblemKind, Repeat, StepDraft, StepId,
     plan::{
-        Need, Step,
-        expr::{Expr, Malformed, Reference, Source, split_name},
+        GROUP, Loop, Program, Step,
+        draft::MAX_GROUP_DEPTH,
+        expr::{Condition, Expr, Setting, Source, split_name},
     },
-    value::{
-        limit_passed,
-        place::Place,
-        wording::{closest, quote},
-    },
+    value::{limit_passed, null, place::Place, wording::quote},
 };
 
 const MAX_ID_BYTES: usize = 256;
+const DEFAULT_ROUNDS: u32 = 100;
 
 /// The position of each step, by id. Of two steps with one id, the first counts.
-pub(crate) type Index<'a> = HashMap<&'a str, u32>;
+type Index = HashMap<StepId, u32>;
 
-pub(crate) struct Lowered<'a> {
-    pub(crate) index: Index<'a>,
-    /// Shorter than the draft's steps only if the log is full.
-    pub(crate) steps: Vec<Step>,
-    pub(crate) output: Option<Expr>,
+/// `is_earlier` tells whether an id names a step of an earlier revision. The program lacks steps if the log is full.
+pub(crate) fn lower(draft: Arc<PlanDraft>, is_earlier: &dyn Fn(&str) -> bool, log: &mut Log) -> Program {
+    Lowering { is_earlier, log, scopes: Vec::new(), groups: Vec::new(), tools: HashMap::new() }.program(draft)
 }
 
-/// `is_earlier` tells whether an id names a step of an earlier revision.
-pub(crate) fn lower<'a>(
-    draft: &'a PlanDraft,
-    is_earlier: &dyn Fn(&str) -> bool,
-    log: &mut Log,
-) -> Lowered<'a> {
-    let index = index_steps(draft, log);
-    let mut lowering = Lowering {
-        is_step: &|id| index.contains_key(id) || is_earlier(id),
-        log,
-        tools: HashMap::new(),
-        mentions: HashMap::with_capacity(draft.steps.len()),
-    };
-    let mut steps = Vec::with_capacity(draft.steps.len());
-    for (position, step) in draft.steps.iter().enumerate() {
-        if lowering.log.is_full() {
-            break;
-        }
-        lowering.log.step = Some(position);
-        steps.push(lowering.step(position, step));
-    }
-    lowering.log.step = None;
-    let output = draft.output.as_ref().map(|output| lowering.expr(output, &Place::Top("output")));
-    Lowered { index, steps, output }
+struct Lowering<'a> {
+    is_earlier: &'a dyn Fn(&str) -> bool,
+    log: &'a mut Log,
+    /// The steps of the plan, then those of each group around the step being lowered.
+    scopes: Vec<Index>,
+    /// The ids of those groups.
+    groups: Vec<StepId>,
+    tools: HashMap<String, Arc<str>>,
 }
 
-fn index_steps<'a>(draft: &'a PlanDraft, log: &mut Log) -> Index<'a> {
-    let mut index = Index::with_capacity(draft.steps.len());
-    for (position, step) in draft.steps.iter().enumerate() {
-        log.step = Some(position);
-        let id = step.id.as_str();
-        let first = *index.entry(id).or_insert(position as u32) as usize;
-        // A step without a usable id was given a stand-in when it was read, and that is reported already.
-        if step.flaws.iter().any(|flaw| flaw.kind == ProblemKind::Id) {
-            continue;
-        }
-        let fault = if first != position {
-            format!(
-                "steps {} and {} have the duplicate id {}; give each its own",
-                first + 1,
-                position + 1,
-                quote(id)
-            )
-        } else if matches!(id, "input" | "item") {
-            format!("the id `{id}` is reserved for `${{{id}…}}`; choose another")
-        } else if id.is_empty() || id.len() > MAX_ID_BYTES {
-            format!("an id has from 1 to {MAX_ID_BYTES} bytes")
-        } else if !split_name(id).1.is_empty() {
-            format!("{} is not a valid id; use only letters, digits, `_` and `-`", quote(id))
-        } else {
-            continue;
-        };
-        log.problem(ProblemKind::Id, &Place::Top("id"), || fault);
-    }
-    index
-}
-
-struct Lowering<'a, 'b> {
-    is_step: &'b dyn Fn(&str) -> bool,
-    log: &'b mut Log,
-    tools: HashMap<&'a str, Arc<str>>,
-    /// For each id, the last step that named it, and where it is among that step's needs.
-    mentions: HashMap<StepId, (usize, usize)>,
-}
-
-impl<'a> Lowering<'a, '_> {
-    fn step(&mut self, position: usize, draft: &'a StepDraft) -> Step {
-        let tool = draft.tool.as_deref().unwrap_or_default();
-        let mut step = Step {
-            id: draft.id.clone(),
-            tool: Arc::clone(self.tools.entry(tool).or_insert_with(|| tool.into())),
-            params: draft
-                .params
-                .as_ref()
-                .map_or(Expr::Unreadable, |params| self.expr(params, &Place::PARAMS)),
-            for_each: draft.for_each.as_ref().map(|list| self.expr(list, &Place::Top("for_each"))),
-            when: draft.when.as_ref().and_then(|text| self.condition(text, &Place::Top("when"))),
-            unless: draft.unless.as_ref().and_then(|text| self.condition(text, &Place::Top("unless"))),
-            needs: Vec::new(),
-        };
-        step.needs = self.needs(position, &step, &draft.depends_on);
-        step
-    }
-
-    fn needs(&mut self, position: usize, step: &Step, listed: &[StepId]) -> Vec<Need> {
-        let mut needs: Vec<Need> = Vec::with_capacity(listed.len());
-        let mut mention = |id: &StepId, mark: fn(&mut Need)| {
-            let last = self.mentions.entry(id.clone()).or_insert((usize::MAX, 0));
-            if last.0 != position {
-                *last = (position, needs.len());
-                needs.push(Need { step: id.clone(), listed: false, result: false, each: false });
+impl Lowering<'_> {
+    fn program(&mut self, draft: Arc<PlanDraft>) -> Program {
+        let index = self.index_steps(&draft);
+        self.scopes.push(index);
+        let mut needs = Needs::default();
+        let mut steps = Vec::with_capacity(draft.steps.len());
+        for (position, written) in draft.steps.iter().enumerate() {
+            if self.log.is_full() {
+                break;
             }
-            mark(&mut needs[last.1]);
+            self.log.step = Some(position);
+            let mut step = self.step(written);
+            step.needs = needs.of(&step, &written.depends_on, &self.groups);
+            steps.push(step);
+        }
+        self.log.step = None;
+        let output = draft.output.as_ref().map(|output| self.expr(output, &Place::Top("output")));
+        let index = self.scopes.pop().unwrap_or_default();
+        let (graph, order) = graph::build(steps, &index, self.log);
+        Program { draft, graph, index, order, output }
+    }
+
+    fn index_steps(&mut self, draft: &PlanDraft) -> Index {
+        let mut index = Index::with_capacity(draft.steps.len());
+        for (position, step) in draft.steps.iter().enumerate() {
+            self.log.step = Some(position);
+            let id = step.id.as_str();
+            let first = *index.entry(step.id.clone()).or_insert(position as u32) as usize;
+            step.flaws.iter().for_each(|flaw| self.log.add(flaw.kind, || flaw.clone()));
+            // A step without a usable id was given a stand-in when it was read, and that is one of its flaws.
+            if step.flaws.iter().any(|flaw| flaw.kind == ProblemKind::Id) {
+                continue;
+            }
+            let fault = if first != position {
+                format!(
+                    "steps {} and {} have the duplicate id {}; give each its own",
+                    first + 1,
+                    position + 1,
+                    quote(id)
+                )
+            } else if self.scopes.iter().any(|outer| outer.contains_key(id)) {
+                format!("the id {} hides a step outside the group; choose another", quote(id))
+            } else if matches!(id, "input" | "item") {
+                format!("the id `{id}` is reserved for `${{{id}…}}`; choose another")
+            } else if id.is_empty() || id.len() > MAX_ID_BYTES {
+                format!("an id has from 1 to {MAX_ID_BYTES} bytes")
+            } else if !split_name(id).1.is_empty() {
+                format!("{} is not a valid id; use only letters, digits, `_` and `-`", quote(id))
+            } else {
+                continue;
+            };
+            self.log.problem(ProblemKind::Id, &Place::Top("id"), || fault);
+        }
+        index
+    }
+
+    fn step(&mut self, draft: &StepDraft) -> Step {
+        let name = if draft.steps.is_some() { GROUP } else { draft.tool.as_deref().unwrap_or_default() };
+        let tool = match self.tools.get(name) {
+            Some(tool) => tool.clone(),
+            None => self.tools.entry(name.into()).or_insert(name.into()).clone(),
         };
-        let mut refer = |reference: &Reference| match &reference.source {
-            Source::Result(id) => mention(id, |need| need.result = true),
-            Source::Each(id) => mention(id, |need| need.each = true),
-            Source::Input(_) | Source::Item => {}
+        if draft.steps.is_none() && draft.output.is_some() {
+            self.refuse("output", "only a group, which has `steps`, takes an `output`");
+        }
+        Step {
+            id: draft.id.clone(),
+            tool,
+            params: match &draft.params {
+                _ if draft.steps.is_some() => Expr::Literal(null()),
+                Some(params) => self.expr(params, &Place::PARAMS),
+                None => Expr::Unreadable,
+            },
+            for_each: draft.for_each.as_ref().map(|list| self.expr(list, &Place::Top("for_each"))),
+            when: self.condition(draft.when.as_deref(), "when").map(Box::new),
+            unless: self.condition(draft.unless.as_deref(), "unless").map(Box::new),
+            expect: self.condition(draft.expect.as_deref(), "expect").map(Box::new),
+            repeat: draft.repeat.as_ref().and_then(|repeat| self.repeat(draft, repeat)).map(Box::new),
+            group: draft.steps.as_ref().and_then(|steps| self.group(draft, steps)).map(Arc::new),
+            needs: Vec::new(),
+        }
+    }
+
+    fn group(&mut self, draft: &StepDraft, steps: &[StepDraft]) -> Option<Program> {
+        if draft.tool.is_some() || draft.params.is_some() {
+            self.refuse("steps", "a step has either `steps`, or a `tool` with `params`");
+        }
+        if self.groups.len() >= MAX_GROUP_DEPTH {
+            let message = || format!("groups nest more than {MAX_GROUP_DEPTH} deep");
+            self.log.problem(ProblemKind::Limit, &Place::Top("steps"), message);
+            return None;
+        }
+        if steps.is_empty() {
+            self.refuse("steps", "a group needs at least one step");
+        }
+        let mut inner = PlanDraft::new(steps.iter().cloned());
+        inner.output.clone_from(&draft.output);
+        self.groups.push(draft.id.clone());
+        self.log.enter_group();
+        let program = self.program(Arc::new(inner));
+        self.log.leave_group();
+        self.groups.pop();
+        Some(program)
+    }
+
+    fn repeat(&mut self, step: &StepDraft, repeat: &Repeat) -> Option<Loop> {
+        if step.steps.is_some() && !(repeat.with.is_empty() && repeat.add.is_empty()) {
+            let hint = format!(
+                "a group has no parameters for `with` or `add`; its steps can use `${{{}.last}}`",
+                step.id
+            );
+            self.refuse("repeat", &hint);
+        }
+        let with = self.expr(&repeat.with.clone().into(), &Place::Top("repeat.with"));
+        let (text, place) = match (&repeat.r#while, &repeat.until) {
+            (Some(text), None) => (text, "repeat.while"),
+            (None, Some(text)) => (text, "repeat.until"),
+            // One of the wrong type is a flaw already.
+            (None, None) if !step.flaws.is_empty() => return None,
+            _ => {
+                self.refuse(
+                    "repeat",
+                    "`repeat` takes exactly one of `while` and `until`, so that the loop can end",
+                );
+                return None;
+            }
         };
-        step.params.each_reference(&mut refer);
-        step.for_each.iter().for_each(|list| list.each_reference(&mut refer));
-        step.when.iter().chain(&step.unless).for_each(|condition| refer(condition));
-        listed.iter().for_each(|id| mention(id, |need| need.listed = true));
-        needs
+        let condition = self.condition(Some(text), place)?;
+        if !condition.references().iter().any(|reference| reference.source == Source::Last(step.id.clone())) {
+            let id = &step.id;
+            self.refuse(
+                place,
+                &format!(
+                    "the condition never changes, so the loop cannot end; make it look at `${{{id}.last}}`"
+                ),
+            );
+        }
+        Some(Loop {
+            condition,
+            goes_on_if: repeat.r#while.is_some(),
+            with,
+            add: repeat.add.clone(),
+            wait: Duration::from_millis(repeat.wait_ms),
+            max: repeat.max.unwrap_or(DEFAULT_ROUNDS) as usize,
+        })
     }
 
     fn expr(&mut self, value: &Value, place: &Place<'_>) -> Expr {
@@ -143,54 +190,23 @@ impl<'a> Lowering<'a, '_> {
             self.log.problem(ProblemKind::Limit, place, || format!("the value {limit}"));
             return Expr::Unreadable;
         }
+        let is_step =
+            |id: &str| self.scopes.iter().any(|scope| scope.contains_key(id)) || (self.is_earlier)(id);
         Expr::parse(value, place, &mut |place, malformed| {
-            self.log.problem(ProblemKind::Reference, place, || explain(malformed, self.is_step));
+            self.log.problem(ProblemKind::Reference, place, || explain(malformed, &is_step));
         })
     }
 
-    fn condition(&mut self, text: &str, place: &Place<'_>) -> Option<Box<Reference>> {
-        match self.expr(&text.into(), place) {
-            Expr::Reference(reference) => return Some(Box::new(reference)),
-            Expr::Unreadable => {}
-            _ => self.log.problem(ProblemKind::Reference, place, || {
-                format!(
-                    "a condition is exactly one reference, such as `${{check.result.ok}}`, not {}; to compare, use \
-                     a filter such as `${{orders.result[?@.total > 100]}}`, or a step that computes the answer",
-                    quote(text)
-                )
-            }),
-        }
-        None
+    fn condition(&mut self, text: Option<&str>, place: &str) -> Option<Condition> {
+        let is_step =
+            |id: &str| self.scopes.iter().any(|scope| scope.contains_key(id)) || (self.is_earlier)(id);
+        let complain = |malformed| {
+            self.log.problem(ProblemKind::Reference, &Place::Top(place), || explain(malformed, &is_step));
+        };
+        Condition::parse(text?, Setting::Plan).map_err(complain).ok()
     }
-}
 
-fn explain(malformed: Malformed<'_>, is_step: &dyn Fn(&str) -> bool) -> String {
-    let inside = match malformed {
-        Malformed::Other(message) => return message,
-        Malformed::Source(inside) => inside,
-    };
-    let written = quote(&format!("${{{inside}}}"));
-    let inside = inside.trim();
-    let (name, rest) = split_name(inside.strip_prefix("steps.").unwrap_or(inside));
-    if is_step(name) || name == "item" || (matches!(name, "input" | "inputs") && rest.starts_with('.')) {
-        return format!("{written} is not a reference (did you mean {}?)", respell(name, rest));
+    fn refuse(&mut self, place: &str, message: &str) {
+        self.log.problem(ProblemKind::Format, &Place::Top(place), || message.into());
     }
-    format!(
-        "{written} is not a reference; write `${{ID.result}}`, `${{ID.each}}`, `${{input.NAME}}` or `${{item}}`, \
-         or `$${{` for a literal `${{`"
-    )
-}
-
-/// The reference that was probably meant by a source's `name` and what follows it, in backticks.
-pub(crate) fn respell(name: &str, rest: &str) -> String {
-    let (word, path) = rest.strip_prefix('.').map_or(("", rest), split_name);
-    let means_result = matches!(word, "result" | "output" | "outputs" | "response")
-        || closest(word, ["result"]).is_some_and(|_| word.len() <= "results".len());
-    quote(&match name {
-        "item" => format!("${{item{rest}}}"),
-        "input" | "inputs" => format!("${{input{rest}}}"),
-        _ if word == "each" => format!("${{{name}{rest}}}"),
-        _ if means_result => format!("${{{name}.result{path}}}"),
-        _ => format!("${{{name}.result{rest}}}"),
-    })
 }

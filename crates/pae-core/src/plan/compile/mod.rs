@@ -1,15 +1,14 @@
 //! From a draft to a program: ids are checked, references parsed and steps ordered.
 
-pub(crate) mod graph;
-pub(crate) mod log;
-pub(crate) mod lower;
+mod graph;
+mod log;
+mod lower;
+mod needs;
+mod respell;
 
 use std::sync::Arc;
 
-use self::{
-    log::Log,
-    lower::{Lowered, lower},
-};
+pub(crate) use self::{log::Log, lower::lower, respell::respell};
 use super::{PlanDraft, Problems, Program};
 
 impl Program {
@@ -17,10 +16,7 @@ impl Program {
     /// draft is taken to name a step of an earlier revision.
     pub(crate) fn compile(draft: Arc<PlanDraft>) -> Result<Self, Problems> {
         let mut log = Log::default();
-        let plan = lower(&draft, &|_| true, &mut log);
-        let order = graph::order(&plan, &mut log);
-        log.finish(&draft)?;
-        let Lowered { steps, output, .. } = plan;
-        Ok(Self { draft, steps: steps.into(), order: order.into(), output: output.map(Arc::new) })
+        let program = lower(draft, &|_| true, &mut log);
+        log.finish(&program.draft, None).map(|_| program)
     }
 }

@@ -19,10 +19,11 @@ const LONGEST_PATH: usize = 256;
 impl PlanDraft {
     /// Sets the line of each problem, given with the index of its step. Where the place is not in the text, as with a
     /// missing parameter, it is the line of the nearest thing around it.
-    pub(crate) fn find_lines(&self, problems: &mut [(Option<usize>, Problem)]) {
-        let Some(text) = self.text.0.as_deref().filter(|_| !problems.is_empty()) else { return };
-        let paths: Vec<String> =
-            problems.iter().map(|(step, problem)| self.path_to(*step, problem)).collect();
+    pub(crate) fn find_lines(&self, text: &str, problems: &mut [(Vec<usize>, Problem)]) {
+        if problems.is_empty() {
+            return;
+        }
+        let paths: Vec<String> = problems.iter().map(|(step, problem)| self.path_to(step, problem)).collect();
         let mut lines = paths.iter().flat_map(|path| enclosing(path)).map(|path| (path, None)).collect();
         scan(text, &mut lines);
         for ((_, problem), path) in problems.iter_mut().zip(&paths) {
@@ -30,18 +31,15 @@ impl PlanDraft {
         }
     }
 
-    fn path_to(&self, step: Option<usize>, problem: &Problem) -> String {
+    fn path_to(&self, step: &[usize], problem: &Problem) -> String {
         let place = match problem.place.as_deref() {
             None => String::new(),
             Some(place) if place.starts_with('[') => place.into(),
             Some(place) => format!(".{place}"),
         };
-        match step.map(|index| self.steps[index].position.0) {
-            None => place,
-            Some(Some(position)) => format!(".steps[{position}]{place}"),
-            // The step was added after the text was read.
-            Some(None) => String::new(),
-        }
+        let steps = self.steps_along(step).map(|step| Some(format!(".steps[{}]", step.position.0?)));
+        // A step has no position if it was added after the text was read.
+        steps.collect::<Option<String>>().map(|steps| steps + &place).unwrap_or_default()
     }
 }
 
@@ -72,8 +70,8 @@ fn scan(text: &str, wanted: &mut HashMap<&str, Option<usize>>) {
         let (closes, depth) = (matches!(token, Token::CloseBrace | Token::CloseBracket), open.len());
         if let Some(parent) = open.last_mut().filter(|_| starts_member && !closes) {
             path.truncate(parent.path);
-            let index = path.strip_prefix(".steps[").and_then(|rest| rest.split_once(']'));
-            let is_step = index.is_some_and(|(_, rest)| rest.is_empty());
+            let is_step =
+                path.split_terminator(']').all(|part| part.starts_with(".steps[")) && path.ends_with(']');
             // Writing to a string cannot fail.
             let _ = match (&mut parent.next, &token) {
                 (Some(next), _) => write!(path, "[{}]", std::mem::replace(next, *next + 1)),

@@ -185,11 +185,23 @@ impl PlanDraft {
         Ok(())
     }
 
-    /// Drops what was kept only for the checker's messages.
-    pub(crate) fn forget_reading(&mut self) {
-        self.text = Origin(None);
-        self.flaws.clear();
-        self.steps.iter_mut().for_each(StepDraft::forget_flaws);
+    /// Takes out what was kept only for the checker's messages: the text, and the flaws of the plan itself.
+    pub(crate) fn take_reading(&mut self) -> (Option<Arc<str>>, Vec<Problem>) {
+        (self.text.0.take(), std::mem::take(&mut self.flaws))
+    }
+
+    /// The step at each of these positions: in the plan, in that step's group, and so on.
+    pub(crate) fn steps_along(&self, positions: &[usize]) -> impl Iterator<Item = &StepDraft> {
+        positions.iter().scan(&self.steps[..], |steps, position| {
+            let step = steps.get(*position)?;
+            *steps = step.steps.as_deref().unwrap_or_default();
+            Some(step)
+        })
+    }
+
+    /// Its `output`, unless more steps are to follow.
+    pub(crate) fn final_output(&self) -> Option<&Value> {
+        self.output.as_ref().filter(|_| !self.continues)
     }
 }
 
@@ -250,11 +262,6 @@ impl StepDraft {
             rest.extend(step.steps.iter().flatten().rev());
             Some(step)
         })
-    }
-
-    fn forget_flaws(&mut self) {
-        self.flaws.clear();
-        self.steps.iter_mut().flatten().for_each(Self::forget_flaws);
     }
 }
 

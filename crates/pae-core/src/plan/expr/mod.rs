@@ -1,13 +1,22 @@
 //! References, and JSON that holds them.
 
+mod condition;
+mod json_text;
 mod path;
+mod reader;
 mod reference;
 #[cfg(test)]
 mod tests;
 
 use std::{fmt::Write, sync::Arc};
 
-pub(crate) use reference::{Malformed, Reference, Source, item_at, split_name};
+pub(crate) use self::{
+    condition::Condition,
+    json_text::Layout,
+    path::selector_of,
+    reader::{Miss, Reader, item_at},
+    reference::{Malformed, Reference, Setting, Source, split_name},
+};
 use serde_json::Value;
 
 use crate::{
@@ -85,7 +94,7 @@ impl Expr {
                 continue;
             }
             let reference;
-            (reference, text) = Reference::parse(&text[start..]);
+            (reference, text) = Reference::parse(&text[start..], Setting::Plan);
             match reference {
                 Ok(reference) if readable && pieces.is_empty() && plain.is_empty() && text.is_empty() => {
                     return Self::Reference(reference);
@@ -112,6 +121,15 @@ impl Expr {
 
     fn is_literal(&self) -> bool {
         matches!(self, Self::Literal(_))
+    }
+
+    /// What gives the field `name` of an object: the whole expression, unless it spells the fields out.
+    pub(crate) fn field(&self, name: &str) -> Option<&Self> {
+        match self {
+            Self::Object(fields) => fields.iter().find(|(key, _)| key == name).map(|(_, field)| field),
+            Self::Literal(value) => value.get(name).map(|_| self),
+            whole => Some(whole),
+        }
     }
 
     /// Visits every reference, in written order.

@@ -2,7 +2,9 @@
 
 use jsonpath_rust::parser::{
     errors::JsonPathError,
-    model::{Comparable, Filter, FilterAtom, FnArg, Segment, Selector, Test, TestFunction},
+    model::{
+        Comparable, Filter, FilterAtom, FnArg, Segment, Selector, SingularQuerySegment, Test, TestFunction,
+    },
     parse_json_path,
 };
 
@@ -154,15 +156,9 @@ fn check_test(test: &Test) -> Result<bool, String> {
 }
 
 fn check_call(function: &TestFunction) -> Result<(), String> {
-    let (arguments, takes_many) = match function {
-        TestFunction::Length(only) => (vec![&**only], false),
-        TestFunction::Search(text, pattern) | TestFunction::Match(text, pattern) => {
-            (vec![text, pattern], false)
-        }
-        TestFunction::Value(only) | TestFunction::Count(only) => (vec![only], true),
-        TestFunction::Custom(_, arguments) => (arguments.iter().collect(), true),
-    };
-    arguments.into_iter().try_for_each(|argument| match argument {
+    let takes_many =
+        matches!(function, TestFunction::Value(_) | TestFunction::Count(_) | TestFunction::Custom(..));
+    arguments(function).into_iter().try_for_each(|argument| match argument {
         FnArg::Filter(filter) => check_filter(filter),
         FnArg::Test(test) if !check_test(test)? && !takes_many => {
             Err("`length`, `match` and `search` take single values; `count` counts the matches of a path"
@@ -170,6 +166,22 @@ fn check_call(function: &TestFunction) -> Result<(), String> {
         }
         FnArg::Test(_) | FnArg::Literal(_) => Ok(()),
     })
+}
+
+pub(super) fn arguments(function: &TestFunction) -> Vec<&FnArg> {
+    match function {
+        TestFunction::Length(only) => vec![only],
+        TestFunction::Value(only) | TestFunction::Count(only) => vec![only],
+        TestFunction::Search(text, pattern) | TestFunction::Match(text, pattern) => vec![text, pattern],
+        TestFunction::Custom(_, arguments) => arguments.iter().collect(),
+    }
+}
+
+pub(crate) fn selector_of(segment: &SingularQuerySegment) -> Selector {
+    match segment {
+        SingularQuerySegment::Name(name) => Selector::Name(name.clone()),
+        SingularQuerySegment::Index(index) => Selector::Index(*index),
+    }
 }
 
 fn advice(text: &str, error: &JsonPathError) -> String {

@@ -16,11 +16,15 @@ fn parse(value: &Value) -> Expr {
     Expr::parse(value, &Place::PARAMS, &mut |place, _| panic!("malformed at {place} in {value}"))
 }
 
+fn select(reference: &Reference, root: &Arc<Value>) -> Result<Arc<Value>, String> {
+    Ok(Reader::new(&Echo, true).select(reference, root, Layout::default)?)
+}
+
 /// `sources` holds the result of each step by id.
 fn fill(value: Value, sources: &Value) -> Result<Value, String> {
     let filled = parse(&value).evaluate(&mut |reference| {
         let Source::Result(id) = &reference.source else { panic!("{reference} is no result") };
-        reference.select(&Arc::new(sources[id.as_str()].clone()), &Echo)
+        select(reference, &Arc::new(sources[id.as_str()].clone()))
     });
     filled.map(Arc::unwrap_or_clone)
 }
@@ -69,7 +73,7 @@ fn an_absent_value_is_an_error_that_shows_what_is_there() {
 #[test]
 fn a_whole_reference_shares_its_value() {
     let result = Arc::new(json!([1, 2]));
-    let filled = parse(&json!("${a.result}")).evaluate(&mut |reference| reference.select(&result, &Echo));
+    let filled = parse(&json!("${a.result}")).evaluate(&mut |reference| select(reference, &result));
     assert!(Arc::ptr_eq(&filled.unwrap(), &result));
 }
 

@@ -11,6 +11,8 @@ pub(in crate::run) struct Risks {
     pub(in crate::run) steered: bool,
     /// It contacts an address made from untrusted text, which neither the goal nor any tool gave word for word.
     pub(in crate::run) unvouched_url: bool,
+    /// A model left text in it that looks like a reference.
+    pub(in crate::run) placeholder: bool,
     /// It was planned after a call to this tool was denied.
     pub(in crate::run) follows_denial: bool,
     /// It was planned after a call to this tool fell in doubt, and that is not settled.
@@ -32,8 +34,10 @@ impl Risks {
             (self.follows_doubt, "an earlier call to this tool is in doubt"),
             (repeats(Repeat::OfFailedCall), "this very call failed before, but may have taken effect"),
             (repeats(Repeat::OfOtherAuthor), "another plan of this run already made this very call"),
+            (repeats(Repeat::OfOtherRound), "another round already made this very call"),
             (self.unvouched_url, "its address was put together from untrusted text"),
             (changes && self.steered, "untrusted text reached its parameters"),
+            (changes && self.placeholder, "a parameter looks like a placeholder that was not filled in"),
             (changes && self.approval == Approval::Ask, "it changes something, and the tool is not allowed"),
         ];
         let reason = reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason));

@@ -31,7 +31,7 @@ pub(super) struct Candidate {
 pub(super) enum Action {
     /// Nothing outside the run: it ends without a call, or makes its instances.
     Internal,
-    /// Open a child run, or put a question to a person.
+    /// Open a group or a child run, or put a question to a person.
     Delegate,
     Call {
         risks: Risks,
@@ -80,7 +80,7 @@ pub(super) fn admit(step: Candidate) -> Admission {
 
 impl Candidate {
     pub(super) fn new(state: &State, env: &Environment, id: NodeId, action: Action) -> Self {
-        let (node, frame) = (&state[id], state[id].frame);
+        let (node, frame) = (&state[id], state.planned_in(state[id].frame));
         let plan = match state[frame].phase {
             Phase::Reviewing => PlanStatus::InReview,
             Phase::Executing if !replan::has_new_failure(state, env, frame) => PlanStatus::Settled,
@@ -89,7 +89,7 @@ impl Candidate {
         let unseen = |source: &NodeId| {
             state[*source].is_done() && state[*source].timing.end_order > state[frame].results_cleared
         };
-        let awaits_monitor = replan::is_adaptive(state, frame) && node.edges.needs.iter().any(unseen);
+        let awaits_monitor = replan::is_adaptive(state, node.frame) && node.edges.needs.iter().any(unseen);
         Self { action, plan, awaits_monitor, begun: node.has_begun() }
     }
 }

@@ -4,7 +4,6 @@ use serde_json::Value;
 
 use crate::{
     ToolSpec,
-    plan::expr::Expr,
     run::{
         Environment,
         state::{FrameId, NodeId, State},
@@ -23,13 +22,9 @@ pub(in crate::run) fn tainted_params(
 }
 
 pub(super) fn is_tainted(state: &State, env: &Environment, id: NodeId, param: &str) -> bool {
-    let expr = match &state.step(id).params {
-        Expr::Object(fields) => fields.iter().find(|(key, _)| key == param).map(|(_, field)| field),
-        whole => Some(whole),
-    };
     let mut tainted = !state[state[id].plan].taint.is_empty()
         && !(env.rules.keeps_constants_clean() && state.is_clean_constant(id, param));
-    if let Some(expr) = expr {
+    if let Some(expr) = state.param_source(id, param) {
         expr.each_reference(&mut |reference| tainted |= !state.taint_behind(id, reference).is_empty());
     }
     tainted

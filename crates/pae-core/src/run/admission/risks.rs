@@ -8,7 +8,7 @@ use crate::{
     run::{
         Environment,
         resolve::Prepared,
-        state::{CallDigest, NodeId, Repeat, State},
+        state::{CallDigest, NodeId, Origin, Repeat, State},
     },
 };
 
@@ -31,6 +31,7 @@ pub(super) fn assess(state: &State, env: &Environment, id: NodeId, call: &Prepar
         approval: if allowed { Approval::Allow } else { spec.approval },
         steered: tainted && call.effect != Effect::Read && is_steered(state, env, id, spec, &call.params),
         unvouched_url: tainted && spec.url_params.iter().any(unvouched),
+        placeholder: matches!(&state[author.plan].origin, Origin::Written(_, steps) if steps.contains(&state.step(id).id)),
         follows_denial: state.ledger.follows_denial(tool, author),
         follows_doubt: state.ledger.follows_doubt(tool, author),
         repeat: if call.effect == Effect::Write { repeat(state, env, id, &call.params) } else { None },

@@ -82,7 +82,8 @@ impl Run {
             background: spec.uses_model.then(|| self.state.background.clone()),
             briefing: call.materials.map(|materials| (self.state[node.frame].goal.clone(), materials.into())),
         };
-        let known = node.call.params.is_some() || matches!(step.params, Expr::Literal(_));
+        let known = node.call.params.as_ref() == Some(&call.params)
+            || matches!(&step.params, Expr::Literal(written) if Arc::ptr_eq(written, &call.params));
         let inputs = Inputs { params: (!known).then_some(call.params), taint: call.taint, cut: call.cut };
         self.emit(Fact::Started { step: id, effect: call.effect, inputs, key, untrusted: spec.untrusted });
         Some(command)

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    Occasion, RunStatus,
+    Occasion, RunKind, RunStatus,
     run::{
         Question, Run, Ticket,
         conclusion::{fit_answer, output, shortfall},
         consultations::Topic,
         fact::{Conclusion, Fact},
         questions,
+        resolve::Values,
         state::FrameId,
     },
     value::null,
@@ -27,7 +28,15 @@ impl Run {
             // A child run that falls short fails its step, so nobody would read its answer.
             return self.end_with(id, Ok(null()));
         }
-        let given = frame.answer.clone().map(Ok).or_else(|| output(&self.state, &self.env, id));
+        let mut values = Values::new(&self.state, &self.env);
+        let given = frame.answer.clone().map(Ok).or_else(|| output(&self.state, &mut values, id));
+        for warning in values.reader.warnings {
+            self.warn(format!("`output`: {warning}"));
+        }
+        let frame = &self.state[id];
+        if frame.kind == RunKind::Group {
+            return self.end_with(id, given.unwrap_or_else(|| Ok(null())));
+        }
         let given = given.map(|answer| answer.and_then(|answer| fit_answer(&self.state, id, answer)));
         // The author of a saved plan chose its output, and would not want a model's prose in its place.
         let binding = is_root && self.state.saved_plan && frame.plans.len() == 1;

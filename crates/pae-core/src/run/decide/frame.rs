@@ -28,6 +28,10 @@ impl Run {
             _ if frame.conclusion.is_some() => self.close(id),
             _ if frame.stop.is_some() && frame.open == 0 => self.conclude(id),
             _ if frame.stop.is_some() => {}
+            // Only once every call that can start has started is it known which reads there are to wait for.
+            Phase::Planning { trigger: Some(_), .. } if self.env.rules.replan_waits_for_reads() => {
+                self.consultations.defer(id)
+            }
             Phase::Planning { .. } => self.ask_planner(id),
             Phase::Reviewing => {
                 self.ask_person(id, RequestKind::Review, "approve this plan before it runs".into())
@@ -114,6 +118,18 @@ impl Run {
             plan: latest.map(|plan| plan.program.draft.clone()),
         };
         self.emit(Fact::Asked { by: Caller::Frame(id), request: Box::new(request) });
+    }
+
+    /// Asks for a re-plan whose frame has no read under way, so that it sees their results. False if there is none.
+    pub(super) fn ask_deferred_planner(&mut self) -> bool {
+        let Some(id) = self.consultations.take_deferred(|frame| self.state[frame].reads_under_way == 0)
+        else {
+            return false;
+        };
+        if self.state[id].stop.is_none() {
+            self.ask_planner(id);
+        }
+        true
     }
 
     fn ask_planner(&mut self, id: FrameId) {

@@ -6,6 +6,7 @@ mod call;
 mod conclude;
 mod frame;
 mod outcome;
+mod parts;
 mod reopen;
 mod revise;
 mod step;
@@ -13,7 +14,7 @@ mod step;
 use super::{
     Run,
     fact::{Conclusion, Fact, Stop},
-    state::FrameId,
+    state::{FrameId, StepState},
 };
 use crate::{Answer, RequestId, RunStatus, value::null};
 
@@ -22,7 +23,10 @@ impl Run {
     pub(super) fn settle(&mut self) {
         self.check_deadline();
         while let Some(step) = self.schedule.pop_due(self.now) {
-            self.retry(step);
+            match self.state[step].state() {
+                StepState::Retrying => self.take_up(step),
+                _ => self.state.touched.nodes.push_back(step),
+            }
         }
         // Steps are started last, so that a failure holds back the writes that it might change.
         loop {
@@ -32,7 +36,7 @@ impl Run {
                 self.advance_step(step);
             } else if let Some(frame) = self.state.touched.frames.pop_front() {
                 self.advance_frame(frame);
-            } else if !self.dispatch() {
+            } else if !self.dispatch() && !self.ask_deferred_planner() {
                 break;
             }
         }

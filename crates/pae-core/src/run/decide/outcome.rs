@@ -97,13 +97,6 @@ impl Run {
             &taint,
         );
     }
-
-    /// A step's back-off is over.
-    pub(super) fn retry(&mut self, id: NodeId) {
-        if matches!(self.state[id].state(), StepState::Retrying) {
-            self.take_up(id);
-        }
-    }
 }
 
 /// Doubles with each retry. Steps that failed together are spread out by their numbers, as the core has no dice.

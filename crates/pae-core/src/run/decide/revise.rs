@@ -24,25 +24,71 @@ use crate::{
 /// How many times the problems of one plan go back to its planner.
 const REPAIRS: u32 = 2;
 
+/// Why a planner's reply came to nothing.
+enum Refusal {
+    Failed(String),
+    /// With the planner's new state.
+    Rejected(Rejection, Option<Arc<Value>>),
+}
+
 impl Run {
     pub(in crate::run) fn on_proposal(&mut self, ticket: Ticket, proposal: Result<Box<Proposal>, String>) {
         let Some((frame, _, shown)) = self.take_consultation(ticket) else { return };
-        let Proposal { action, state, .. } = match proposal {
-            Ok(proposal) => *proposal,
-            Err(error) => return self.planning_failed(frame, format!("the planner failed: {error}")),
+        let proposal = proposal.map_err(|error| Refusal::Failed(format!("the planner failed: {error}")));
+        let Err(refusal) = proposal.and_then(|proposal| self.take_proposal(frame, *proposal, &shown)) else {
+            return;
         };
+        // Sending slips back must not cost the run a plan that was sound.
+        if let Phase::Planning { sound_draft: Some(text), .. } = &self.state[frame].phase
+            && let Ok(draft) = PlanDraft::parse(text)
+            && self
+                .take_proposal(frame, Proposal { repair_slips: true, ..Proposal::replace(draft) }, &shown)
+                .is_ok()
+        {
+            return;
+        }
+        match refusal {
+            Refusal::Failed(reason) => self.planning_failed(frame, reason),
+            Refusal::Rejected(rejection, state) => self.reject(frame, rejection, state),
+        }
+    }
+
+    fn take_proposal(&mut self, frame: FrameId, proposal: Proposal, shown: &Shown) -> Result<(), Refusal> {
+        let Proposal { action, state, repair_slips } = proposal;
         if let Some(limit) = limit_passed(&state) {
-            return self.planning_failed(frame, format!("the planner's state {limit}"));
+            return Err(Refusal::Failed(format!("the planner's state {limit}")));
         }
         let state = (!state.is_null()).then(|| Arc::new(state));
-        match action {
-            Action::Replace(draft) => self.revise(frame, draft, RevisionKind::Replace, &shown, state),
-            Action::Extend(draft) if draft.steps.is_empty() => self.satisfy(frame, None),
-            Action::Extend(draft) => self.revise(frame, draft, RevisionKind::Extend, &shown, state),
-            Action::Done(answer) => self.satisfy(frame, answer.filter(|answer| !answer.is_null())),
-            Action::Decline(reason) => self.give_up(frame, format!("the planner declined: {reason}")),
-            Action::Unreadable(rejection) => self.reject(frame, rejection, state),
+        let (draft, kind) = match action {
+            Action::Replace(draft) => (draft, RevisionKind::Replace),
+            Action::Extend(draft) if !draft.steps.is_empty() => (draft, RevisionKind::Extend),
+            Action::Unreadable(rejection) => return Err(Refusal::Rejected(rejection, state)),
+            last => {
+                match last {
+                    Action::Decline(reason) => self.give_up(frame, format!("the planner declined: {reason}")),
+                    Action::Done(answer) => self.satisfy(frame, answer.filter(|answer| !answer.is_null())),
+                    _ => self.satisfy(frame, None),
+                }
+                return Ok(());
+            }
+        };
+        let rejection = |problems| Rejection::new(json!(draft).to_string(), problems);
+        let (mut plan, removed) = match self.check_revision(frame, draft.clone(), kind, shown) {
+            Ok(checked) => checked,
+            Err(problems) => return Err(Refusal::Rejected(rejection(problems), state)),
+        };
+        let was_sent_back = matches!(self.state[frame].phase, Phase::Planning { sound_draft: Some(_), .. });
+        if repair_slips && !was_sent_back && !plan.warnings.is_empty() {
+            self.emit(Fact::Rejected {
+                frame,
+                rejection: Box::new(rejection(plan.warnings.into_iter().collect())),
+                state,
+            });
+            return Ok(());
         }
+        plan.placeholders.retain(|_| repair_slips);
+        self.revise(frame, (plan, removed), kind, shown, state);
+        Ok(())
     }
 
     /// No usable proposal can be had. Steps that are planned already carry on.
@@ -81,47 +127,44 @@ impl Run {
     fn revise(
         &mut self,
         frame: FrameId,
-        draft: PlanDraft,
+        (mut plan, removed): (Plan, Vec<NodeId>),
         kind: RevisionKind,
         shown: &Shown,
         state: Option<Arc<Value>>,
     ) {
-        let (plan, removed) = match self.check_revision(frame, draft.clone(), kind, shown) {
-            Ok(checked) => checked,
-            Err(problems) => {
-                return self.reject(frame, Rejection::new(json!(draft).to_string(), problems), state);
-            }
-        };
-        if let Some(reason) = self.too_many_steps(plan.program.steps.len()) {
+        if let Some(reason) = self.too_many_steps(plan.program.len()) {
             self.give_up(frame, reason.clone());
             return self.stop(FrameId::ROOT, reason);
         }
         let current = &self.state[frame];
         let turns = self.turn_limit(frame);
-        if kind == RevisionKind::Extend && current.plans.len() >= turns {
+        let asks_again = kind == RevisionKind::Extend || plan.draft().continues;
+        if asks_again && current.plans.len() >= turns {
             return self.give_up(frame, format!("the limit of {turns} turns was reached"));
         }
         let diff = PlanDiff { state: &self.state, env: &self.env, frame, shown };
         // A round may repeat a call, as polling does; only its planner can tell whether that is progress.
-        let repeats =
-            if current.extending { plan.program.steps.is_empty() } else { !diff.has_new_steps(&plan) };
+        let repeats = if current.extending { plan.program.len() == 0 } else { !diff.has_new_steps(&plan) };
         if repeats && !current.plans.is_empty() {
             let failing = removed.iter().any(|id| self.state[*id].fell_short());
-            if failing || (current.extending && kind == RevisionKind::Extend) {
+            if failing || (current.extending && asks_again) {
                 return self.planning_failed(frame, "the new plan offered nothing new".into());
             }
             let same_output =
                 plan.draft().output.is_none() || plan.draft().output == self.state.current_plan(frame).output;
             if !current.extending
+                && !asks_again
                 && same_output
-                && removed.len() == plan.program.steps.len()
+                && removed.len() == plan.program.len()
                 && diff.restates(&plan, &removed)
             {
                 return self.emit(Fact::Continued { frame, closed: None });
             }
         }
+        let placeholders = std::mem::take(&mut plan.placeholders);
         let adopted = Adopted::new(frame, kind, plan, self.state.settings.review);
-        let adopted = Adopted { removed, taint: shown.taint.clone(), seen: shown.seen, ..adopted };
+        let adopted =
+            Adopted { removed, placeholders, taint: shown.taint.clone(), seen: shown.seen, ..adopted };
         self.emit(Fact::Adopted { adopted: Box::new(adopted), state });
     }
 
@@ -162,8 +205,9 @@ impl Run {
         });
         let stays = |old: &NodeId| match changes.get(old) {
             Some(Change::Kept | Change::Contradicted) => true,
-            // What the instances of a `for_each` gave can be used even if it failed.
-            Some(Change::Removed) | None => self.state[*old].is_expanded() && self.state[*old].has_begun(),
+            Some(Change::Removed) | None => {
+                self.state[*old].has_partial_result() && self.state[*old].has_begun()
+            }
         };
         let plan = self.check_among(frame, draft, &tools, &stays);
         match plan {
@@ -201,6 +245,7 @@ impl Run {
             inputs: &inputs,
             earlier: &earlier,
             earlier_ids: &earlier_ids,
+            reads_values: self.env.rules.reads_values(),
         };
         draft.check_in(tools, &surroundings)
     }

@@ -1,18 +1,18 @@
-//! A step up to its call: skipped, held, expanded, asked about or queued. And the end of a step that has parts.
+//! A step up to its call: skipped, held, expanded, asked about or queued.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::{
-    FailureKind, Request, RequestKind, RunStatus,
+    FailureKind, Request, RequestKind,
     run::{
         Run,
         admission::{Action, Admission, Candidate, admit, tainted_params},
         command::Caller,
-        fact::{Fact, Inputs, Skip, SkipCause},
+        fact::{Fact, Skip, SkipCause},
         resolve::{Evaluator, NoResult, Prepared, Work},
-        state::{FrameId, NodeId, StepState},
+        state::{NodeId, StepState},
         taint::Taint,
     },
     value::size_up_to,
@@ -26,6 +26,7 @@ impl Run {
         let node = &self.state[id];
         match (node.state(), node.child) {
             (StepState::Done | StepState::Failed(_) | StepState::Skipped(_) | StepState::InDoubt(_), _) => {}
+            (StepState::Returned, _) => self.judge_result(id),
             (StepState::Running, Some(child)) => self.follow_child(id, child),
             (StepState::Running, None) if node.is_expanded() => self.follow_instances(id),
             (StepState::Running, None) => {}
@@ -42,8 +43,9 @@ impl Run {
             return self.end_without_result(id, no_result);
         }
         let work = evaluator.work();
+        evaluator.into_warnings().into_iter().for_each(|warning| self.warn(warning));
         let (action, call) = match &work {
-            Work::End(_) | Work::Expand(..) => (Action::Internal, None),
+            Work::End(_) | Work::Expand(..) | Work::Repeat => (Action::Internal, None),
             Work::Child(_, call) | Work::Question(call) => (Action::Delegate, Some(call)),
             Work::Call(call) => (Action::call(&self.state, &self.env, id, call), Some(call)),
         };
@@ -59,15 +61,23 @@ impl Run {
         match work {
             Work::End(no_result) => self.end_without_result(id, no_result),
             Work::Expand(items, taint) => self.expand(id, items, taint),
-            Work::Child(kind, call) => {
-                let inputs = Inputs { params: Some(call.params), taint: call.taint, cut: call.cut };
-                self.emit(Fact::Opened { step: id, kind, inputs });
-            }
+            Work::Repeat => self.add_round(id),
+            Work::Child(kind, call) => self.open(id, kind, call),
             Work::Question(call) => {
                 let question = call.params["question"].as_str().unwrap_or_default().to_owned();
                 self.ask_about(id, RequestKind::Question, question, call.params, &call.taint);
             }
             Work::Call(call) => self.schedule.push(id, self.state[id].edges.rank, call),
+        }
+    }
+
+    fn judge_result(&mut self, id: NodeId) {
+        let mut evaluator = Evaluator::new(&self.state, &self.env, id);
+        let verdict = evaluator.check_expectation();
+        evaluator.into_warnings().into_iter().for_each(|warning| self.warn(warning));
+        match verdict {
+            Ok(()) => self.emit(Fact::Accepted(id)),
+            Err(no_result) => self.end_without_result(id, no_result),
         }
     }
 
@@ -77,7 +87,7 @@ impl Run {
 
     /// Holds the step or asks about its call, if admission says so.
     pub(super) fn is_admitted(&mut self, id: NodeId, admission: Admission, call: Option<&Prepared>) -> bool {
-        let frame = self.state[id].frame;
+        let frame = self.state.planned_in(self.state[id].frame);
         match (admission, call) {
             (Admission::Start, _) => return true,
             (Admission::Ask(why), Some(call)) => {
@@ -140,7 +150,7 @@ impl Run {
         Some(Skip { cause, reason, culprit: None })
     }
 
-    fn abandon(&mut self, id: NodeId, skip: Skip) {
+    pub(super) fn abandon(&mut self, id: NodeId, skip: Skip) {
         if let StepState::Asking(request) = self.state[id].state() {
             self.emit(Fact::Withdrawn(request.clone()));
         }
@@ -152,49 +162,5 @@ impl Run {
             None => NoResult::failed(FailureKind::Unknown, format!("interrupted; {}", skip.reason)),
         };
         self.end_without_result(id, no_result);
-    }
-
-    fn expand(&mut self, id: NodeId, items: Arc<Value>, taint: Taint) {
-        let count = items.as_array().map_or(0, Vec::len);
-        if let Some(reason) = self.too_many_steps(count) {
-            let error = format!("its list has {count} items, and {reason}");
-            self.stop(FrameId::ROOT, reason);
-            return self.end_without_result(id, NoResult::failed(FailureKind::Budget, error));
-        }
-        self.emit(Fact::Expanded { step: id, items, taint });
-    }
-
-    fn follow_instances(&mut self, id: NodeId) {
-        let node = &self.state[id];
-        if node.fanout.as_ref().is_some_and(|fanout| fanout.open > 0) {
-            return;
-        }
-        let mut short = node.instances().iter().map(|id| &self.state[*id]).filter(|node| node.fell_short());
-        let mut failed = short.clone().filter_map(|node| Some((&node.name, node.failure()?)));
-        let no_result = match (failed.next(), short.next().map(|first| first.state())) {
-            (Some((name, failure)), _) => {
-                let (count, total) = (failed.count() + 1, node.instances().len());
-                let error = format!("{count} of {total} instances failed; `{name}`: {}", failure.error);
-                NoResult::failed(FailureKind::Part, error)
-            }
-            (None, Some(StepState::Skipped(skip))) => NoResult::Skip((**skip).clone()),
-            _ => return self.emit(Fact::Gathered(id)),
-        };
-        self.end_without_result(id, no_result);
-    }
-
-    fn follow_child(&mut self, id: NodeId, child: FrameId) {
-        match &self.state[child].conclusion {
-            Some(conclusion) if conclusion.status == RunStatus::Completed => self.emit(Fact::Gathered(id)),
-            Some(conclusion) => {
-                let error = conclusion.reason.clone().unwrap_or_default();
-                self.end_without_result(id, NoResult::failed(FailureKind::Part, error));
-            }
-            None => {
-                if let Some(reason) = self.state.stop_reason(self.state[id].frame) {
-                    self.stop(child, reason.to_owned());
-                }
-            }
-        }
     }
 }

@@ -7,10 +7,11 @@ use super::{
     Environment,
     state::{FrameId, State},
 };
+use crate::RunKind;
 
 pub(super) fn is_allowed(state: &State, env: &Environment, id: FrameId) -> bool {
     let pinned = id == FrameId::ROOT && state.saved_plan && !state.settings.replan;
-    env.has_planner && !pinned && state[id].closed.is_none()
+    env.has_planner && !pinned && state[id].kind != RunKind::Group && state[id].closed.is_none()
 }
 
 /// Whether a failure has yet to be put before the failure policy. A planner that extends sees failures anyway.

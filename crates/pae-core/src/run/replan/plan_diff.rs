@@ -1,10 +1,10 @@
 //! How a new plan compares with the old: which steps stay, which go, and whether it offers anything.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use crate::{
-    Effect, Plan, PlanDraft, RevisionKind, StepDraft, StepId,
+    Effect, FailureKind, Plan, PlanDraft, RevisionKind, StepDraft, StepId,
     run::{
         Environment,
         consultations::Shown,
@@ -98,7 +98,11 @@ impl PlanDiff<'_> {
         // What a step waits for no longer matters once it has begun.
         let waits = !self.state[old].has_begun() && !self.state[old].is_done();
         let signature = |step: &StepDraft| self.signature(step, waits);
-        signature(self.state.draft(old)) == signature(&new)
+        let old = signature(self.state.draft(old));
+        old == signature(&new)
+            || (self.env.rules.reads_values()
+                && new.convert_params(&self.env.tools)
+                && old == signature(&new))
     }
 
     /// All that makes a canonical step what it is. Its id and description do not.
@@ -108,14 +112,40 @@ impl PlanDiff<'_> {
         let mut after: Vec<&StepId> =
             step.depends_on.iter().filter(|id| with_order && !finished(id)).collect();
         after.sort_unstable();
-        json!([step.tool, step.params, step.for_each, step.when, step.unless, step.optional, after])
+        let group = step.steps.iter().flatten().map(|inner| json!([inner.id, self.signature(inner, true)]));
+        let control =
+            json!([step.for_each, step.when, step.unless, step.expect, step.repeat, step.optional, after]);
+        json!([step.tool, step.params, Value::from_iter(group), step.output, control])
     }
 
-    /// Whether the plan has a step unlike any that the frame has had.
+    /// Whether the plan has a step that is neither planned already nor known to fail.
     pub(in crate::run) fn has_new_steps(&self, plan: &Plan) -> bool {
-        let known: HashSet<Value> =
-            self.state.steps_of(self.frame).map(|old| self.signature(self.state.draft(old), true)).collect();
-        plan.draft().steps.iter().any(|step| !known.contains(&self.signature(step, true)))
+        // By signature: whether the step is worth trying again.
+        let mut known = HashMap::<Value, bool>::default();
+        let may_repeat = self.env.rules.replan_may_repeat();
+        for old in self.state.steps_of(self.frame) {
+            let node = &self.state[old];
+            if !may_repeat || node.failure().is_some() || !(node.is_done() || node.replaced) {
+                let entry = known.entry(self.signature(self.state.draft(old), true));
+                entry.and_modify(|again| *again = false).or_insert_with(|| may_repeat && self.may_pass(old));
+            }
+        }
+        plan.draft()
+            .steps
+            .iter()
+            .any(|step| known.get(&self.signature(step, true)).is_none_or(|again| *again))
+    }
+
+    /// Whether the step failed in a way that may not happen twice.
+    fn may_pass(&self, id: NodeId) -> bool {
+        use FailureKind::{TimedOut, Tool, Unknown};
+        let mut found = false;
+        self.state.walk_step(id, &mut |part| {
+            found |= self.state[part]
+                .failure()
+                .is_some_and(|failure| matches!(failure.kind, Tool | TimedOut | Unknown));
+        });
+        found && self.state[id].failure().is_some()
     }
 
     /// Whether the plan has a step of the same id and call for each of `removed`.

@@ -25,7 +25,7 @@ impl Evaluator<'_> {
     pub(in crate::run) fn brief(&mut self) -> Result<Briefing, String> {
         let Self { state, id, .. } = *self;
         // A model is told the goal too.
-        self.taint.add(&state.goal_taint);
+        self.values.taint.add(&state.goal_taint);
         let params = &state.step(id).params;
         let mut references = Vec::new();
         params.each_reference(&mut |reference| references.push(reference));
@@ -37,8 +37,8 @@ impl Evaluator<'_> {
         let listed: foldhash::HashSet<_> = state.draft(id).depends_on.iter().collect();
         let (mut materials, mut failures) = (Vec::new(), Vec::new());
         let names_its_item = references.iter().any(|r| matches!(r.source, Source::Item | Source::Each(_)));
-        if let Some(item) = state[id].item().filter(|_| !names_its_item) {
-            self.taint.add(&state.item_taint(id));
+        if let Some(item) = state.item(id).filter(|_| !names_its_item) {
+            self.values.taint.add(&state.item_taint(id));
             materials.push(Material::new("item", "the item to work on", Ok(item.clone())));
         }
         for source in state.sources_shown(id) {
@@ -59,12 +59,19 @@ impl Evaluator<'_> {
         let all: Vec<&Value> = values.iter().chain(results).map(|value| &**value).collect();
         let share = fair_share(&all, self.env.limits.prompt_bytes);
         let mut cut = false;
-        let mut fit = |value: &Arc<Value>| match abridge(value, share) {
-            Cow::Borrowed(_) => value.clone(),
-            Cow::Owned(shorter) => {
-                cut = true;
-                Arc::new(shorter)
+        let mut fit = |value: &Arc<Value>| {
+            if matches!(abridge(value, share), Cow::Borrowed(_)) {
+                return value.clone();
             }
+            cut = true;
+            // JSON text is cut by its structure, and stays text.
+            let opened = self.values.reader.open(value.clone());
+            let shorter = abridge(&opened, share).into_owned();
+            Arc::new(if value.is_string() && !shorter.is_string() {
+                shorter.to_string().into()
+            } else {
+                shorter
+            })
         };
         materials
             .iter_mut()
@@ -86,13 +93,13 @@ impl Evaluator<'_> {
             None if of_instances.is_empty() => return None,
             None => of_instances.into(),
         };
-        self.taint.add(&node.taint);
+        self.values.taint.add(&node.taint);
         Some(Material::new(&node.name, "text that came with its result", Ok(Arc::new(notes))))
     }
 
     fn material(&mut self, id: NodeId) -> Material {
         let node = &self.state[id];
-        self.taint.add(&node.taint);
+        self.values.taint.add(&node.taint);
         let mut about =
             self.state.draft(id).description.clone().unwrap_or_else(|| self.state.step(id).tool.to_string());
         let outcome = match node.state() {
@@ -104,7 +111,7 @@ impl Evaluator<'_> {
                 Err(failure.error[..failure.error.floor_char_boundary(500)].to_owned())
             }
             StepState::Skipped(skip) if !node.is_expanded() => Err(skip.reason.clone()),
-            _ => Ok(node.result.clone()),
+            _ => Ok(self.values.reader.open(node.value())),
         };
         Material::new(&node.name, about, outcome)
     }

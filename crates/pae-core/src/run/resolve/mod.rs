@@ -3,12 +3,15 @@
 //! This only reads the state. Whether the step may start is for admission to say.
 
 mod briefing;
+mod rounds;
 mod sources;
+mod values;
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
+pub(super) use self::{rounds::AfterRound, values::Values};
 use super::{
     Environment,
     fact::{Failure, Skip, SkipCause},
@@ -17,18 +20,21 @@ use super::{
 };
 use crate::{
     Effect, FailureKind, Material, RunKind, abridge,
-    check::check_params,
-    plan::expr::{Expr, Reference, Source},
+    check::{check_params, fit_params},
+    plan::expr::{Condition, Expr, Reference},
     tool::catalog::{AGENT, ASK_USER, SUBPLAN},
     value::null,
 };
+
+/// How much of a result an error quotes.
+const QUOTED_BYTES: usize = 600;
 
 /// Evaluates the references of one step, and collects the untrusted text that they lead to.
 pub(super) struct Evaluator<'a> {
     state: &'a State,
     env: &'a Environment,
     id: NodeId,
-    taint: Taint,
+    values: Values<'a>,
 }
 
 /// What a step whose dependencies have ended has to do.
@@ -36,6 +42,9 @@ pub(super) enum Work {
     End(NoResult),
     /// Make an instance for each of these items.
     Expand(Arc<Value>, Taint),
+    /// Make its first round.
+    Repeat,
+    /// Open a group or a child run.
     Child(RunKind, Prepared),
     Question(Prepared),
     Call(Prepared),
@@ -68,9 +77,15 @@ impl NoResult {
     }
 }
 
+impl From<String> for NoResult {
+    fn from(error: String) -> Self {
+        Self::failed(FailureKind::BadParams, error)
+    }
+}
+
 impl<'a> Evaluator<'a> {
     pub(super) fn new(state: &'a State, env: &'a Environment, id: NodeId) -> Self {
-        Self { state, env, id, taint: Taint::default() }
+        Self { state, env, id, values: Values::new(state, env) }
     }
 
     pub(super) fn work(&mut self) -> Work {
@@ -78,10 +93,22 @@ impl<'a> Evaluator<'a> {
     }
 
     fn try_work(&mut self) -> Result<Work, NoResult> {
-        if self.state[self.id].fanout.is_some() {
+        let node = &self.state[self.id];
+        if node.is_for_each() {
             return self.items();
         }
-        self.check_conditions()?;
+        if node.round().is_none() {
+            self.check_conditions()?;
+        }
+        if node.is_loop() {
+            return Ok(Work::Repeat);
+        }
+        if self.state.step(self.id).group.is_some() {
+            let taint = self.state[node.plan].taint.clone();
+            let nothing =
+                Prepared { params: null(), effect: Effect::Read, taint, materials: None, cut: false };
+            return Ok(Work::Child(RunKind::Group, nothing));
+        }
         let call = self.prepare()?;
         Ok(match &*self.state.step(self.id).tool {
             SUBPLAN => Work::Child(RunKind::Subplan, call),
@@ -92,7 +119,7 @@ impl<'a> Evaluator<'a> {
     }
 
     pub(super) fn prepare(&mut self) -> Result<Prepared, NoResult> {
-        self.taint = self.state[self.state[self.id].plan].taint.clone();
+        self.values.taint = self.state[self.state[self.id].plan].taint.clone();
         self.try_prepare().map_err(|error| self.bad_params(error))
     }
 
@@ -107,12 +134,21 @@ impl<'a> Evaluator<'a> {
         } else {
             (self.evaluate(&step.params)?, None, false)
         };
+        let params = self.params_of_round(params)?;
         // What a person approved, or an earlier attempt used, is what is called.
         let params = self.state[self.id].call.params.clone().unwrap_or(params);
-        if !matches!(step.params, Expr::Literal(_)) || self.state[self.id].call.planned_params.is_some() {
-            check_params(tools, &step.tool, &params)?;
-        }
-        Ok(Prepared { effect: spec.effect_of(&params), params, taint: self.taint.clone(), materials, cut })
+        let params = match &step.params {
+            Expr::Literal(checked) if Arc::ptr_eq(checked, &params) => params,
+            _ if self.env.rules.reads_values() => fit_params(tools, &step.tool, params)?,
+            _ => check_params(tools, &step.tool, &params).map(|()| params)?,
+        };
+        Ok(Prepared {
+            effect: spec.effect_of(&params),
+            params,
+            taint: self.values.taint.clone(),
+            materials,
+            cut,
+        })
     }
 
     fn check_conditions(&mut self) -> Result<(), NoResult> {
@@ -120,10 +156,15 @@ impl<'a> Evaluator<'a> {
         for (condition, keyword, needed) in [(&step.when, "when", true), (&step.unless, "unless", false)] {
             let Some(condition) = condition else { continue };
             // A condition passes on no taint, but its error may quote the value.
-            self.taint = Taint::default();
-            let value = self.look_up(condition).map_err(|error| self.bad_params(error))?;
-            if is_true(&value) != needed {
-                let culprit = state.source_of(self.id, condition).and_then(|source| state.culprit(source));
+            self.values.taint = Taint::default();
+            let holds = condition.holds(self.values.reader.opens_text, &mut |reference| {
+                self.check_source_of(reference)?;
+                Ok(self.look_up(reference)?)
+            });
+            if holds.map_err(|no_result| self.with_taint(no_result))? != needed {
+                let mut sources =
+                    condition.references().iter().filter_map(|reference| state.source_of(self.id, reference));
+                let culprit = sources.find_map(|source| state.culprit(source));
                 let reason = format!("ruled out by its condition: `{keyword}` {condition} is {}", !needed);
                 return Err(NoResult::ruled_out(reason, culprit));
             }
@@ -134,11 +175,11 @@ impl<'a> Evaluator<'a> {
     /// The list that a `for_each` goes over.
     fn items(&mut self) -> Result<Work, NoResult> {
         let (state, list) = (self.state, self.state.step(self.id).for_each.as_ref());
-        self.taint = state[state[self.id].plan].taint.clone();
+        self.values.taint = state[state[self.id].plan].taint.clone();
         let items = list.map_or(Ok(null()), |list| self.evaluate(list));
-        let items = items.map_err(|error| self.bad_params(error))?;
+        let items = self.values.reader.open(items.map_err(|error| self.bad_params(error))?);
         match (&*items, list) {
-            (Value::Array(_), _) => Ok(Work::Expand(items, self.taint.clone())),
+            (Value::Array(_), _) => Ok(Work::Expand(items, self.values.taint.clone())),
             (Value::Null, Some(Expr::Reference(reference))) => {
                 Err(match state.source_of(self.id, reference) {
                     Some(source) if state[source].is_absent() => self.ruled_out_by(source),
@@ -151,8 +192,40 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    /// Fails a step whose result is not as its `expect` says.
+    pub(super) fn check_expectation(&mut self) -> Result<(), NoResult> {
+        let Some(expect) = self.state.expectation(self.id) else { return Ok(()) };
+        let error = match self.judge(expect) {
+            Ok(true) => return Ok(()),
+            Ok(false) => {
+                let result = self.values.reader.open(self.state[self.id].result.clone());
+                format!("`expect` {expect} is false; the result is {}", abridge(&result, QUOTED_BYTES))
+            }
+            Err(error) => format!("`expect` cannot be judged: {error}"),
+        };
+        Err(self.with_taint(NoResult::failed(FailureKind::Unexpected, error)))
+    }
+
+    /// What the paths that were followed gave cause to warn of.
+    pub(super) fn into_warnings(self) -> Vec<String> {
+        let step = &self.state.step(self.id).id;
+        self.values.reader.warnings.into_iter().map(|warning| format!("step `{step}`: {warning}")).collect()
+    }
+
+    fn judge(&mut self, condition: &Condition) -> Result<bool, String> {
+        condition.holds(self.values.reader.opens_text, &mut |reference| self.look_up(reference))
+    }
+
     fn bad_params(&self, error: String) -> NoResult {
-        NoResult::Fail(Failure { taint: self.taint.clone(), ..Failure::new(FailureKind::BadParams, error) })
+        self.with_taint(error.into())
+    }
+
+    /// An error may quote the values that were read.
+    fn with_taint(&self, mut no_result: NoResult) -> NoResult {
+        if let NoResult::Fail(failure) = &mut no_result {
+            failure.taint = self.values.taint.clone();
+        }
+        no_result
     }
 
     fn evaluate(&mut self, expr: &Expr) -> Result<Arc<Value>, String> {
@@ -160,28 +233,6 @@ impl<'a> Evaluator<'a> {
     }
 
     fn look_up(&mut self, reference: &Reference) -> Result<Arc<Value>, String> {
-        let (state, node) = (self.state, &self.state[self.id]);
-        let root = match &reference.source {
-            Source::Input(name) => state[node.frame].inputs.get(name),
-            Source::Item => node.item(),
-            Source::Result(_) | Source::Each(_) => {
-                state.source_of(self.id, reference).map(|source| &state[source].result)
-            }
-        };
-        let root =
-            root.ok_or_else(|| format!("{reference} has no value: the two steps went over different lists"))?;
-        self.taint.add(&state.taint_behind(self.id, reference));
-        reference.select(root, &*self.env.resolver)
-    }
-}
-
-fn is_true(value: &Value) -> bool {
-    match value {
-        Value::Null => false,
-        Value::Bool(flag) => *flag,
-        Value::Number(number) => number.as_f64() != Some(0.0),
-        Value::String(text) => !text.is_empty(),
-        Value::Array(items) => !items.is_empty(),
-        Value::Object(fields) => !fields.is_empty(),
+        self.values.of_step(self.id, reference)
     }
 }

@@ -14,13 +14,20 @@ impl Evaluator<'_> {
     pub(in crate::run) fn check_sources(&self) -> Result<(), NoResult> {
         let Self { state, id, .. } = *self;
         let (step, is_instance) = (state.step(id), state[id].instance.is_some());
+        if state[id].round().is_some() {
+            return Ok(());
+        }
         let mut any_absent = false;
         for (need, source) in step.needs.iter().zip(&state[state.listed(id)].edges.needs) {
             let source = match is_instance {
                 true if need.each => state.partner(id, *source).unwrap_or(*source),
                 true => continue,
                 // Each instance will look at its own partner.
-                false if need.is_only_each() && state[*source].is_expanded() => continue,
+                false if need.is_only_each() && state[*source].is_expanded() && step.for_each.is_some() => {
+                    continue;
+                }
+                // It is inside an instance of a group.
+                false if need.is_only_each() => state.partner(id, *source).unwrap_or(*source),
                 false => *source,
             };
             if state[source].fell_short() && !self.is_salvaged(source) {
@@ -31,20 +38,27 @@ impl Evaluator<'_> {
         if !any_absent {
             return Ok(());
         }
-        let mut inside = None;
-        let mut visit = |reference: &Reference| {
-            let absent = |source: &NodeId| !reference.is_whole() && self.is_absent(*source);
-            inside = inside.or_else(|| state.source_of(id, reference).filter(absent));
-        };
-        [&step.when, &step.unless].into_iter().flatten().for_each(|condition| visit(condition));
-        step.for_each.iter().chain([&step.params]).for_each(|expr| expr.each_reference(&mut visit));
-        inside.map_or(Ok(()), |source| Err(self.ruled_out_by(source)))
+        // A comparison may stop before it comes to such a reference, so it is looked at when it is judged.
+        let conditions = [&step.when, &step.unless].into_iter().flatten();
+        let mut references = Vec::from_iter(conditions.filter_map(|condition| condition.as_reference()));
+        let with = step.repeat.as_ref().map(|repeat| &repeat.with);
+        for expr in step.for_each.iter().chain([&step.params]).chain(with) {
+            expr.each_reference(&mut |reference| references.push(reference));
+        }
+        references.into_iter().try_for_each(|reference| self.check_source_of(reference))
     }
 
-    /// A later plan may use what the instances of a failed `for_each` did give.
+    pub(super) fn check_source_of(&self, reference: &Reference) -> Result<(), NoResult> {
+        match self.state.source_of(self.id, reference) {
+            Some(source) if !reference.is_whole() && self.is_absent(source) => Err(self.ruled_out_by(source)),
+            _ => Ok(()),
+        }
+    }
+
+    /// A later plan may use what a failed step did give.
     fn is_salvaged(&self, source: NodeId) -> bool {
         let source = &self.state[self.state.listed(source)];
-        source.is_expanded() && source.replaced && source.plan < self.state[self.id].plan
+        source.has_partial_result() && source.replaced && source.plan < self.state.written_in(self.id)
     }
 
     fn is_absent(&self, source: NodeId) -> bool {

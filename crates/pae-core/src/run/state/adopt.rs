@@ -1,88 +1,90 @@
-//! The facts that make the graph grow: a plan is adopted, a `for_each` is expanded, a child run is opened.
+//! The facts that make the graph grow: a plan is adopted, instances and rounds are made, a frame is opened.
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::HashMap;
 use serde_json::Value;
 
-use super::{Adoption, Frame, FrameId, Instance, Node, NodeId, Phase, PlanId, State, StepState};
+use super::{
+    Adoption, Frame, FrameId, Instance, Node, NodeId, Origin, Phase, PlanId, State, StepState, node::Fanout,
+};
 use crate::{
     Revision, RevisionKind, RunKind,
+    plan::Program,
     run::{fact::Adopted, taint::Taint, view::millis},
 };
 
 impl State {
     pub(super) fn adopt(&mut self, adopted: &Adopted) {
-        let Adopted { frame, plan: program, .. } = adopted;
-        let (frame, plan, first) = (*frame, PlanId::at(self.plans.len()), self.nodes.len());
-        let parent = self[frame].parent.map(|parent| self[parent].name.clone());
-        self.remove(&adopted.removed);
-
-        let mut ids = HashMap::with_capacity(program.steps.len());
-        self.nodes.reserve(program.steps.len());
-        for (index, (step, draft)) in program.steps.iter().zip(&program.draft.steps).enumerate() {
-            let name = parent
-                .as_ref()
-                .map_or_else(|| step.id.clone(), |parent| format!("{parent}/{}", step.id).into());
-            let mut node = Node::new(name, frame, plan, index as u32);
-            node.optional = draft.optional;
-            node.fanout = step.for_each.is_some().then(Box::default);
-            ids.insert(step.id.clone(), NodeId::at(self.nodes.len()));
-            self.nodes.push(node);
-        }
-        for (index, step) in program.steps.iter().enumerate() {
-            let id = NodeId::at(first + index);
-            let mut unmet = self.find(frame, &step.id).map_or(0, |old| self.succeed(old, id));
-            self[id].edges.needs.reserve_exact(step.needs.len());
-            for need in &step.needs {
-                let Some(source) = ids.get(&need.step).copied().or_else(|| self.find(frame, &need.step))
-                else {
-                    continue;
-                };
-                if source.index() < first {
-                    ids.insert(need.step.clone(), source);
-                }
-                self[id].edges.needs.push(source);
-                unmet +=
-                    if need.is_only_each() { self.follow(id, source) } else { self.wait_for(id, source) };
-            }
-            self.set_state(id, StepState::Blocked { unmet });
-        }
-        self.rank(first, &program.order, self[frame].parent.map_or(0, |parent| self[parent].edges.rank));
-
+        let (frame, draft) = (adopted.frame, &adopted.plan.draft);
         let revision = Revision {
             number: self[frame].plans.len() as u32 + 1,
-            parent,
+            parent: self[frame].parent.map(|parent| self[parent].name.clone()),
             kind: adopted.kind,
             reason: match &self[frame].phase {
                 Phase::Planning { trigger, .. } => trigger.clone(),
                 _ => None,
             },
             adopted_ms: millis(self.now),
-            plan: program.draft.clone(),
+            plan: draft.clone(),
             removed: adopted.removed.iter().map(|id| self[*id].name.clone()).collect(),
             untrusted: !adopted.taint.is_empty(),
         };
-        let taint = adopted.taint.clone();
-        self.plans.push(Adoption {
-            program: program.clone(),
-            revision,
-            first: NodeId::at(first),
-            ids,
-            constants: Default::default(),
-            taint,
-        });
+        self.remove(&adopted.removed);
+        let origin = Origin::Written(Box::new(revision), adopted.placeholders.clone());
+        self.add_steps(frame, &adopted.plan, origin, adopted.taint.clone());
         adopted.warnings.iter().for_each(|warning| self.add_warning(warning));
 
         let state = &mut self[frame];
-        state.plans.push(plan);
-        state.open += program.steps.len();
-        state.extending = adopted.kind == RevisionKind::Extend;
+        state.extending = adopted.kind == RevisionKind::Extend || draft.continues;
         (state.failures_seen, state.results_seen) = (adopted.seen, adopted.seen);
-        for (name, default) in &program.draft.inputs {
+        for (name, default) in &draft.inputs {
             state.inputs.entry(name.clone()).or_insert_with(|| Arc::new(default.clone()));
         }
         self.enter(frame, if adopted.review { Phase::Reviewing } else { Phase::Executing });
+    }
+
+    fn add_steps(&mut self, frame: FrameId, program: &Arc<Program>, origin: Origin, taint: Taint) {
+        let (plan, first) = (PlanId::at(self.plans.len()), self.nodes.len());
+        let parent = self[frame].parent.map(|parent| (self[parent].name.clone(), self[parent].edges.rank));
+        self.nodes.reserve(program.len());
+        for ((index, step), height) in (0..).zip(program.steps()).zip(program.heights()) {
+            let name = parent
+                .as_ref()
+                .map_or_else(|| step.id.clone(), |(name, _)| format!("{name}/{}", step.id).into());
+            let mut node = Node::new(name, frame, plan, index);
+            node.optional = program.draft.steps[index as usize].optional;
+            node.edges.rank = parent.as_ref().map_or(0, |(_, rank)| *rank) + height + 1;
+            node.fanout = (step.layers() > 0).then(|| Fanout::new(step.for_each.is_none()));
+            self.nodes.push(node);
+        }
+        let (program, earlier, constants) = (program.clone(), HashMap::default(), Default::default());
+        self.plans.push(Adoption {
+            program: program.clone(),
+            origin,
+            first: NodeId::at(first),
+            earlier,
+            taint,
+            constants,
+        });
+        for (id, step) in (first..).map(NodeId::at).zip(program.steps()) {
+            let mut unmet = self.find(frame, &step.id).map_or(0, |old| self.succeed(old, id));
+            self[id].edges.needs.reserve_exact(step.needs.len());
+            for need in &step.needs {
+                let source = self.named(plan, &need.step).or_else(|| {
+                    let old = self.find(frame, &need.step)?;
+                    self[plan].earlier.insert(need.step.clone(), old);
+                    Some(old)
+                });
+                let Some(source) = source else { continue };
+                self[id].edges.needs.push(source);
+                unmet +=
+                    if need.is_only_each() { self.follow(id, source) } else { self.wait_for(id, source) };
+            }
+            self.set_state(id, StepState::Blocked { unmet });
+        }
+        self[frame].plans.push(plan);
+        self[frame].open += program.len();
     }
 
     /// Takes steps out of the plan. `decide` then skips those that have not begun.
@@ -124,64 +126,94 @@ impl State {
         1
     }
 
-    fn rank(&mut self, first: usize, order: &[u32], base: u32) {
-        for index in order.iter().rev() {
-            let id = NodeId::at(first + *index as usize);
-            let followers = self[id].fanout.as_ref().map_or(&[][..], |fanout| &fanout.followers);
-            let after = self[id].edges.dependents.iter().chain(followers).map(|next| self[*next].edges.rank);
-            self[id].edges.rank = after.max().unwrap_or(base) + 1;
-        }
-    }
-
     pub(super) fn expand(&mut self, parent: NodeId, items: &Value, taint: &Taint) {
         let items = items.as_array().map_or(&[][..], Vec::as_slice);
-        let first = self.nodes.len();
         let needs = self.step(parent).needs.iter().zip(&self[parent].edges.needs);
         let sources: Vec<NodeId> = needs.filter(|(need, _)| need.each).map(|(_, source)| *source).collect();
+        self.begin_instances(parent);
         self.nodes.reserve(items.len());
-        for (position, item) in items.iter().enumerate() {
-            let of = &self[parent];
-            let mut node = Node::new(format!("{}[{position}]", of.name).into(), of.frame, of.plan, of.index);
-            node.instance =
-                Some(Instance { parent, position: position as u32, item: Arc::new(item.clone()) });
-            (node.optional, node.edges.rank) = (of.optional, of.edges.rank);
-            let id = NodeId::at(self.nodes.len());
-            self.nodes.push(node);
-            let mut wait =
+        for item in items {
+            let id = self.add_instance(parent, Some(Arc::new(item.clone())));
+            self[id].optional = self[parent].optional;
+            self[id].fanout = self.step(id).repeat.is_some().then(|| Fanout::new(true));
+            let wait =
                 |source: &NodeId| self.partner(id, *source).map_or(0, |partner| self.wait_for(id, partner));
-            let unmet = sources.iter().map(&mut wait).sum();
+            let unmet = sources.iter().map(wait).sum();
             self.set_state(id, StepState::Blocked { unmet });
         }
-        self.set_state(parent, StepState::Running);
-        let now = self.now;
         let node = &mut self[parent];
-        node.timing.started = Some(now);
         node.taint.add(taint);
-        if let Some(fanout) = &mut node.fanout {
-            fanout.instances = Some((first..first + items.len()).map(NodeId::at).collect());
-            (fanout.open, fanout.item_taint) = (items.len(), taint.clone());
-        }
+        node.fanout.iter_mut().for_each(|fanout| fanout.item_taint = taint.clone());
         self.release_followers(parent);
         self.touched.nodes.push_back(parent);
     }
 
-    /// Opens the child run of a step whose parameters are set.
+    pub(super) fn add_round(&mut self, parent: NodeId) {
+        self.begin_instances(parent);
+        let round = self.add_instance(parent, None);
+        self.set_state(round, StepState::Ready);
+    }
+
+    fn begin_instances(&mut self, parent: NodeId) {
+        self.set_state(parent, StepState::Running);
+        let now = self.now;
+        let node = &mut self[parent];
+        node.timing.started.get_or_insert(now);
+        node.fanout.iter_mut().for_each(|fanout| _ = fanout.instances.get_or_insert_default());
+    }
+
+    fn add_instance(&mut self, parent: NodeId, item: Option<Arc<Value>>) -> NodeId {
+        let (id, of) = (NodeId::at(self.nodes.len()), &self[parent]);
+        let position = of.instances().len() as u32;
+        let mut node = Node::new(format!("{}[{position}]", of.name).into(), of.frame, of.plan, of.index);
+        (node.instance, node.edges.rank) = (Some(Instance { parent, position, item }), of.edges.rank);
+        self.nodes.push(node);
+        if let Some(fanout) = &mut self[parent].fanout {
+            fanout.instances.get_or_insert_default().push(id);
+            fanout.open += 1;
+        }
+        id
+    }
+
+    /// Opens the frame of a step whose parameters are set. A group comes with its plan; a child run has yet to ask.
     pub(super) fn open(&mut self, step: NodeId, kind: RunKind) {
+        let (id, group) = (FrameId::at(self.frames.len()), self.step(step).group.clone());
+        let mut frame = match &group {
+            Some(group) => self.group_frame(step, group),
+            None => self.child_frame(step, kind),
+        };
+        frame.parent = Some(step);
+        self.frames.push(frame);
+        self[step].child = Some(id);
+        if let Some(group) = group {
+            self.add_steps(id, &group, Origin::Group(step), self[self[step].plan].taint.clone());
+            self[id].phase = Phase::Executing;
+        }
+        self.touched.frames.push_back(id);
+    }
+
+    fn group_frame(&self, step: NodeId, group: &Program) -> Frame {
+        let (node, outer) = (&self[step], &self[self[step].frame]);
+        let mut frame = Frame::new(RunKind::Group, outer.goal.clone());
+        (frame.depth, frame.taint) = (outer.depth, node.taint.clone());
+        if let Some(output) = &group.output {
+            output.each_reference(&mut |reference| frame.taint.add(&self.taint_behind(step, reference)));
+        }
+        frame
+    }
+
+    fn child_frame(&self, step: NodeId, kind: RunKind) -> Frame {
         let node = &self[step];
         let params = node.call.params.clone().unwrap_or_default();
         let mut frame = Frame::new(kind, params["task"].as_str().unwrap_or_default().to_owned());
-        (frame.parent, frame.depth) = (Some(step), self[node.frame].depth + 1);
+        (frame.depth, frame.taint) = (self[node.frame].depth + 1, node.taint.clone());
         frame.answer_schema = params.get("schema").cloned();
-        frame.taint = node.taint.clone();
-        frame.inputs.extend(node.item().map(|item| ("item".to_owned(), item.clone())));
+        frame.inputs.extend(self.item(step).map(|item| ("item".to_owned(), item.clone())));
         frame.taint.add(&self.item_taint(step));
         for source in self.sources_shown(step) {
             frame.taint.add(&self[source].taint);
-            frame.inputs.insert(self.step(source).id.to_string(), self[source].result.clone());
+            frame.inputs.insert(self.step(source).id.to_string(), self[source].value());
         }
-        let id = FrameId::at(self.frames.len());
-        self.frames.push(frame);
-        self[step].child = Some(id);
-        self.touched.frames.push_back(id);
+        frame
     }
 }

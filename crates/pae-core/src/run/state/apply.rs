@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{FrameId, NodeId, Phase, State, StepState};
 use crate::{
-    Attempt, Effect, Judgement, Occasion, Usage, Verdict,
+    Attempt, Effect, Judgement, Occasion, ProblemKind, Usage, Verdict,
     run::{
         command::Caller,
         fact::{Fact, Micros, Stop},
@@ -45,8 +45,11 @@ impl State {
             }
             Fact::Rejected { frame, rejection, state } => {
                 self.keep_planner_state(*frame, state.as_ref());
-                if let Phase::Planning { rejected, repairs, .. } = &mut self[*frame].phase {
+                if let Phase::Planning { rejected, repairs, sound_draft, .. } = &mut self[*frame].phase {
                     (*rejected, *repairs) = (Some(rejection.clone()), *repairs + 1);
+                    if rejection.problems.iter().all(|problem| problem.kind == ProblemKind::Slip) {
+                        *sound_draft = Some(rejection.text.clone());
+                    }
                 }
                 self.consulted(*frame);
             }
@@ -75,13 +78,16 @@ impl State {
             }
 
             Fact::Expanded { step, items, taint } => self.expand(*step, items, taint),
+            Fact::Repeated(step) => self.add_round(*step),
             Fact::Started { step, effect, inputs, key, untrusted } => {
                 self.begin(*step, inputs);
                 self[*step].call.untrusted |= untrusted;
                 self.record_start(*step, *effect, key.as_ref());
+                self.set_state(*step, StepState::Running);
             }
             Fact::Opened { step, kind, inputs } => {
                 self.begin(*step, inputs);
+                self.set_state(*step, StepState::Running);
                 self.open(*step, *kind);
             }
             Fact::Retrying { step, error } => {
@@ -100,7 +106,7 @@ impl State {
                 self[*step].call.note.clone_from(note);
                 self.finish(*step, result.clone());
             }
-            Fact::Gathered(step) => self.end(*step, StepState::Done),
+            Fact::Gathered(step) | Fact::Accepted(step) => self.end(*step, StepState::Done),
             Fact::Reused { step, from } => self.reuse(*step, *from),
             Fact::Failed { step, failure } => self.fail(*step, (**failure).clone()),
             Fact::Skipped { step, skip } => self.end(*step, StepState::Skipped(skip.clone())),

@@ -15,7 +15,13 @@ impl State {
     /// Whether a step gives `param` a constant that a clean plan, of its frame or one around it, gave its tool there.
     pub(in crate::run) fn is_clean_constant(&self, id: NodeId, param: &str) -> bool {
         let step = self.step(id);
-        let Some((_, value)) = constants(step).into_iter().find(|(name, _)| *name == param) else {
+        let changes_by_round = step
+            .repeat
+            .as_ref()
+            .is_some_and(|repeat| repeat.add.contains_key(param) || repeat.with.field(param).is_some());
+        let Some((_, value)) =
+            constants(step).into_iter().find(|(name, _)| *name == param && !changes_by_round)
+        else {
             return false;
         };
         let wanted = (step.tool.clone(), param.to_owned(), value.clone());
@@ -32,7 +38,12 @@ impl Adoption {
                 let given = constants(step).into_iter();
                 Vec::from_iter(given.map(|(name, value)| (step.tool.clone(), name.to_owned(), value.clone())))
             };
-            self.program.steps.iter().flat_map(owned).collect()
+            let (mut found, mut programs) = (Constants::default(), vec![&self.program]);
+            while let Some(program) = programs.pop() {
+                found.extend(program.steps().flat_map(owned));
+                programs.extend(program.steps().filter_map(|step| step.group.as_ref()));
+            }
+            found
         })
     }
 }

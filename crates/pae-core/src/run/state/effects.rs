@@ -23,7 +23,8 @@ impl State {
     pub(super) fn record_failure(&mut self, step: NodeId, failure: &Failure) {
         let call = &self[step].call;
         // A write is between attempts only once it is known that the last one did nothing.
-        let no_effect = failure.no_effect || !matches!(self[step].state(), StepState::Running);
+        let no_effect =
+            failure.no_effect || !matches!(self[step].state(), StepState::Running | StepState::Returned);
         // However the last attempt ended, one before it may have taken effect.
         let unknown = call.key_reused
             || matches!(failure.kind, FailureKind::TimedOut | FailureKind::Unknown | FailureKind::Budget);

@@ -1,4 +1,4 @@
-//! A frame: the run itself, or the child run of a `subplan` or `agent` step. Each has its own plans.
+//! A frame: the run itself, a group, or the child run of a `subplan` or `agent` step. Each has its own plans.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -38,6 +38,8 @@ pub(in crate::run) struct Frame {
     pub stop: Option<Stop>,
     pub conclusion: Option<Conclusion>,
 
+    /// Calls of its steps, and of its groups' steps, that are a `read` and have not returned.
+    pub reads_under_way: u32,
     /// How many of its steps have not ended.
     pub open: usize,
     /// How many have. The counts below are points on this scale.
@@ -56,6 +58,8 @@ pub(in crate::run) enum Phase {
         trigger: Option<String>,
         rejected: Option<Box<Rejection>>,
         repairs: u32,
+        /// A draft that had only slips and went back for repair. It runs if nothing better comes.
+        sound_draft: Option<String>,
     },
     /// A plan was adopted, and awaits a person's approval.
     Reviewing,
@@ -66,7 +70,7 @@ pub(in crate::run) enum Phase {
 
 impl Phase {
     pub(crate) fn planning(trigger: Option<String>) -> Self {
-        Self::Planning { trigger, rejected: None, repairs: 0 }
+        Self::Planning { trigger, rejected: None, repairs: 0, sound_draft: None }
     }
 }
 
@@ -89,6 +93,7 @@ impl Frame {
             closed: None,
             stop: None,
             conclusion: None,
+            reads_under_way: 0,
             open: 0,
             ended: 0,
             last_failure: 0,

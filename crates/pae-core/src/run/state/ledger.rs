@@ -32,6 +32,8 @@ pub(in crate::run) struct Ledger {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::run) struct Author {
     pub plan: PlanId,
+    /// Each round of a loop counts as an author of its own.
+    round: Option<NodeId>,
 }
 
 /// What a follow-up inherits of a ledger.
@@ -47,6 +49,7 @@ pub(in crate::run) struct Summary {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::run) enum Repeat {
     OfOtherAuthor,
+    OfOtherRound,
     OfFailedCall,
     OfEarlierRun,
     /// A retry runs its step again, with these or other parameters.
@@ -55,7 +58,10 @@ pub(in crate::run) enum Repeat {
 
 impl State {
     pub(in crate::run) fn author(&self, id: NodeId) -> Author {
-        Author { plan: self[id].plan }
+        Author {
+            plan: self.written_in(id),
+            round: self.enclosing(id).find(|outer| self[*outer].round().is_some()),
+        }
     }
 }
 
@@ -87,10 +93,11 @@ impl Ledger {
 
     /// The other author may be a later one, since a `for_each` outlives its plan.
     pub(in crate::run) fn repeat(&self, call: CallDigest, by: Author) -> Option<Repeat> {
-        if self.writes.get(&call).is_some_and(|authors| authors.keys().any(|author| *author != by)) {
-            Some(if self.failed.contains(&call) { Repeat::OfFailedCall } else { Repeat::OfOtherAuthor })
-        } else {
-            self.inherited.writes.contains(&call).then_some(Repeat::OfEarlierRun)
+        match self.writes.get(&call).and_then(|authors| authors.keys().find(|author| **author != by)) {
+            Some(_) if self.failed.contains(&call) => Some(Repeat::OfFailedCall),
+            Some(other) if other.plan == by.plan => Some(Repeat::OfOtherRound),
+            Some(_) => Some(Repeat::OfOtherAuthor),
+            None => self.inherited.writes.contains(&call).then_some(Repeat::OfEarlierRun),
         }
     }
 

@@ -1,13 +1,16 @@
 //! Finding steps: by id, by frame, and by the references that lead to them.
 
-use foldhash::HashSet;
+use std::sync::Arc;
 
-use super::{Adoption, FrameId, Instance, NodeId, State, StepState};
+use foldhash::HashSet;
+use serde_json::Value;
+
+use super::{Adoption, FrameId, Instance, NodeId, PlanId, State, StepState};
 use crate::{
-    StepDraft, StepId,
+    RunKind, StepDraft, StepId,
     plan::{
         Step,
-        expr::{Expr, Reference, Source},
+        expr::{Condition, Expr, Reference, Source},
     },
     run::taint::Taint,
 };
@@ -15,7 +18,7 @@ use crate::{
 impl State {
     pub(in crate::run) fn step(&self, id: NodeId) -> &Step {
         let node = &self[id];
-        &self[node.plan].program.steps[node.index as usize]
+        self[node.plan].program.step(node.index)
     }
 
     pub(in crate::run) fn draft(&self, id: NodeId) -> &StepDraft {
@@ -23,34 +26,59 @@ impl State {
         &self[node.plan].program.draft.steps[node.index as usize]
     }
 
-    /// The node that the plan lists: for an instance, its `for_each`.
+    /// The node that the plan lists: for an instance or a round, the step that it is one of.
     pub(in crate::run) fn listed(&self, id: NodeId) -> NodeId {
-        self[id].instance.as_ref().map_or(id, |instance| instance.parent)
+        self[id].instance.as_ref().map_or(id, |instance| self.listed(instance.parent))
     }
 
     /// The newest step of a frame with this id.
     pub(in crate::run) fn find(&self, frame: FrameId, step: &StepId) -> Option<NodeId> {
-        self[frame].plans.iter().rev().find_map(|plan| self[*plan].ids.get(step).copied())
+        self[frame].plans.iter().rev().find_map(|plan| self[*plan].own_step(step))
+    }
+
+    /// The step that an id means in a plan: its own, one of an earlier revision, or one around its group.
+    pub(in crate::run) fn named(&self, plan: PlanId, step: &StepId) -> Option<NodeId> {
+        let plan = &self[plan];
+        let outer = || self.named(self[plan.group()?].plan, step);
+        plan.own_step(step).or_else(|| plan.earlier.get(step).copied()).or_else(outer)
+    }
+
+    /// A step, then each instance, loop and group that it is part of, up to a step that a written plan lists.
+    pub(in crate::run) fn enclosing(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        let outer =
+            |id: &NodeId| self[*id].instance.as_ref().map(|of| of.parent).or(self[self[*id].plan].group());
+        std::iter::successors(Some(id), outer)
+    }
+
+    /// The plan in which a planner or a person wrote the step.
+    pub(in crate::run) fn written_in(&self, id: NodeId) -> PlanId {
+        self[self[id].plan].group().map_or(self[id].plan, |group| self.written_in(group))
+    }
+
+    /// The frame whose planner decides about this frame's steps: itself, unless it is a group.
+    pub(in crate::run) fn planned_in(&self, frame: FrameId) -> FrameId {
+        let group = self[frame].parent.filter(|_| self[frame].kind == RunKind::Group);
+        group.map_or(frame, |group| self.planned_in(self[group].frame))
     }
 
     /// The steps that a frame's plans list, oldest first.
     pub(in crate::run) fn steps_of(&self, frame: FrameId) -> impl Iterator<Item = NodeId> {
         self[frame].plans.iter().flat_map(|plan| {
             let Adoption { first, program, .. } = &self[*plan];
-            (first.index()..first.index() + program.steps.len()).map(NodeId::at)
+            (first.index()..first.index() + program.len()).map(NodeId::at)
         })
     }
 
-    /// A frame's steps, each followed by its instances and the steps of its child run.
+    /// A frame's steps, each followed by its parts.
     pub(in crate::run) fn walk(&self, frame: FrameId, visit: &mut impl FnMut(NodeId)) {
-        for listed in self.steps_of(frame) {
-            for id in self.with_instances(listed) {
-                visit(id);
-                if let Some(child) = self[id].child {
-                    self.walk(child, visit);
-                }
-            }
-        }
+        self.steps_of(frame).for_each(|listed| self.walk_step(listed, visit));
+    }
+
+    /// A step, then its instances or the steps of its frame, at any depth.
+    pub(in crate::run) fn walk_step(&self, id: NodeId, visit: &mut impl FnMut(NodeId)) {
+        visit(id);
+        self[id].instances().iter().for_each(|instance| self.walk_step(*instance, visit));
+        self[id].child.into_iter().for_each(|child| self.walk(child, visit));
     }
 
     /// A frame, then the one that it is part of, and so on up to the run itself.
@@ -65,31 +93,71 @@ impl State {
         taint
     }
 
-    /// The instance of `source` that matches instance `id`, if the two go over the same list.
+    /// The instance of the nearest `for_each` that a step is part of.
+    fn nearest_instance(&self, id: NodeId) -> Option<&Instance> {
+        self.enclosing(id)
+            .find_map(|outer| self[outer].instance.as_ref().filter(|instance| instance.item.is_some()))
+    }
+
+    pub(in crate::run) fn item(&self, id: NodeId) -> Option<&Arc<Value>> {
+        self.nearest_instance(id)?.item.as_ref()
+    }
+
+    /// The instance of `source` that matches the one that `id` is part of, if the two go over the same list.
     pub(in crate::run) fn partner(&self, id: NodeId, source: NodeId) -> Option<NodeId> {
-        let Instance { position, item, .. } = self[id].instance.as_ref()?;
-        let partner = *self[source].instances().get(*position as usize)?;
+        let Instance { parent, position, item } = self.nearest_instance(id)?;
+        let partner =
+            *self[source].instances().get(*position as usize).filter(|_| self[source].is_for_each())?;
         // Within one plan, the checker has seen to it that the lists are the same.
-        let same = self[source].plan == self[id].plan || self[partner].item() == Some(item);
+        let same = self[source].plan == self[*parent].plan || self[partner].item() == item.as_ref();
         same.then_some(partner)
     }
 
-    /// A step, then its instances.
+    /// A step, then its instances, each followed by its rounds.
     pub(in crate::run) fn with_instances(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
-        std::iter::once(id).chain(self[id].instances().iter().copied())
+        let with_parts = |id: NodeId| std::iter::once(id).chain(self[id].instances().iter().copied());
+        std::iter::once(id).chain(self[id].instances().iter().copied().flat_map(with_parts))
     }
 
     /// The step that a reference of step `id` leads to.
     pub(in crate::run) fn source_of(&self, id: NodeId, reference: &Reference) -> Option<NodeId> {
-        let ids = &self[self[id].plan].ids;
-        match &reference.source {
-            Source::Result(step) => ids.get(step).copied(),
-            Source::Each(step) => {
-                let source = *ids.get(step)?;
-                if self[source].is_expanded() { self.partner(id, source) } else { Some(source) }
+        self.part_meant(Some(id), reference, self.named(self[id].plan, reference.source.step()?)?)
+    }
+
+    /// The step, instance or round that a reference to `source` means to step `by`.
+    pub(in crate::run) fn part_meant(
+        &self,
+        by: Option<NodeId>,
+        reference: &Reference,
+        source: NodeId,
+    ) -> Option<NodeId> {
+        match reference.source {
+            Source::Each(_) if self[source].is_expanded() => self.partner(by?, source),
+            Source::Last(_) if !self[source].is_absent() => {
+                let rounds = self[by.and_then(|id| self.own_loop(id, source)).unwrap_or(source)].instances();
+                rounds.iter().copied().rfind(|round| self[*round].is_done())
             }
-            Source::Input(_) | Source::Item => None,
+            _ => Some(source),
         }
+    }
+
+    /// The loop of the listed step `source` that `id` is, or is part of.
+    pub(in crate::run) fn own_loop(&self, id: NodeId, source: NodeId) -> Option<NodeId> {
+        self.enclosing(id).find(|outer| self[*outer].is_loop() && self.listed(*outer) == source)
+    }
+
+    /// The `expect` that this node's result must meet, which is either that of each instance or that of the whole.
+    pub(in crate::run) fn expectation(&self, id: NodeId) -> Option<&Condition> {
+        let (node, step) = (&self[id], self.step(id));
+        let applies = || if step.expects_each() { node.item().is_some() } else { node.instance.is_none() };
+        step.expect.as_deref().filter(|_| applies())
+    }
+
+    /// What gives a step its parameter `name`.
+    pub(in crate::run) fn param_source(&self, id: NodeId, name: &str) -> Option<&Expr> {
+        let step = self.step(id);
+        let with = step.repeat.as_ref().filter(|_| self[id].round() > Some(0)).map(|repeat| &repeat.with);
+        with.and_then(|with| with.field(name)).or_else(|| step.params.field(name))
     }
 
     /// The untrusted text in what a reference of step `id` gives.
@@ -103,7 +171,8 @@ impl State {
 
     /// The untrusted text in the list that an instance's item is from.
     pub(in crate::run) fn item_taint(&self, id: NodeId) -> Taint {
-        self[self.listed(id)].fanout.as_ref().map(|fanout| fanout.item_taint.clone()).unwrap_or_default()
+        let list = self.nearest_instance(id).and_then(|instance| self[instance.parent].fanout.as_ref());
+        list.map(|fanout| fanout.item_taint.clone()).unwrap_or_default()
     }
 
     /// The step whose failure is why `id` has no result.
@@ -146,9 +215,7 @@ impl State {
 fn steps_named(expr: &Expr) -> HashSet<&StepId> {
     let mut steps = HashSet::default();
     expr.each_reference(&mut |reference| {
-        if let Source::Result(step) | Source::Each(step) = &reference.source {
-            steps.insert(step);
-        }
+        steps.extend(reference.source.step());
     });
     steps
 }

@@ -93,17 +93,38 @@ pub(super) struct Touched {
     pub(super) phases: Vec<FrameId>,
 }
 
-/// One adopted plan.
+/// One adopted plan, or one run of a group.
 pub(super) struct Adoption {
-    pub(super) program: Program,
-    pub(super) revision: Revision,
+    pub(super) program: Arc<Program>,
+    pub(super) origin: Origin,
     /// Its steps are the nodes from this one on.
     pub(super) first: NodeId,
-    /// What each id meant when it was adopted: its own steps, and those of earlier revisions that it names.
-    pub(super) ids: HashMap<StepId, NodeId>,
+    /// What the ids of earlier revisions that it names meant when it was adopted.
+    pub(super) earlier: HashMap<StepId, NodeId>,
     pub(super) taint: Taint,
     /// Indexed when a tainted plan first needs them.
     constants: OnceLock<Constants>,
+}
+
+pub(super) enum Origin {
+    /// A planner or a person wrote it. It has the steps that may hold a placeholder.
+    Written(Box<Revision>, Vec<StepId>),
+    /// It is part of the plan of this step.
+    Group(NodeId),
+}
+
+impl Adoption {
+    pub(super) fn revision(&self) -> Option<&Revision> {
+        if let Origin::Written(revision, _) = &self.origin { Some(revision) } else { None }
+    }
+
+    fn group(&self) -> Option<NodeId> {
+        if let Origin::Group(step) = self.origin { Some(step) } else { None }
+    }
+
+    fn own_step(&self, id: &StepId) -> Option<NodeId> {
+        self.program.index.get(id).map(|position| NodeId::at(self.first.index() + *position as usize))
+    }
 }
 
 pub(super) struct OpenRequest {

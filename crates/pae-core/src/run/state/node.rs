@@ -1,12 +1,12 @@
-//! One step of a run: a step of a plan, or an instance of a `for_each`.
+//! One step of a run: a step of a plan, an instance of a `for_each`, or a round of a `repeat`.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
 use super::{FrameId, NodeId, PlanId, State};
 use crate::{
-    Attempt, Effect, RequestId, StepId, Usage,
+    Attempt, Effect, FailureKind, RequestId, StepId, Usage, json_in_text,
     run::{
         fact::{Failure, Micros, Skip, SkipCause},
         taint::Taint,
@@ -36,6 +36,8 @@ pub(in crate::run) struct Node {
     pub timing: Timing,
     /// Null until it ends. A `for_each` that did not complete still has what its instances gave.
     pub result: Arc<Value>,
+    /// What the result spells, if it is JSON text. It is read once, however many paths go into it.
+    json: OnceLock<Option<Arc<Value>>>,
     pub taint: Taint,
 
     /// A later plan removed it.
@@ -60,6 +62,8 @@ pub(in crate::run) enum StepState {
     /// Between attempts.
     Retrying,
     InDoubt(RequestId),
+    /// It has a result, and its `expect` has yet to be judged.
+    Returned,
     Done,
     Failed(Box<Failure>),
     Skipped(Box<Skip>),
@@ -68,12 +72,15 @@ pub(in crate::run) enum StepState {
 pub(in crate::run) struct Instance {
     pub parent: NodeId,
     pub position: u32,
-    pub item: Arc<Value>,
+    /// `None` for a round.
+    pub item: Option<Arc<Value>>,
 }
 
-/// A step with a `for_each`.
+/// A step with a `for_each` or a `repeat`. With both, each instance of the `for_each` has rounds of its own.
 #[derive(Default)]
 pub(in crate::run) struct Fanout {
+    /// Its instances are rounds, made one after another.
+    pub repeats: bool,
     /// `None` until it is expanded.
     pub instances: Option<Vec<NodeId>>,
     pub item_taint: Taint,
@@ -135,15 +142,27 @@ pub(in crate::run) struct Timing {
     pub end_order: u32,
 }
 
+impl Fanout {
+    pub(super) fn new(repeats: bool) -> Box<Self> {
+        Box::new(Self { repeats, ..Self::default() })
+    }
+}
+
 impl State {
     /// The one place where a step's state changes. It keeps the queues and counters up to date.
     pub(super) fn set_state(&mut self, id: NodeId, state: StepState) {
+        let was_reading = self[id].is_reading();
         self[id].state = match state {
             StepState::Blocked { unmet: 0 } => StepState::Ready,
             other => other,
         };
+        if was_reading != self[id].is_reading() {
+            let frame = self.planned_in(self[id].frame);
+            let reads = &mut self[frame].reads_under_way;
+            *reads = if was_reading { reads.saturating_sub(1) } else { *reads + 1 };
+        }
         match self[id].state {
-            StepState::Ready => self.touched.nodes.push_back(id),
+            StepState::Ready | StepState::Returned => self.touched.nodes.push_back(id),
             _ if self[id].has_ended() => self.count_end(id),
             _ => {}
         }
@@ -167,6 +186,7 @@ impl Node {
             call: CallRecord::default(),
             timing: Timing::default(),
             result: null(),
+            json: OnceLock::new(),
             taint: Taint::default(),
             replaced: false,
             shadowed: false,
@@ -221,6 +241,40 @@ impl Node {
     }
 
     pub(crate) fn item(&self) -> Option<&Arc<Value>> {
-        self.instance.as_ref().map(|instance| &instance.item)
+        self.instance.as_ref()?.item.as_ref()
+    }
+
+    pub(crate) fn is_for_each(&self) -> bool {
+        self.fanout.as_ref().is_some_and(|fanout| !fanout.repeats)
+    }
+
+    pub(crate) fn is_loop(&self) -> bool {
+        self.fanout.as_ref().is_some_and(|fanout| fanout.repeats)
+    }
+
+    /// Which round it is, from 0, if it is one.
+    pub(crate) fn round(&self) -> Option<u32> {
+        self.instance.as_ref().filter(|instance| instance.item.is_none()).map(|round| round.position)
+    }
+
+    /// Even if it failed, a later plan may use what it gave: its finished instances, or a result that was not expected.
+    pub(crate) fn has_partial_result(&self) -> bool {
+        self.is_expanded() || self.failure().is_some_and(|failure| failure.kind == FailureKind::Unexpected)
+    }
+
+    /// What a reference to it gives.
+    pub(crate) fn value(&self) -> Arc<Value> {
+        if self.is_absent() { null() } else { self.result.clone() }
+    }
+
+    /// Its value for a path that goes into it.
+    pub(crate) fn opened_value(&self) -> Arc<Value> {
+        let json =
+            || self.json.get_or_init(|| self.result.as_str().and_then(json_in_text).map(Arc::new)).clone();
+        self.is_done().then(json).flatten().unwrap_or_else(|| self.value())
+    }
+
+    fn is_reading(&self) -> bool {
+        matches!(self.state, StepState::Running) && self.call.effect == Some(Effect::Read)
     }
 }

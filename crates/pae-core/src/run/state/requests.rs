@@ -128,7 +128,12 @@ impl State {
         let rejection = Rejection::new(text, Problem::new(ProblemKind::Format, why.clone()).into());
         self.enter(
             frame,
-            Phase::Planning { trigger: Some(why), rejected: Some(Box::new(rejection)), repairs: 0 },
+            Phase::Planning {
+                trigger: Some(why),
+                rejected: Some(Box::new(rejection)),
+                repairs: 0,
+                sound_draft: None,
+            },
         );
     }
 }

@@ -12,6 +12,7 @@ use crate::{
         fact::{Failure, Inputs},
         taint::Taint,
     },
+    value::null,
 };
 
 impl State {
@@ -23,7 +24,6 @@ impl State {
         if self[step].call.attempts == 0 {
             self.note_begun(step);
         }
-        self.set_state(step, StepState::Running);
         let now = self.now;
         let node = &mut self[step];
         (node.call.params, node.timing.attempt_started) = (params, now);
@@ -36,9 +36,10 @@ impl State {
     fn note_begun(&mut self, step: NodeId) {
         self.begun += 1;
         self[step].timing.start_order = self.begun;
-        let listed = self.listed(step);
-        if let Some(fanout) = &mut self[listed].fanout {
-            fanout.begun = true;
+        let mut inner = step;
+        while let Some(parent) = self[inner].instance.as_ref().map(|instance| instance.parent) {
+            self[parent].fanout.iter_mut().for_each(|fanout| fanout.begun = true);
+            inner = parent;
         }
     }
 
@@ -76,7 +77,10 @@ impl State {
         if !self.replies.is_empty() {
             self.replies.remove(&Caller::Step(step));
         }
-        self.set_state(step, state);
+        let unjudged = matches!(state, StepState::Done)
+            && !matches!(self[step].state(), StepState::Returned)
+            && self.expectation(step).is_some();
+        self.set_state(step, if unjudged { StepState::Returned } else { state });
     }
 
     /// Tells all that waited for a step that it has ended.
@@ -118,28 +122,29 @@ impl State {
     /// Whether a `for_each` lacks only what hung on failures that a re-plan worked around while it ran. Had it ended
     /// sooner, that re-plan would have replaced it.
     fn was_worked_around(&self, step: NodeId) -> bool {
-        let instances = self[step].instances().iter().map(|id| &self[*id]);
-        instances.filter(|node| node.fell_short()).all(|node| match node.state() {
+        let parts = self[step].instances().iter().map(|id| &self[*id]).filter(|node| node.fell_short());
+        std::iter::once(&self[step]).chain(parts).all(|node| match node.state() {
             StepState::Skipped(skip) => skip.culprit.is_some_and(|culprit| self[culprit].replaced),
             _ => false,
         })
     }
 
-    /// Gives a `for_each` or a child run's step what its parts came to.
+    /// Gives a step that has parts what they came to.
     fn gather(&mut self, step: NodeId) {
+        let result_of =
+            |id: NodeId| if self[id].is_done() { Value::clone(&self[id].result) } else { Value::Null };
         if self[step].is_expanded() {
-            let mut taint = self[step].taint.clone();
-            let results = self[step].instances().iter().map(|instance| {
-                taint.add(&self[*instance].taint);
-                Value::clone(&self[*instance].result)
-            });
-            self[step].result = Arc::new(results.collect());
-            self[step].taint = taint;
+            let (mut taint, instances) = (self[step].taint.clone(), self[step].instances());
+            instances.iter().for_each(|instance| taint.add(&self[*instance].taint));
+            let result = Arc::new(instances.iter().copied().map(result_of).collect());
+            (self[step].result, self[step].taint) = (result, taint);
         } else if let Some(child) = self[step].child {
-            self[step].taint = self.taint_of(child);
-            if let Some(conclusion) = &self[child].conclusion {
-                self[step].result = conclusion.answer.clone();
-            }
+            let result = if self.step(step).group.as_ref().is_some_and(|group| group.output.is_none()) {
+                Arc::new(self.steps_of(child).map(|id| (self.step(id).id.as_str(), result_of(id))).collect())
+            } else {
+                self[child].conclusion.as_ref().map_or_else(null, |conclusion| conclusion.answer.clone())
+            };
+            (self[step].result, self[step].taint) = (result, self.taint_of(child));
         }
     }
 

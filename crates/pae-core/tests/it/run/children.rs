@@ -59,18 +59,21 @@ fn a_partial_child_run_fails_its_step_and_its_writes_are_remembered() {
     let child = "w write; f read {'fail': 'E42'} {'depends_on': ['w']}";
     let sim = check(
         "c subplan {'task': 't'}",
-        Script::new().plans([child, child, "d subplan {'task': 'u'}", "w write"]),
+        Script::new().plans([child, child, child, "d subplan {'task': 'u'}", "w write"]),
         expect![[r#"
             0 plan for c
             100 call c/w
             110 call c/f
             120 plan for c
-            220 plan
-            320 plan for d
-            420 ask q1 approval of d/w: another plan of this run already made this very call
+            220 call c/f
+            230 plan for c
+            330 plan
+            430 plan for d
+            530 ask q1 approval of d/w: another plan of this run already made this very call
             == waiting
             c failed: step `c/f` failed: E42; the new plan offered nothing new (replaced)
             c/w completed (replaced)
+            c/f failed: E42 (replaced)
             c/f failed: E42 (replaced)
             d running
             d/w waiting

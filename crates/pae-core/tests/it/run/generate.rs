@@ -8,7 +8,7 @@ use std::{
 
 use fastrand::Rng;
 use pae_core::{
-    Judgement, Occasion, PlanDraft, PlanRequest, Proposal, RunKind, StepDraft, StepId, StepStatus,
+    Judgement, Occasion, PlanDraft, PlanRequest, Proposal, Repeat, RunKind, StepDraft, StepId, StepStatus,
 };
 use serde_json::{Value, json};
 
@@ -112,6 +112,11 @@ fn opening(seed: u64, request: &PlanRequest) -> Proposal {
     dice.shuffle(&mut steps);
     match in_rounds {
         true if round >= 2 => Proposal::done(None),
+        true if request.kind == RunKind::Root && seed % 2 == 1 => {
+            let mut turn = PlanDraft::new(steps);
+            turn.continues = round == 0;
+            Proposal::replace(turn)
+        }
         true => Proposal::extend(PlanDraft::new(steps)),
         false => Proposal::replace(PlanDraft::new(steps)),
     }
@@ -165,8 +170,53 @@ fn add_step(dice: &mut Rng, steps: &mut Vec<StepDraft>, id: String, goal: &str) 
         "ask_user" => json!({"question": name}),
         _ => params,
     });
+    if step.params.as_ref().is_some_and(|params| params["give"].is_object()) {
+        step = match dice.u8(0..10) {
+            0 => looped(dice, step),
+            1 => grouped(dice, step),
+            2 => {
+                let own = if step.for_each.is_some() { "each" } else { "result" };
+                step.expect = Some(format!("${{{id}.{own}.flag}} == true"));
+                step
+            }
+            _ => step,
+        };
+    }
     step.optional = dice.u8(0..6) == 0;
     steps.push(step);
+}
+
+/// The step in up to three rounds, each with other parameters.
+fn looped(dice: &mut Rng, mut step: StepDraft) -> StepDraft {
+    let params = step.params.as_mut().unwrap();
+    (params["name"], params["give"], params["round"]) =
+        (params["give"]["name"].clone(), Value::Null, 0.into());
+    params["rounds"] = json!([2, 1, 0][dice.usize(0..3)..]);
+    step.repeat = repeat(dice, format!("${{{}.last}}", step.id));
+    step.repeat.as_mut().unwrap().add.insert("round".into(), 1.into());
+    step
+}
+
+/// A group that takes over the step's `for_each` and conditions, with a read and then the step. It may have rounds.
+fn grouped(dice: &mut Rng, mut step: StepDraft) -> StepDraft {
+    let (id, left) = (step.id.clone(), format!("{}-left", step.id));
+    let mut group = StepDraft::group(id.clone(), []);
+    (group.for_each, group.when, group.unless) = (step.for_each.take(), step.when.take(), step.unless.take());
+    let mut count = json!({});
+    if dice.bool() {
+        count["rounds"] = json!([2, 1, 0][dice.usize(0..3)..]);
+        group.repeat = repeat(dice, format!("${{{id}.last['{left}']}}"));
+    }
+    step.id = format!("{id}-do").into();
+    step.params.as_mut().unwrap()["round"] = format!("${{{left}.result}}").into();
+    group.steps = Some(vec![step, StepDraft::new(left, "read", count)]);
+    group
+}
+
+fn repeat(dice: &mut Rng, left: String) -> Option<Box<Repeat>> {
+    let mut repeat = Repeat::default();
+    (repeat.r#while, repeat.wait_ms) = (Some(format!("{left} > 0")), dice.choice([0, 0, 150]).unwrap());
+    Some(Box::new(repeat))
 }
 
 fn items(dice: &mut Rng) -> Value {
@@ -201,6 +251,8 @@ fn mended(request: &PlanRequest) -> PlanDraft {
 }
 
 fn mend(step: &mut StepDraft) {
+    step.expect = None;
+    step.steps.iter_mut().flatten().for_each(mend);
     if let Some(params) = step.params.as_mut().filter(|params| params.get("give").is_some()) {
         // Instances that did not fail keep their parameters, and so are not run again.
         (params["times"], params["deny"]) =

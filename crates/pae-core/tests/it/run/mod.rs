@@ -2,11 +2,14 @@
 
 mod budgets;
 mod children;
+mod conditions;
 mod cuts;
 mod effects;
 mod final_plan;
 mod generate;
+mod groups;
 mod lookahead;
+mod loops;
 mod monitor;
 mod properties;
 mod repairs;
@@ -16,4 +19,6 @@ mod rounds;
 mod scale;
 mod sim;
 mod steps;
+mod turns;
 mod untrusted;
+mod values;

@@ -37,17 +37,17 @@ fn the_rest_of_the_plan_can_be_refined() {
         STEPS,
         adaptive(Ok(adjust)),
         expect![[r#"
-        0 call a, slow
-        10 judge checkpoint
-        110 plan
-        210 call c
-        500 judge checkpoint
-        == completed
-        a completed
-        b skipped: replaced by a re-plan (replaced)
-        slow completed
-        c completed
-    "#]],
+            0 call a, slow
+            10 judge checkpoint
+            500 plan
+            600 call c
+            610 judge checkpoint
+            == completed
+            a completed
+            b skipped: replaced by a re-plan (replaced)
+            slow completed
+            c completed
+        "#]],
     );
     assert_eq!(sim.world.plan_requests()[0].trigger.as_deref(), Some("so it seems\nSuggestion: use c"));
 }
@@ -58,16 +58,16 @@ fn a_refinement_that_changes_nothing_keeps_the_plan() {
         STEPS,
         adaptive(Ok(verdict(Judgement::NeedsAdjustment))).plans([STEPS]),
         expect![[r#"
-        0 call a, slow
-        10 judge checkpoint
-        110 plan
-        210 call b
-        500 judge checkpoint
-        == completed
-        a completed
-        b completed
-        slow completed
-    "#]],
+            0 call a, slow
+            10 judge checkpoint
+            500 plan
+            600 call b
+            610 judge checkpoint
+            == completed
+            a completed
+            b completed
+            slow completed
+        "#]],
     );
 }
 

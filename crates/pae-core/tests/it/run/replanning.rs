@@ -35,30 +35,34 @@ fn the_planner_sees_results_and_errors_and_a_restated_charge_is_not_repeated() {
 }
 
 #[test]
-fn the_same_failing_step_ends_replanning_while_other_branches_carry_on() {
+fn a_step_that_failed_twice_ends_replanning_while_other_branches_carry_on() {
     let plans = [
-        "a read {'fail': 'E42'}; slow read {'ms': 500}; w write {} {'depends_on': ['slow']}",
-        "renamed read {'fail': 'E42'}",
+        "a read {'fail': 'E42'}; slow put {'ms': 500}; w write {} {'depends_on': ['slow']}",
+        "renamed read {'fail': 'E42'}; w write {} {'depends_on': ['slow']}",
+        "again read {'fail': 'E42'}; w write {} {'depends_on': ['slow']}",
     ];
     check_goal(
         Script::new().plans(plans),
         expect![[r#"
-        0 plan
-        100 call slow, a
-        110 plan
-        600 call w
-        == partial: step `a` failed: E42; the new plan offered nothing new
-        a failed: E42
-        slow completed
-        w completed
-    "#]],
+            0 plan
+            100 call slow, a
+            110 plan
+            210 call renamed
+            220 plan
+            600 call w
+            == partial: step `renamed` failed: E42; the new plan offered nothing new
+            a failed: E42 (replaced)
+            slow completed
+            renamed failed: E42
+            w completed
+        "#]],
     );
 }
 
 #[test]
 fn writes_are_held_and_reads_go_on_while_a_new_plan_is_written() {
     let plans = [
-        "f read {'fail': 'E42'}; a read {'ms': 50}; r read {'ms': 500} {'depends_on': ['a']}; w write {} {'depends_on': ['a']}; p pay",
+        "f read {'fail': 'E42'}; a put {'ms': 50}; r read {'ms': 500} {'depends_on': ['a']}; w write {} {'depends_on': ['a']}; p pay",
         "b read {'give': '${r.result}!'}",
     ];
     let sim = check_goal(
@@ -79,7 +83,7 @@ fn writes_are_held_and_reads_go_on_while_a_new_plan_is_written() {
         b completed "ok!"
     "#]],
     );
-    assert!(sim.world.effects.is_empty());
+    assert_eq!(sim.world.changes(), ["a"]);
 }
 
 #[test]
@@ -141,7 +145,7 @@ fn the_id_of_a_finished_step_cannot_be_given_to_another() {
 #[test]
 fn a_read_that_the_planner_saw_as_pending_may_be_changed() {
     let plans = [
-        "f read {'fail': 'E42'}; a read {'ms': 50}; b read {'give': 1} {'depends_on': ['a']}",
+        "f read {'fail': 'E42'}; a put {'ms': 50}; b read {'give': 1} {'depends_on': ['a']}",
         "b read {'give': 2} => '${b.result}'",
     ];
     check_goal(
@@ -176,8 +180,8 @@ fn a_failure_that_the_planner_has_not_seen_is_not_tried_again() {
             100 call f, w
             110 plan
             210 call g
-            210 plan
-            310 call i
+            220 plan
+            320 call i
             == completed
             f failed: E42 (replaced)
             w failed: E43 (replaced)
@@ -257,24 +261,24 @@ fn a_new_plan_may_use_what_a_failed_for_each_gave() {
 
 #[test]
 fn a_pipeline_that_outlasts_the_new_plan_does_not_spoil_it() {
-    let first = "a read {'fail': '${item}'} {'for_each': [null, 'E42']}; b read {'x': '${a.each}', 'ms': 900} {'for_each': [null, 'E42']}";
+    let first = "a read {'fail': '${item}', 'ms': 10} {'for_each': [null, 'E42']}; b put {'x': '${a.each}', 'ms': 900} {'for_each': [null, 'E42']}";
     check_goal(
         Script::new().plans([first, "c read {'give': '${b.result}'}"]),
         expect![[r#"
-        0 plan
-        100 call a[0], a[1]
-        110 call b[0]
-        110 plan
-        1010 call c
-        == completed
-        a failed: 1 of 2 instances failed; `a[1]`: E42 (replaced)
-        a[0] completed (replaced)
-        a[1] failed: E42 (replaced)
-        b skipped: it depends on `a[1]`, which failed (replaced)
-        b[0] completed (replaced)
-        b[1] skipped: it depends on `a[1]`, which failed (replaced)
-        c completed ["ok",null]
-    "#]],
+            0 plan
+            100 call a[0], a[1]
+            110 call b[0]
+            110 plan
+            1010 call c
+            == completed
+            a failed: 1 of 2 instances failed; `a[1]`: E42 (replaced)
+            a[0] completed (replaced)
+            a[1] failed: E42 (replaced)
+            b failed: only 1 of 2 instances ran: it depends on `a[1]`, which failed (replaced)
+            b[0] completed (replaced)
+            b[1] skipped: it depends on `a[1]`, which failed (replaced)
+            c completed ["ok",null]
+        "#]],
     );
 }
 
@@ -312,7 +316,7 @@ fn the_policy_decides_which_failures_call_for_a_new_plan() {
         "a read {'fail': 'E42'}",
         "a read {'fail': '${item}'} {'for_each': ['E42', null]}",
         "a read {'fail': 'E42'}; b read {} {'depends_on': ['a']}",
-        "a read {'fail': 'E42'}; b read {'fail': 'E43', 'ms': 50}",
+        "a read {'fail': 'E42'}; b put {'fail': 'E43', 'ms': 50}",
         "a read {'fail': 'timeout'}",
     ];
     let row = |policy| failures.map(|steps| replans(policy, steps));
@@ -342,4 +346,61 @@ fn a_restated_step_that_was_ruled_out_stays_as_it_was() {
     let plans = [format!("{steps}; f read {{'fail': 'E42', 'ms': 50}}"), format!("{steps}; g read")];
     let report = Sim::run(Script::new().plans([&plans[0], &plans[1]])).report();
     assert_eq!(report.revisions[1].removed, ["f"]);
+}
+
+#[test]
+fn a_new_plan_waits_for_the_reads_under_way_and_those_that_follow_them() {
+    let first = "f read {'fail': 'E42'}; a read {'ms': 50}; b read {'ms': 50} {'depends_on': ['a']}";
+    check_goal(
+        Script::new().plans([first, "c read {'give': '${b.result}'}"]),
+        expect![[r#"
+            0 plan
+            100 call a, f
+            150 call b
+            200 plan
+            300 call c
+            == completed
+            f failed: E42 (replaced)
+            a completed
+            b completed
+            c completed
+        "#]],
+    );
+}
+
+#[test]
+fn a_read_that_failed_once_is_tried_again() {
+    let steps = "a read {'fail': 'E42'}; b read {} {'depends_on': ['a']}";
+    check_goal(
+        Script::new().plans([steps; 3]),
+        expect![[r#"
+        0 plan
+        100 call a
+        110 plan
+        210 call a
+        220 plan
+        == failed: step `a` failed: E42; 1 step was skipped; the new plan offered nothing new
+        a failed: E42 (replaced)
+        a failed: E42
+        b skipped: it depends on `a`, which failed
+    "#]],
+    );
+}
+
+#[test]
+fn a_corrected_step_may_equal_a_finished_read() {
+    let first = "buyer read {'who': 'Ada'}; payer read {'who': 'Zed', 'fail': 'E42'}";
+    check_goal(
+        Script::new().plans([first, "payer read {'who': 'Ada'}"]),
+        expect![[r#"
+        0 plan
+        100 call buyer, payer
+        110 plan
+        210 call payer
+        == completed
+        buyer completed
+        payer failed: E42 (replaced)
+        payer completed
+    "#]],
+    );
 }

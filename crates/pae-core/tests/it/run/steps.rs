@@ -315,7 +315,7 @@ fn a_failed_instance_fails_its_step_once_the_others_have_ended() {
              a failed: 1 of 2 instances failed; `a[0]`: E42
              a[0] failed: E42
              a[1] completed
-             b skipped: it depends on `a[0]`, which failed
+             b failed: only 1 of 2 instances ran: it depends on `a[0]`, which failed
              b[0] skipped: it depends on `a[0]`, which failed
              b[1] completed
              c skipped: it depends on `a`, which failed

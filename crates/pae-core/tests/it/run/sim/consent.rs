@@ -9,10 +9,12 @@ use serde_json::Value;
 
 use super::{Sim, world::key};
 
+const COMMON: [&str; 7] = ["ok", "E42", "transient", "refused", "rejected", "unknown", "timeout"];
+
 /// Where the text in a run came from.
 #[derive(Clone, Default)]
 pub(super) struct Origins {
-    /// Every text that an untrusted tool gave, but for the usual "ok".
+    /// Every text that an untrusted tool gave, but for the words that any step may have.
     untrusted_texts: Vec<String>,
     /// The steps written by a person, or by a planner that had seen no untrusted tool's result or error.
     clean_steps: Vec<StepDraft>,
@@ -21,12 +23,12 @@ pub(super) struct Origins {
 
 impl Origins {
     pub(super) fn note_saved_plan(&mut self, plan: &PlanDraft) {
-        self.clean_steps.extend(plan.steps.iter().cloned());
+        self.clean_steps.extend(plan.all_steps().cloned());
     }
 
     pub(super) fn note_untrusted_result(&mut self, result: &Value) {
         self.untrusted_texts
-            .extend(texts(result).into_iter().filter(|text| *text != "ok").map(str::to_owned));
+            .extend(texts(result).into_iter().filter(|text| !COMMON.contains(text)).map(str::to_owned));
     }
 
     pub(super) fn note_proposal(&mut self, request: &PlanRequest, proposal: &Proposal, tools: &Catalog) {
@@ -36,7 +38,7 @@ impl Origins {
             has_replied && step.attempts > 0 && tools.get(&step.tool).is_some_and(|spec| spec.untrusted)
         });
         let steps = if saw_untrusted { &mut self.tainted_steps } else { &mut self.clean_steps };
-        steps.extend(plan.steps.iter().cloned());
+        steps.extend(plan.all_steps().cloned());
     }
 
     fn steer(&self, call: &Call, spec: &ToolSpec) -> bool {
@@ -80,7 +82,12 @@ pub(super) fn audit(sim: &Sim, call: &Call) {
     let (waived, approved): (Vec<_>, Vec<_>) = yeses.partition(|request| world.waived.contains(&request.id));
     if approved.is_empty() {
         assert!(is_allowed(sim, spec) || !waived.is_empty(), "{} was not approved", call.step);
-        assert!(!world.origins.steer(call, spec), "untrusted text steered {}, unapproved", call.step);
+        assert!(
+            !world.origins.steer(call, spec),
+            "untrusted text steered {}, unapproved\n{}",
+            call.step,
+            sim.story()
+        );
     }
 }
 

@@ -134,7 +134,9 @@ impl Script {
             Some(match request.kind {
                 _ if params["deny"] == true => Answer::Deny,
                 RequestKind::Question => Answer::Text("go on".into()),
-                RequestKind::InDoubt if world.has_landed(request) => Answer::Done(tools::result(params)),
+                RequestKind::InDoubt if world.has_landed(request) => {
+                    Answer::Done(tools::result(request.step.as_ref()?, params))
+                }
                 RequestKind::InDoubt if params["fail"].is_string() && params["times"].is_null() => {
                     Answer::Failed
                 }
