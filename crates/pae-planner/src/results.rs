@@ -99,7 +99,8 @@ impl Results {
         };
         let (used, needed) = (inputs_of(true), inputs_of(false));
         let itemised = itemised(steps);
-        let all = completed(steps, |step| itemised.contains(&step.id), is_write);
+        let always = |step: &StepReport| is_write(step) || step.note.is_some();
+        let all = completed(steps, |step| itemised.contains(&step.id), always);
         let shown = most_relevant(&all, bytes / 2, |step| {
             (step.parent.is_none(), needed.contains(&step.id) || is_write(step))
         });
@@ -124,6 +125,10 @@ impl Results {
             let mut entry = Entry::of_step(step, share.min(if is_write(step) { 2000 } else { 400 }), &value);
             if itemised.contains(&step.id) {
                 entry.outcome = format!("the list of the results of {}[…]", step.id);
+            }
+            if let Some(note) = &step.note {
+                self.cut |= note.len() > share;
+                entry.outcome += &format!(" Note: {}", as_data(&json!(clip(note, share)).to_string()));
             }
             self.finished.push(entry);
         }
@@ -150,7 +155,7 @@ impl Results {
         for (material, outcome) in shown.iter().zip(abridge_all(&outcomes, bytes)) {
             results.cut |= matches!(outcome, Cow::Owned(_));
             let list = if material.outcome.is_ok() { &mut results.finished } else { &mut results.failed };
-            list.push(Entry::new(&material.step, &clip(&material.about, 200), &outcome));
+            list.push(Entry::new(&material.step, &clip(&material.about, (bytes / 4 / shown.len()).clamp(200, 1000)), &outcome));
         }
         results
     }

@@ -53,6 +53,7 @@ impl WholePlanner {
         let system = json!({
             "tools": describe(&tools.fixed),
             "other_tools": catalog::names(listed, bytes / 3),
+            "tool_instructions": catalog::instructions(all, bytes / 4),
             "model_steps": request.tools.get("llm").is_some(),
             "untrusted_tools": all.iter().any(|tool| tool.untrusted),
             "seen_results": !request.seen_results.is_empty(),
@@ -76,6 +77,7 @@ impl WholePlanner {
             "memos": memos(&request.memos, bytes / 4),
             "inputs": clip(&request.inputs.keys().map(String::as_str).collect::<Vec<_>>().join(", "), bytes / 8),
             "materials": materials.render(&self.prompts)?,
+            "follow_up": request.follow_up,
             "adaptive": request.adaptive,
             "typed_answer": request.answer_schema.as_ref().map(|schema| abridge(schema, bytes / 4).to_string()),
             "replanning": request.trigger.is_some() || !request.steps.is_empty(),

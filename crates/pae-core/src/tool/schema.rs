@@ -1,6 +1,7 @@
 //! JSON Schemas derived from Rust types.
 
 use schemars::{JsonSchema, generate::SchemaSettings};
+use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
 /// The schema of the JSON that `T` is read from, in the form that pae gives to models and to the checker.
@@ -41,4 +42,17 @@ fn close(schema: &mut Value) {
             _ => {}
         }
     }
+}
+
+/// Reads a JSON Schema that is given as an object or as JSON text, and refuses one that is invalid.
+pub(super) fn schema_or_its_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    let schema = match Value::deserialize(deserializer)? {
+        Value::Null => return Ok(None),
+        Value::String(text) => {
+            serde_json::from_str(&text).map_err(|e| D::Error::custom(format!("the schema is not JSON: {e}")))?
+        }
+        schema => schema,
+    };
+    jsonschema::validator_for(&schema).map_err(|e| D::Error::custom(format!("the schema is invalid: {e}")))?;
+    Ok(Some(schema))
 }

@@ -206,6 +206,9 @@ pub struct ToolOverride {
     pub content_params: Option<Vec<String>>,
     /// See [`ToolSpec::vouches`].
     pub vouches: Option<bool>,
+    /// See [`ToolSpec::output_schema`]. In a file, it may be given as JSON text.
+    #[serde(deserialize_with = "super::schema::schema_or_its_text")]
+    pub output_schema: Option<Value>,
     /// See [`ToolSpec::approval`].
     pub approval: Option<Approval>,
     /// See [`ToolSpec::timeout`].
@@ -227,6 +230,9 @@ impl ToolOverride {
         }
         if let Some(content_params) = &self.content_params {
             spec.content_params.clone_from(content_params);
+        }
+        if let Some(schema) = &self.output_schema {
+            spec.output_schema = Some(schema.clone());
         }
         spec.untrusted = self.untrusted.unwrap_or(spec.untrusted);
         spec.vouches = self.vouches.unwrap_or(spec.vouches);

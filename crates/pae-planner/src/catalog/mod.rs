@@ -12,7 +12,7 @@ pub(crate) use self::{
     describe::{SeenResults, describe, one_line, signature},
     rank::{content_terms, label, rank, terms},
 };
-use crate::budget::clip;
+use crate::budget::{clip, clip_middle};
 
 /// More tools than this distract a model more than they help it.
 const MOST_SHOWN: usize = 64;
@@ -83,6 +83,19 @@ pub(crate) fn names<'a>(tools: impl IntoIterator<Item = &'a ToolSpec>, bytes: us
         _ => format!("{prefix}{}", ends.join(", ")),
     });
     clip(&groups.collect::<Vec<_>>().join(", "), bytes).into()
+}
+
+/// What servers say about the use of their tools, each text once, in about `bytes` in all.
+pub(crate) fn instructions(tools: &[ToolSpec], bytes: usize) -> String {
+    let mut by_text: BTreeMap<&str, Vec<&ToolSpec>> = BTreeMap::new();
+    for (text, tool) in tools.iter().filter_map(|tool| Some((tool.instructions.as_deref()?, tool))) {
+        by_text.entry(text).or_default().push(tool);
+    }
+    let share = bytes / by_text.len().max(1);
+    let lines = by_text.into_iter().map(|(text, tools)| {
+        format!("About {}: {}", names(tools, 120), one_line(&clip_middle(text, share), usize::MAX))
+    });
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// Whether the tool serves any goal, whatever its words.

@@ -83,7 +83,7 @@ impl ReactPlanner {
         let shown = || tools.fixed.iter().chain(&tools.relevant).copied();
         let system = json!({
             "other_tools": catalog::names(tools.hidden.iter().copied(), bytes / 8),
-            "tool_instructions": "",
+            "tool_instructions": catalog::instructions(request.tools.specs(), bytes / 8),
         });
         let materials = Results::of_materials(&request.materials, bytes / 4);
         let [older, latest] = transcript
@@ -92,6 +92,7 @@ impl ReactPlanner {
         let user = json!({
             "goal": request.goal,
             "run_goal": larger_goal(request, context),
+            "follow_up": request.follow_up,
             "materials": materials.render(&self.prompts)?,
             "results": paragraphs([&older.render(&self.prompts)?, &latest.render(&self.prompts)?]),
             "form": ReplySchema::instruction(form, &self.prompts)?,

@@ -170,6 +170,9 @@ impl Transcript {
                     }
                     Err(error) => clip_middle(error, share.max(400)).into(),
                 };
+                if let Some(note) = reports.get(id).and_then(|step| step.note.as_deref()) {
+                    content += &format!("\n{}", clip_middle(note, share));
+                }
                 if outcome.is_err()
                     && let Some(tool) = request.tools.get(target(call, &request.tools).0)
                     && super::offered(tool)

@@ -172,3 +172,19 @@ fn a_call_left_in_the_text_is_never_the_answer() {
         assert_eq!(action(answer), Action::Done(Some(answer.into())));
     }
 }
+
+#[test]
+fn both_planners_see_a_servers_instructions_once_and_a_note_beside_a_result() {
+    let mut tools = [read("look", "", json!({}), json!({})), read("find", "", json!({}), json!({}))];
+    tools.iter_mut().for_each(|tool| tool.instructions = Some("Paths are absolute.".into()));
+    let (script, mut request) = (Script::from_fn(|_, _| calls(&[("look", json!({}))])), request("g", tools));
+    request.state = script.plan(&ReactPlanner::default(), &request).state;
+    request.steps = vec![completed("call_1", "look", json!({"file": "memo.txt"}))];
+    request.steps[0].note = Some("Pay by Friday.".into());
+    script.plan(&ReactPlanner::default(), &request);
+    script.plan(&pae_planner::WholePlanner::default(), &request);
+    for prompt in [script.prompt(1), script.prompt(2)] {
+        assert_eq!(prompt.matches("About look, find: Paths are absolute.").count(), 1);
+        assert!(prompt.contains("Pay by Friday."));
+    }
+}

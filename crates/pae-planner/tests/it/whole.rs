@@ -296,3 +296,16 @@ fn a_replan_keeps_denials_and_drops_superseded_failures() {
     }
     assert!(!prompt.contains("E41"));
 }
+
+#[test]
+fn a_follow_up_is_shown_the_earlier_runs_within_the_budget() {
+    let mut request = request("And the second one?", []);
+    let material = |name: String, about: &str, value| Material::new(name, about, Ok(Arc::new(value)));
+    request.materials = vec![material("previous.answer".into(), "List my orders", json!("A-1 and A-2"))];
+    let results = (0..500).map(|n| material(format!("previous.results.s{n}"), "t", json!("x".repeat(9000))));
+    request.materials.extend(results);
+    request.follow_up = true;
+    let prompt = prompt(&request);
+    assert!(["follows up", "List my orders", "A-1 and A-2"].iter().all(|part| prompt.contains(part)));
+    assert!(prompt.len() < 30_000, "{}", prompt.len());
+}
