@@ -24,8 +24,8 @@ pub use report::{
     Request, RequestKind, Revision, RevisionKind, RunStatus, StepReport, StepStatus, Usage,
 };
 pub use tool::{
-    Approval, Catalog, CatalogError, ConcurrencyLimit, Effect, EffectRule, Handler, Tool, ToolError,
-    ToolErrorKind, ToolOverride, ToolSpec, schema_of,
+    Approval, Catalog, CatalogError, ConcurrencyLimit, Effect, EffectRule, Handler, SeenResult, Tool,
+    ToolError, ToolErrorKind, ToolOverride, ToolSpec, schema_of,
 };
 pub use traits::{
     context::{Context, Host, Material},

@@ -34,6 +34,7 @@ mod journal;
 mod recall;
 mod resolver;
 mod runs;
+mod seen;
 mod services;
 mod shared;
 mod stored;

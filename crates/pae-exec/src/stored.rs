@@ -1,13 +1,17 @@
 //! Looking at stored runs, answering their requests, cancelling them and clearing them out. None of this needs their tools.
 
-use std::time::{Duration, SystemTime};
-
-use pae_core::{
-    Answer, Event, JournalError, Report, RequestId, RunFilter, RunId, RunStatus, RunSummary,
-    run::{History, Settings, check_answer},
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
 };
 
-use crate::{Engine, Error, journal::unix_millis, shared::CANCEL_POLL};
+use pae_core::{
+    Answer, Catalog, Event, JournalError, Report, RequestId, RunFilter, RunId, RunStatus, RunSummary,
+    run::{History, Settings, check_answer},
+};
+use serde_json::Value;
+
+use crate::{Engine, Error, journal::unix_millis, seen, shared::CANCEL_POLL};
 
 /// How long a cancel waits for the run's owner to stop.
 const CANCEL_WAIT: Duration = Duration::from_secs(15);
@@ -97,7 +101,13 @@ impl Engine {
         Ok(futures::future::try_join_all(deletions).await?.into_iter().flatten().collect())
     }
 
-    /// Clears this scope's memory of past runs, and counts the memos. The runs stay.
+    /// For those of `tools` that declare no result, by name: a JSON Schema of what they have given in this scope.
+    /// Untrusted tools are included, though no planner is shown theirs.
+    pub async fn seen_results(&self, tools: &Catalog) -> Result<BTreeMap<String, Value>, Error> {
+        Ok(seen::load(&*self.shared.journal, &self.scope, tools).await?)
+    }
+
+    /// Clears this scope's memory of past runs and of tools' results, and counts the memos. The runs stay.
     pub async fn forget(&self) -> Result<usize, Error> {
         Ok(self.shared.journal.forget(&self.scope).await?)
     }

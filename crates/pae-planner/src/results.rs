@@ -155,7 +155,11 @@ impl Results {
         for (material, outcome) in shown.iter().zip(abridge_all(&outcomes, bytes)) {
             results.cut |= matches!(outcome, Cow::Owned(_));
             let list = if material.outcome.is_ok() { &mut results.finished } else { &mut results.failed };
-            list.push(Entry::new(&material.step, &clip(&material.about, (bytes / 4 / shown.len()).clamp(200, 1000)), &outcome));
+            list.push(Entry::new(
+                &material.step,
+                &clip(&material.about, (bytes / 4 / shown.len()).clamp(200, 1000)),
+                &outcome,
+            ));
         }
         results
     }

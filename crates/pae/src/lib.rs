@@ -53,9 +53,9 @@ pub use pae_core::{
     OpenRequest, PlainSteps, Plan, PlanDraft, PlanRequest, Planner, Problem, ProblemKind, Problems, Progress,
     Proposal, Rejection, Repeat, ReplanPolicy, Report, Request, RequestFilter, RequestId, RequestKind,
     Revision, RevisionKind, RunFilter, RunId, RunKey, RunKind, RunLog, RunStatus, RunSummary, RunTime, Scope,
-    StepDraft, StepId, StepReport, StepStatus, Synthesizer, TextSink, Tokens, Tool, ToolCall, ToolError,
-    ToolErrorKind, ToolOffer, ToolOverride, ToolSpec, Usage, Usd, Verdict, abridge, async_trait, check_value,
-    json_in_text,
+    SeenResult, StepDraft, StepId, StepReport, StepStatus, Synthesizer, TextSink, Tokens, Tool, ToolCall,
+    ToolError, ToolErrorKind, ToolOffer, ToolOverride, ToolSpec, Usage, Usd, Verdict, abridge, async_trait,
+    check_value, json_in_text,
     run::{Limits, Record, Settings, SettingsChange, Strategy},
     schema_of,
 };

@@ -1,14 +1,15 @@
 //! `check` and `tools`, which call nothing and keep nothing.
 
-use std::fmt::Write;
+use std::{collections::BTreeMap, fmt::Write};
 
 use console::Alignment::Left;
-use pae::{CheckOptions, PlanDraft, Problem, ProblemKind, StepDraft, ToolSpec};
+use pae::{Catalog, CheckOptions, PlanDraft, Problem, ProblemKind, StepDraft, ToolSpec};
 use pae_config::Config;
 use serde_json::{Value, json};
 
 use crate::{
     args::{CheckArgs, Common, ModelArgs},
+    backend,
     exit::{Failure, Outcome},
     output,
     plan_file::PlanFile,
@@ -73,6 +74,7 @@ fn features(draft: &PlanDraft) -> String {
 pub(super) async fn tools(common: &Common) -> Outcome {
     let agent = listing(common)?.build().await?;
     let specs = agent.tools().specs();
+    let seen = seen_results(common, agent.tools()).await;
     let rows: Vec<_> = specs.iter().map(|spec| [text::line(&spec.name, 200), rules(spec)]).collect();
     let mut listing = String::new();
     for (head, spec) in text::table(&rows, [Left; 2]).iter().zip(specs) {
@@ -81,12 +83,29 @@ pub(super) async fn tools(common: &Common) -> Outcome {
         if !params.is_empty() {
             let _ = writeln!(listing, "    takes: {}", text::line(&params.join(", "), 400));
         }
+        if let Some(schema) = seen.get(&spec.name) {
+            let _ = writeln!(
+                listing,
+                "    seen to give: output_schema = '{}'",
+                text::for_terminal(&schema.to_string())
+            );
+        }
     }
     for note in specs.iter().flat_map(|spec| &spec.setup_notes) {
         let lines: Vec<_> = note.lines().map(|line| text::line(line, 2000)).collect();
         let _ = writeln!(listing, "\n{}", lines.join("\n    "));
     }
-    output::either(common.json, &specs.iter().map(describe).collect::<Vec<_>>(), &listing)
+    output::either(
+        common.json,
+        &specs.iter().map(|spec| describe(spec, seen.get(&spec.name))).collect::<Vec<_>>(),
+        &listing,
+    )
+}
+
+/// A store that cannot be read is no reason not to list the tools.
+async fn seen_results(common: &Common, tools: &Catalog) -> BTreeMap<String, Value> {
+    let Ok(store) = backend::store(common) else { return BTreeMap::new() };
+    store.seen_results(tools).await.unwrap_or_default()
 }
 
 fn rules(spec: &ToolSpec) -> String {
@@ -109,7 +128,7 @@ fn parameters(schema: &Value) -> Vec<String> {
 }
 
 /// A spec under the names that `[tools.NAME]` uses.
-fn describe(spec: &ToolSpec) -> Value {
+fn describe(spec: &ToolSpec, seen: Option<&Value>) -> Value {
     json!({
         "name": spec.name,
         "description": spec.description,
@@ -123,6 +142,7 @@ fn describe(spec: &ToolSpec) -> Value {
         "per_second": spec.per_second,
         "input_schema": spec.input_schema,
         "output_schema": spec.output_schema,
+        "seen_output_schema": seen,
         "setup_notes": spec.setup_notes,
     })
 }

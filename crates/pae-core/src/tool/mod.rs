@@ -4,6 +4,7 @@ pub(crate) mod catalog;
 mod error;
 mod foreign_error;
 mod schema;
+mod seen;
 mod spec;
 
 use std::{any::Any, fmt, future::Future, panic::AssertUnwindSafe, sync::Arc};
@@ -17,6 +18,7 @@ pub use self::{
     catalog::{Catalog, CatalogError},
     error::{ToolError, ToolErrorKind},
     schema::schema_of,
+    seen::SeenResult,
     spec::{Approval, ConcurrencyLimit, Effect, EffectRule, ToolOverride, ToolSpec},
 };
 use crate::Context;

@@ -45,14 +45,16 @@ fn close(schema: &mut Value) {
 }
 
 /// Reads a JSON Schema that is given as an object or as JSON text, and refuses one that is invalid.
-pub(super) fn schema_or_its_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+pub(super) fn schema_or_its_text<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Value>, D::Error> {
     let schema = match Value::deserialize(deserializer)? {
         Value::Null => return Ok(None),
-        Value::String(text) => {
-            serde_json::from_str(&text).map_err(|e| D::Error::custom(format!("the schema is not JSON: {e}")))?
-        }
+        Value::String(text) => serde_json::from_str(&text)
+            .map_err(|e| D::Error::custom(format!("the schema is not JSON: {e}")))?,
         schema => schema,
     };
-    jsonschema::validator_for(&schema).map_err(|e| D::Error::custom(format!("the schema is invalid: {e}")))?;
+    jsonschema::validator_for(&schema)
+        .map_err(|e| D::Error::custom(format!("the schema is invalid: {e}")))?;
     Ok(Some(schema))
 }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Memo, Request, RequestId, RunId, RunStatus, Scope, Usage,
+    Answer, Memo, Request, RequestId, RunId, RunStatus, Scope, SeenResult, Usage,
     run::{History, Record},
 };
 
@@ -97,7 +97,17 @@ pub trait Journal: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// Deletes the memos of a scope, and counts them. The runs stay.
+    /// Keeps what a scope has seen of a tool's results, in place of what it had for that tool. A journal need not.
+    async fn keep_seen_result(&self, _scope: &Scope, _seen: &SeenResult) -> Result<(), JournalError> {
+        Ok(())
+    }
+
+    /// What a scope has seen of each tool's results.
+    async fn seen_results(&self, _scope: &Scope) -> Result<Vec<SeenResult>, JournalError> {
+        Ok(Vec::new())
+    }
+
+    /// Deletes the memos and seen results of a scope, and counts the memos. The runs stay.
     async fn forget(&self, _scope: &Scope) -> Result<usize, JournalError> {
         Ok(0)
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pae_core::{
-    RunKind, RunStatus,
+    Action, RunKind, RunStatus,
     run::{Command, Consultation, EarlyCall, Input, Question},
 };
 
@@ -12,7 +12,7 @@ use super::{
     early::{Claim, EarlyReads},
     tasks::TaskId,
 };
-use crate::recall;
+use crate::{recall, seen};
 
 impl Driver<'_> {
     /// Starts a command, or gives its outcome if an early read has it already.
@@ -61,7 +61,17 @@ impl Driver<'_> {
                     Err(error) => context.warn(format!("past runs could not be recalled: {error}")),
                 }
             }
-            Message::Done(task, shared.services.consult(&consultation, &settings, &context).await)
+            if let Question::Plan(request) = &mut consultation.question {
+                seen::inform(&*shared.journal, &scope, request).await;
+            }
+            let input = shared.services.consult(&consultation, &settings, &context).await;
+            if let (Question::Plan(request), Input::Planned(_, Ok(proposal))) =
+                (&consultation.question, &input)
+                && let Action::Replace(draft) = &proposal.action
+            {
+                seen::warnings(draft, request).into_iter().for_each(|warning| context.warn(warning));
+            }
+            Message::Done(task, input)
         });
     }
 

@@ -28,7 +28,7 @@ use self::{
     tasks::{TaskId, Tasks},
 };
 use crate::{
-    Error, Resume, recall,
+    Error, Resume, recall, seen,
     shared::{CANCEL_POLL, Shared},
 };
 
@@ -157,7 +157,12 @@ impl<'a> Driver<'a> {
             log.close().await?;
         }
         self.publish_events();
-        Ok(self.run.report(if was_over { Duration::ZERO } else { self.began.elapsed() }))
+        let report = self.run.report(if was_over { Duration::ZERO } else { self.began.elapsed() });
+        let (journal, tools) = (&*self.shared.journal, &self.shared.services.environment().tools);
+        if !was_over && let Err(error) = seen::learn(journal, &self.key.scope, tools, &report.steps).await {
+            tracing::warn!(%error, "seen results were not kept");
+        }
+        Ok(report)
     }
 
     async fn work(&mut self) -> Result<(), JournalError> {

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use foldhash::HashMap;
 use pae_core::{
     Answer, Journal, JournalError, Memo, RequestId, RunFilter, RunKey, RunLog, RunStatus, RunSummary, Scope,
-    Usage, run::Record,
+    SeenResult, Usage, run::Record,
 };
 
 use super::{lock, unix_millis};
@@ -26,6 +26,7 @@ struct Store {
     runs: HashMap<RunKey, Arc<Mutex<StoredRun>>>,
     finished: VecDeque<(RunKey, u64)>,
     created: u64,
+    seen: HashMap<Scope, HashMap<String, SeenResult>>,
     cancel_requests: Vec<RunKey>,
 }
 
@@ -140,7 +141,17 @@ impl Journal for MemoryJournal {
         Ok(self.newest_first(scope).iter().filter_map(|run| lock(run).memo.clone()).take(limit).collect())
     }
 
+    async fn keep_seen_result(&self, scope: &Scope, seen: &SeenResult) -> Result<(), JournalError> {
+        lock(&self.0).seen.entry(scope.clone()).or_default().insert(seen.tool.clone(), seen.clone());
+        Ok(())
+    }
+
+    async fn seen_results(&self, scope: &Scope) -> Result<Vec<SeenResult>, JournalError> {
+        Ok(lock(&self.0).seen.get(scope).into_iter().flat_map(HashMap::values).cloned().collect())
+    }
+
     async fn forget(&self, scope: &Scope) -> Result<usize, JournalError> {
+        lock(&self.0).seen.remove(scope);
         Ok(self.newest_first(scope).iter().filter_map(|run| lock(run).memo.take()).count())
     }
 }

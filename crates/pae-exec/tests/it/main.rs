@@ -7,6 +7,7 @@ mod format_1;
 mod journals;
 mod running;
 mod runs;
+mod seen;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod support;

@@ -15,7 +15,7 @@ use std::{
 use async_trait::async_trait;
 use pae_core::{
     Answer, Journal, JournalError, Memo, OpenRequest, RequestFilter, RequestId, RunFilter, RunId, RunKey,
-    RunLog, RunStatus, RunSummary, Scope, run::Record,
+    RunLog, RunStatus, RunSummary, Scope, SeenResult, run::Record,
 };
 use rusqlite::{Connection, OptionalExtension, params};
 
@@ -259,10 +259,34 @@ impl Journal for SqliteJournal {
         .await
     }
 
+    async fn keep_seen_result(&self, scope: &Scope, seen: &SeenResult) -> Result<(), JournalError> {
+        let row = [scope.as_str().into(), seen.tool.clone(), seen.spec_hash.clone(), seen.schema.to_string()];
+        let sql = "INSERT OR REPLACE INTO seen_results VALUES (?, ?, ?, ?)";
+        self.change(move |connection, _| Ok(connection.execute(sql, row).map(drop)?)).await
+    }
+
+    async fn seen_results(&self, scope: &Scope) -> Result<Vec<SeenResult>, JournalError> {
+        let scope = scope.clone();
+        self.query(move |connection, _| {
+            let sql = "SELECT tool, spec_hash, schema FROM seen_results WHERE scope = ?";
+            let mut select = connection.prepare_cached(sql)?;
+            let rows = select.query_and_then([scope.as_str()], |row| {
+                let text = |column| row.get::<_, String>(column);
+                Ok(SeenResult::new(text(0)?, text(1)?, parse(text(2)?)?))
+            });
+            rows?.collect()
+        })
+        .await
+    }
+
     async fn forget(&self, scope: &Scope) -> Result<usize, JournalError> {
         let scope = scope.clone();
         let sql = "UPDATE runs SET memo = NULL WHERE scope = ? AND memo IS NOT NULL";
-        self.change(move |connection, _| Ok(connection.execute(sql, [scope.as_str()])?)).await
+        self.change(move |connection, _| {
+            connection.execute("DELETE FROM seen_results WHERE scope = ?", [scope.as_str()])?;
+            Ok(connection.execute(sql, [scope.as_str()])?)
+        })
+        .await
     }
 }
 

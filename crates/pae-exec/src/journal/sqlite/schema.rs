@@ -26,6 +26,13 @@ const FORMAT_1: &str = "
 const FORMAT_2: &str = "
     ALTER TABLE runs ADD COLUMN usage TEXT;
     CREATE INDEX runs_at_work ON runs (scope) WHERE status IN ('created', 'executing', 'replanning');
+    CREATE TABLE seen_results (
+        scope TEXT NOT NULL,
+        tool TEXT NOT NULL,
+        spec_hash TEXT NOT NULL,
+        schema TEXT NOT NULL,
+        PRIMARY KEY (scope, tool)
+    );
     CREATE TABLE cancel_requests (run INTEGER PRIMARY KEY);
     CREATE TABLE requests (
         run INTEGER NOT NULL,
