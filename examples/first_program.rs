@@ -15,7 +15,7 @@ async fn ask(model: impl Model + 'static) -> anyhow::Result<Report> {
     let status = Tool::read("order_status", "Finds where an order is.", |args: Lookup| async move {
         shipping::status(args.order).await // its return type gives the output schema
     });
-    // `.model("openai:gpt-5-mini")` works too.
+    // `.model("ollama:qwen3")` works too.
     let agent = Agent::builder().model(model).tool(status).build()?;
     Ok(agent.run("Where are orders 1042 and 1077?").await?)
 }

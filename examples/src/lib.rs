@@ -116,6 +116,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../../docs/library.md")]
     struct Library;
+    #[doc = include_str!("../../docs/replay.md")]
+    struct Replay;
     #[doc = include_str!("../../docs/planners.md")]
     struct Planners;
 }

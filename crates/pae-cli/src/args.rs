@@ -79,6 +79,8 @@ pub(crate) enum Command {
     Runs(RunsArgs),
     /// Show a run
     Show(ShowArgs),
+    /// Run a recording again, with no tool and no model
+    Replay(ReplayArgs),
     /// List the tools that plans may name
     Tools,
     /// Sign in to an MCP server with OAuth
@@ -133,7 +135,7 @@ pub(crate) struct WorkerArgs {
 
 #[derive(Args, Default)]
 pub(crate) struct ModelArgs {
-    /// PROVIDER:MODEL, such as openai:gpt-5-mini [default: PAE_MODEL, then the configuration]
+    /// PROVIDER:MODEL, such as ollama:qwen3 [default: PAE_MODEL, then the configuration]
     #[arg(long, value_name = "SPEC")]
     pub(crate) model: Option<String>,
     /// Where the model's server is
@@ -265,7 +267,7 @@ pub(crate) struct RunsArgs {
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("form").args(["html", "markdown", "mermaid", "plan", "events"])))]
+#[command(group(ArgGroup::new("form").args(["html", "markdown", "mermaid", "plan", "events", "calls", "recording"])))]
 pub(crate) struct ShowArgs {
     /// The run's id
     pub(crate) run: String,
@@ -284,6 +286,27 @@ pub(crate) struct ShowArgs {
     /// Print the events as JSON lines
     #[arg(long)]
     pub(crate) events: bool,
+    /// Print each model call, with its prompt, reply and cost
+    #[arg(long)]
+    pub(crate) calls: bool,
+    /// Save what tools, models and people gave the run, for `pae replay`; `-` prints it
+    #[arg(long, value_name = "FILE")]
+    pub(crate) recording: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct ReplayArgs {
+    /// From `pae show RUN --recording`; `-` reads standard input
+    pub(crate) file: PathBuf,
+    /// Call this model, and replay only the tools
+    #[arg(long, value_name = "SPEC")]
+    pub(crate) model: Option<String>,
+    /// Where that model's server is
+    #[arg(long, value_name = "URL", requires = "model")]
+    pub(crate) base_url: Option<String>,
+    /// Give the recorded replies even if the prompts have changed
+    #[arg(long, conflicts_with = "model")]
+    pub(crate) ignore_prompts: bool,
 }
 
 #[derive(Args)]

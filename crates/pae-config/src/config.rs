@@ -40,6 +40,7 @@ pub struct Config {
     pub(crate) replan_policy: ReplanPolicy,
     pub(crate) memory: bool,
     pub(crate) early_reads: Option<bool>,
+    pub(crate) keep_prompts: Option<bool>,
     /// `[limits]`
     pub limits: Limits,
     prompts: BTreeMap<String, PathBuf>,

@@ -105,17 +105,23 @@ impl Setup {
 
     /// Like [`build`](Self::build), but leaves the builder open for additions.
     pub async fn builder(&mut self) -> Result<AgentBuilder, Error> {
+        let builder = self.builder_without_tools()?;
+        self.add_tools(builder).await
+    }
+
+    /// Like [`builder`](Self::builder), with none of the configured tools, as a replay needs none.
+    pub fn builder_without_tools(&mut self) -> Result<AgentBuilder, Error> {
         let builder = Agent::builder()
             .limits(self.config.limits)
             .plain_steps(self.config.plain_steps)
             .replan_policy(self.config.replan_policy)
             .early_reads(self.config.early_reads.unwrap_or(true))
             .prompts(self.config.prompts()?)
+            .keep_prompts(self.config.keep_prompts.unwrap_or(true))
             .memory(self.memory);
         let builder = self.config.planner.into_iter().fold(builder, AgentBuilder::planner_kind);
         let builder = self.store.iter().fold(builder, AgentBuilder::store);
-        let builder = self.add_models(builder)?;
-        self.add_tools(builder).await
+        self.add_models(builder)
     }
 
     fn add_models(&mut self, mut builder: AgentBuilder) -> Result<AgentBuilder, Error> {
@@ -193,6 +199,7 @@ fn is_lacking(error: &ConfigError) -> bool {
     matches!(
         error,
         ConfigError::MissingKey { .. }
+            | ConfigError::NotAVariable { .. }
             | ConfigError::MalformedKey { .. }
             | ConfigError::NoSuchModel { .. }
             | ConfigError::LocalDisabled
@@ -210,6 +217,10 @@ impl Model for Unavailable {
 
     async fn complete(&self, _: &ModelRequest, _: TextSink<'_>) -> Result<ModelReply, ModelError> {
         Err(ModelError::new(ModelErrorKind::Invalid, &self.0))
+    }
+
+    fn has_price(&self) -> bool {
+        true
     }
 }
 

@@ -20,8 +20,8 @@ pub use check::{CheckOptions, PlainSteps, check_value};
 pub use id::{RequestId, RunId, Scope, StepId};
 pub use plan::{Plan, PlanDraft, Problem, ProblemKind, Problems, Repeat, Resolver, StepDraft};
 pub use report::{
-    Answer, AnsweredRequest, Attempt, DetailedAnswer, Event, EventKind, FailureKind, Progress, Report,
-    Request, RequestKind, Revision, RevisionKind, RunStatus, StepReport, StepStatus, Usage,
+    Answer, AnsweredRequest, Attempt, DetailedAnswer, Event, EventKind, FailureKind, ModelCall, Progress,
+    Report, Request, RequestKind, Revision, RevisionKind, RunStatus, StepReport, StepStatus, Usage,
 };
 pub use tool::{
     Approval, Catalog, CatalogError, ConcurrencyLimit, Effect, EffectRule, Handler, SeenResult, Tool,

@@ -154,6 +154,12 @@ impl EngineBuilder {
         self
     }
 
+    /// Keeps the prompt of each model call in the run's journal. On by default.
+    pub fn keep_prompts(mut self, on: bool) -> Self {
+        self.models.omit_prompts = !on;
+        self
+    }
+
     /// The profile of the model that `role` would use, if there is one.
     pub fn model_profile(&self, role: ModelRole) -> Option<ModelProfile> {
         self.models.get(role).map(|model| model.profile())
@@ -185,6 +191,12 @@ impl EngineBuilder {
     pub fn build(self) -> Result<Engine, BuildError> {
         if self.limits.concurrency == 0 {
             return Err(BuildError::Setting("`limits.concurrency` must be at least 1".into()));
+        }
+        if let Some(model) = self.limits.cost_usd.and_then(|_| self.models.unpriced()) {
+            return Err(BuildError::Setting(format!(
+                "`limits.cost_usd` is set, but the price of `{}` is unknown: give the model a `price`",
+                model.name()
+            )));
         }
         let mut specs: Vec<ToolSpec> = self.tools.iter().map(|tool| tool.spec().clone()).collect();
         let step_kinds = [

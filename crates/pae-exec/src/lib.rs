@@ -32,6 +32,7 @@ mod handle;
 mod job;
 mod journal;
 mod recall;
+mod replay;
 mod resolver;
 mod runs;
 mod seen;
@@ -47,6 +48,7 @@ pub use job::{Job, Resume};
 pub use journal::MemoryJournal;
 #[cfg(feature = "sqlite")]
 pub use journal::SqliteJournal;
+pub use replay::{Difference, Recording, Replay};
 pub use resolver::JsonPathResolver;
 pub use runs::{EventStream, Runs};
 pub use services::Services;

@@ -99,5 +99,7 @@ pub(crate) fn label(value: impl Serialize) -> String {
 
 pub(crate) fn usage(usage: Usage) -> String {
     let calls = text::count(usage.model_calls, "model call");
-    format!("{calls}, {} in and {} out", text::count(usage.input_tokens, "token"), usage.output_tokens)
+    let cost =
+        usage.cost_usd.filter(|_| usage.model_calls > 0).map(|cost| format!(", {cost}")).unwrap_or_default();
+    format!("{calls}, {}{cost}", text::tokens(usage))
 }

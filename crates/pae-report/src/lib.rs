@@ -3,6 +3,7 @@
 //! Every document has a bounded size, whatever the run, and says what it leaves out.
 
 pub mod answers;
+mod calls;
 mod changes;
 pub mod control;
 mod excerpt;
@@ -17,7 +18,8 @@ mod tally;
 pub mod text;
 
 pub use self::{
-    html::{fragment, html},
+    calls::model_calls,
+    html::{fragment, html, html_with_calls},
     markdown::markdown,
     mermaid::mermaid,
     tally::Tally,

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, fmt::Write, sync::LazyLock};
 
 use console::{measure_text_width, truncate_str};
+use pae_core::Usage;
 use regex::{Captures, Regex};
 use serde::Serialize;
 use serde_json::Value;
@@ -122,4 +123,18 @@ pub fn duration(ms: f64) -> String {
 /// The name that a library enum has in JSON and TOML.
 pub fn name(value: impl Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+}
+
+/// Such as `900 tokens in (800 cached) and 40 out`.
+pub fn tokens(usage: Usage) -> String {
+    let share =
+        |tokens: u64, kind: &str| if tokens > 0 { format!(" ({tokens} {kind})") } else { String::new() };
+    let (cached, reasoning) =
+        (share(usage.cached_tokens, "cached"), share(usage.reasoning_tokens, "reasoning"));
+    format!("{} in{cached} and {} out{reasoning}", count(usage.input_tokens, "token"), usage.output_tokens)
+}
+
+/// Such as `$0.0042`, or `cost unknown`.
+pub fn cost(usage: Usage) -> String {
+    usage.cost_usd.map_or_else(|| "cost unknown".into(), |cost| cost.to_string())
 }

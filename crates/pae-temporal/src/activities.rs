@@ -12,7 +12,7 @@ use pae_core::{
 use pae_exec::{Engine, Job};
 use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
-use tokio::task::JoinSet;
+use tokio::{task::JoinSet, time::Instant};
 
 use crate::{
     Config,
@@ -21,7 +21,7 @@ use crate::{
     wire::{AcceptRequest, Outcome, Refusal, Reply, Task, Work, WorkerSetup, size, too_large},
 };
 
-/// The reply to a heartbeat is what brings a cancel, so this is also how long one may take to arrive.
+/// The shortest pause between heartbeats. The reply to one is what brings a cancel.
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(2);
 /// No less than the state machine keeps of an error.
 const LONGEST_ERROR: usize = 16_000;
@@ -50,14 +50,14 @@ impl Activities {
         // A task of its own, so that a tool that hogs its thread is not taken for lost.
         let mut heartbeats = JoinSet::new();
         heartbeats.spawn(send_heartbeats(ctx.clone()));
-        let host = Arc::new(ActivityHost::new(self.engine.clone(), ctx.clone(), task.prepaid));
+        let host = Arc::new(ActivityHost::new(self.engine.clone(), ctx.clone(), &task));
         let context = self.engine.scoped(task.scope).context(&task.run).with_host(host.clone());
         let outcome = tokio::select! {
             biased;
             input = self.work(task.work, &context) => within(task.result_limit, input),
             () = ctx.cancelled() => Outcome::Lost("its worker gave the call up".into()),
         };
-        Ok(Reply { outcome, usage: host.take_usage() })
+        Ok(Reply { usage: host.take_usage(task.result_limit.saturating_sub(size(&outcome))), outcome })
     }
 }
 
@@ -131,11 +131,31 @@ fn clipped(error: ToolError) -> ToolError {
 }
 
 async fn send_heartbeats(ctx: ActivityContext) {
-    let pause = ctx.info().heartbeat_timeout.map_or(HEARTBEAT, |silence| HEARTBEAT.min(silence / 4));
+    let (began, timeout) = (Instant::now(), ctx.info().heartbeat_timeout);
     loop {
         // Sleeping first spares a quick call any heartbeat.
-        tokio::time::sleep(pause).await;
+        tokio::time::sleep(heartbeat_pause(began.elapsed(), timeout)).await;
         // It fails only to encode its details, and there are none.
         let _ = ctx.record_heartbeat(()).await;
+    }
+}
+
+/// Temporal Cloud bills each heartbeat, so a call sends them less often the longer it has run.
+fn heartbeat_pause(running_for: Duration, timeout: Option<Duration>) -> Duration {
+    (running_for / 2).max(HEARTBEAT).min(timeout.map_or(HEARTBEAT, |timeout| timeout / 3))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn heartbeats_thin_out_and_stay_well_within_their_timeout() {
+        for (timeout, running_for, pause) in
+            [(30, 0, 2), (30, 10, 5), (30, 600, 10), (3, 0, 1), (300, 600, 100)]
+        {
+            let [timeout, running_for, pause] = [timeout, running_for, pause].map(Duration::from_secs);
+            assert_eq!(heartbeat_pause(running_for, Some(timeout)), pause);
+        }
     }
 }

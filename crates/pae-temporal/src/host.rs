@@ -19,10 +19,11 @@ use temporalio_sdk::activities::ActivityContext;
 
 use crate::{
     Error, truncate,
-    wire::{ModelCall, UsageDelta},
+    wire::{ModelCall, Task, UsageDelta},
     workflow::RunWorkflow,
 };
 
+const LARGEST_CALLS: usize = 128 << 10;
 const MOST_WARNINGS: usize = 10;
 const LONGEST_WARNING: usize = 1000;
 /// Temporal takes ten updates at once for a workflow, and the workflow's worker may have to be replaced first.
@@ -32,17 +33,23 @@ pub(crate) struct ActivityHost {
     engine: Engine,
     activity: ActivityContext,
     prepaid: AtomicBool,
+    /// How many bytes of prompts and replies one message to the workflow may have.
+    call_bytes: usize,
     /// What the workflow has yet to hear of.
     usage: Mutex<UsageDelta>,
 }
 
 impl ActivityHost {
-    pub(crate) fn new(engine: Engine, activity: ActivityContext, prepaid: bool) -> Self {
-        Self { engine, activity, prepaid: prepaid.into(), usage: Mutex::default() }
+    pub(crate) fn new(engine: Engine, activity: ActivityContext, task: &Task) -> Self {
+        let call_bytes = if task.keep_calls { LARGEST_CALLS } else { 0 };
+        Self { engine, activity, prepaid: task.prepaid.into(), call_bytes, usage: Mutex::default() }
     }
 
-    pub(crate) fn take_usage(&self) -> UsageDelta {
-        std::mem::take(&mut self.usage())
+    /// Its prompts and replies take at most `bytes`.
+    pub(crate) fn take_usage(&self, bytes: usize) -> UsageDelta {
+        let mut usage = std::mem::take(&mut *self.usage());
+        truncate::model_calls(&mut usage.calls, bytes.min(self.call_bytes));
+        usage
     }
 
     fn usage(&self) -> MutexGuard<'_, UsageDelta> {
@@ -53,7 +60,7 @@ impl ActivityHost {
         let Some(workflow) = self.activity.workflow_handle::<RunWorkflow>() else {
             return Err(ModelError::new(ModelErrorKind::Invalid, "the call belongs to no run"));
         };
-        let call = ModelCall { ticket: caller.ticket(), usage: self.take_usage() };
+        let call = ModelCall { ticket: caller.ticket(), usage: self.take_usage(LARGEST_CALLS) };
         let retries = RetryOptions::builder().max_elapsed_time(Some(LONGEST_ASKING)).max_retries(0).build();
         let rpc = RpcOptions::builder().retry_options(retries).build();
         let options = WorkflowExecuteUpdateOptions::builder().rpc_options(rpc).build();
@@ -82,12 +89,14 @@ impl Host for ActivityHost {
         if !self.prepaid.swap(false, Ordering::Relaxed) {
             self.ask(caller).await?;
         }
-        let reply = self.engine.services().complete(request, on_text).await?;
-        reply.warnings.iter().for_each(|warning| self.warn(caller, warning.clone()));
-        let tokens = &mut self.usage().tokens;
-        tokens.input = tokens.input.saturating_add(reply.tokens.input);
-        tokens.output = tokens.output.saturating_add(reply.tokens.output);
-        Ok(reply)
+        let call = self.engine.services().call_model(request, on_text, &|_| {}).await;
+        let (outcome, mut usage) = (call.outcome.clone(), self.usage());
+        if let Ok(reply) = &outcome {
+            usage.tokens.input = usage.tokens.input.saturating_add(reply.tokens.input);
+            usage.tokens.output = usage.tokens.output.saturating_add(reply.tokens.output);
+        }
+        usage.calls.push(call);
+        outcome
     }
 
     fn warn(&self, _: &Context, mut message: String) {

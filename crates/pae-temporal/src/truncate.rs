@@ -2,7 +2,10 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use pae_core::{Event, EventKind, Report, StepReport, StepStatus, abridge, run::Question};
+use pae_core::{
+    Event, EventKind, ModelReply, Report, StepReport, StepStatus, abridge,
+    run::{ModelExchange, Question, Record},
+};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -66,6 +69,38 @@ pub(crate) fn events(events: &[Event]) -> Vec<Event> {
         page.push(event);
     }
     page
+}
+
+/// Leaves out prompts, and then all but the cost of replies, until the calls fit in `bytes`.
+pub(crate) fn model_calls(calls: &mut [ModelExchange], mut bytes: usize) {
+    for call in calls {
+        if size(call) > bytes {
+            call.prompt = None;
+        }
+        if size(call) > bytes {
+            call.outcome = match &call.outcome {
+                Ok(reply) => {
+                    let mut bare = ModelReply::from_text("(not kept)");
+                    (bare.tokens, bare.cost_usd, bare.warnings) =
+                        (reply.tokens, reply.cost_usd, reply.warnings.clone());
+                    keep_first(&mut bare.warnings, NOTE_BYTES);
+                    bare.warnings.iter_mut().for_each(|warning| clip(warning, NOTE_BYTES));
+                    Ok(bare)
+                }
+                Err(error) => {
+                    let mut message = error.to_string();
+                    clip(&mut message, NOTE_BYTES);
+                    Err(error.clone().with_message(message))
+                }
+            };
+        }
+        bytes = bytes.saturating_sub(size(call));
+    }
+}
+
+/// The first of `records`, as many as fit in one payload and at least one.
+pub(crate) fn records(records: &[Record]) -> Vec<Record> {
+    records[..fitting(records, LARGEST_PAYLOAD)].to_vec()
 }
 
 /// Cuts the steps that a question shows, towards `limit`. Gives a warning if it did.
@@ -145,10 +180,14 @@ pub(crate) fn clip(text: &mut String, bytes: usize) {
 
 /// Keeps as many items as fit in `bytes`, and at least one.
 fn keep_first<T: Serialize>(items: &mut Vec<T>, bytes: usize) {
+    items.truncate(fitting(items, bytes));
+}
+
+fn fitting<T: Serialize>(items: &[T], bytes: usize) -> usize {
     let mut used = 0;
     let fitting = items.iter().take_while(|item| {
         used += size(item) + 1;
         used <= bytes
     });
-    items.truncate(fitting.count().max(1));
+    fitting.count().max(1).min(items.len())
 }

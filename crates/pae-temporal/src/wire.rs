@@ -9,7 +9,8 @@ use std::{io, sync::Arc};
 use pae_core::{
     Answer, Catalog, Event, PlainSteps, Problems, RequestId, RunId, Scope, Tokens,
     run::{
-        AnswerRefusal, Call, Consultation, Input, Launch, Limits, Rules, Settings, SettingsChange, Ticket,
+        AnswerRefusal, Call, Consultation, Input, Launch, Limits, ModelExchange, Rules, Settings,
+        SettingsChange, Ticket,
     },
 };
 use serde::{Deserialize, Serialize};
@@ -74,6 +75,9 @@ pub struct Task {
     pub(crate) result_limit: usize,
     /// One model call has been counted already.
     pub(crate) prepaid: bool,
+    /// The history has room for the prompts and replies of model calls.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) keep_calls: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -115,13 +119,16 @@ impl From<Outcome> for Reply {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct UsageDelta {
+    /// The sum over `calls`, which workers from before they existed neither send nor read.
     pub(crate) tokens: Tokens,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) calls: Vec<ModelExchange>,
     pub(crate) warnings: Vec<String>,
 }
 
 impl UsageDelta {
     pub(crate) fn is_empty(&self) -> bool {
-        self.tokens == Tokens::default() && self.warnings.is_empty()
+        self.tokens == Tokens::default() && self.calls.is_empty() && self.warnings.is_empty()
     }
 }
 

@@ -13,7 +13,7 @@ use std::{
 use futures::{FutureExt, future::LocalBoxFuture};
 use pae_core::{
     BoxError, ModelError, Report,
-    run::{AnswerRefusal, Settings},
+    run::{AnswerRefusal, Record, Settings},
 };
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};
@@ -74,6 +74,11 @@ impl RunWorkflow {
     #[query(name = "events")]
     pub fn events(&self, _ctx: &WorkflowContextView, after: u64) -> EventPage {
         self.driver.as_ref().map(|driver| driver.events(after)).unwrap_or_default()
+    }
+
+    #[query(name = "records")]
+    pub fn records(&self, _ctx: &WorkflowContextView, after: usize) -> Vec<Record> {
+        self.driver.as_ref().map(|driver| driver.records(after)).unwrap_or_default()
     }
 
     /// A command that is refused here leaves no trace in the history.

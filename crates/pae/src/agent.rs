@@ -39,7 +39,7 @@ impl From<Agent> for Engine {
 #[derive(Default)]
 #[must_use]
 pub struct AgentBuilder {
-    engine: EngineBuilder,
+    pub(crate) engine: EngineBuilder,
     error: Option<BuildError>,
     #[cfg(feature = "planner")]
     pub(crate) stock: crate::stock::Stock,
@@ -62,7 +62,7 @@ pub enum BuildError {
     Engine(#[from] pae_exec::BuildError),
 }
 
-/// A spec such as `"openai:gpt-5-mini"`, a [`ModelConfig`], or any [`Model`]. `Kind` only tells these apart.
+/// A spec such as `"ollama:qwen3"`, a [`ModelConfig`], or any [`Model`]. `Kind` only tells these apart.
 pub trait IntoModel<Kind> {
     /// The model. Nothing is contacted or loaded until its first call.
     fn into_model(self) -> Result<Arc<dyn Model>, ConfigError>;
@@ -144,6 +144,7 @@ impl AgentBuilder {
         settings(change: impl FnOnce(&mut Settings));
         memory(on: bool);
         early_reads(on: bool);
+        keep_prompts(on: bool);
     }
 
     /// Puts the agent together. What you gave it, be it a planner or a tool, takes the place of the stock one.

@@ -41,6 +41,7 @@
 //! | `crm`, `hubspot`, `search`, `fetch`, `shell`, `files`, `mcp`, `all-tools` | no | The modules of [`tools`] |
 
 mod agent;
+mod replay;
 #[cfg(feature = "planner")]
 mod stock;
 
@@ -48,21 +49,22 @@ pub use agent::{Agent, AgentBuilder, BuildError, IntoModel};
 pub use pae_core::{
     Action, Answer, AnsweredRequest, Approval, Attempt, BoxError, Catalog, CatalogError, CheckOptions,
     Context, DetailedAnswer, Digest, Effect, EffectRule, Event, EventKind, FailureKind, Findings,
-    FinishReason, Handler, Journal, JournalError, Judgement, Material, Memo, Message, Model, ModelError,
-    ModelErrorKind, ModelProfile, ModelReply, ModelRequest, ModelRole, Monitor, Observation, Occasion,
-    OpenRequest, PlainSteps, Plan, PlanDraft, PlanRequest, Planner, Problem, ProblemKind, Problems, Progress,
-    Proposal, Rejection, Repeat, ReplanPolicy, Report, Request, RequestFilter, RequestId, RequestKind,
-    Revision, RevisionKind, RunFilter, RunId, RunKey, RunKind, RunLog, RunStatus, RunSummary, RunTime, Scope,
-    SeenResult, StepDraft, StepId, StepReport, StepStatus, Synthesizer, TextSink, Tokens, Tool, ToolCall,
-    ToolError, ToolErrorKind, ToolOffer, ToolOverride, ToolSpec, Usage, Usd, Verdict, abridge, async_trait,
-    check_value, json_in_text,
+    FinishReason, Handler, Journal, JournalError, Judgement, Material, Memo, Message, Model, ModelCall,
+    ModelError, ModelErrorKind, ModelProfile, ModelReply, ModelRequest, ModelRole, Monitor, Observation,
+    Occasion, OpenRequest, PlainSteps, Plan, PlanDraft, PlanRequest, Planner, Problem, ProblemKind, Problems,
+    Progress, Proposal, Rejection, Repeat, ReplanPolicy, Report, Request, RequestFilter, RequestId,
+    RequestKind, Revision, RevisionKind, RunFilter, RunId, RunKey, RunKind, RunLog, RunStatus, RunSummary,
+    RunTime, Scope, SeenResult, StepDraft, StepId, StepReport, StepStatus, Synthesizer, TextSink, Tokens,
+    Tool, ToolCall, ToolError, ToolErrorKind, ToolOffer, ToolOverride, ToolSpec, Usage, Usd, Verdict,
+    abridge, async_trait, check_value, json_in_text,
     run::{Limits, Record, Settings, SettingsChange, Strategy},
     schema_of,
 };
 #[cfg(feature = "sqlite")]
 pub use pae_exec::SqliteJournal;
 pub use pae_exec::{
-    Canceller, Engine, Error, EventStream, Job, MemoryJournal, Resume, RunHandle, Runs, TypedReport,
+    Canceller, Difference, Engine, Error, EventStream, Job, MemoryJournal, Recording, Replay, Resume,
+    RunHandle, Runs, TypedReport,
 };
 pub use pae_llm::{
     ConfigError, EXAMPLE_MODEL, ModelConfig, ModelOptions, OpenAiApi, Preparation, Price, ScriptedModel,

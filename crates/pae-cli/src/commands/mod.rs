@@ -3,6 +3,7 @@
 mod check;
 mod eval;
 mod login;
+mod replay;
 mod run;
 mod scaffold;
 mod show;
@@ -34,6 +35,7 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Outcome {
         Command::Logout { server } => login::logout(common, &server),
         Command::Eval(args) => eval::eval(common, args).await,
         Command::Show(args) => show::show(common, args).await,
+        Command::Replay(args) => replay::replay(common, args).await,
         Command::Runs(args) => show::runs(common, args).await,
         Command::Approve(request) => stored::answer(common, request, Answer::Approve).await,
         Command::Deny(request) => stored::answer(common, request, Answer::Deny).await,

@@ -9,7 +9,7 @@ use pae_config::Config;
 use serde_json::{Map, Value};
 
 use crate::{
-    args::{Common, PlanArgs, ResumeArgs, RunArgs, WorkArgs},
+    args::{Common, ModelArgs, PlanArgs, ResumeArgs, RunArgs, WorkArgs},
     backend,
     exit::{Exit, Failure, Outcome},
     output,
@@ -64,6 +64,7 @@ pub(super) async fn resume(common: &Common, ResumeArgs { run, work }: ResumeArgs
     let so_far = stored.report(&id).await.map_err(explain)?;
     let mut session = Session::new(common, &work)?;
     if so_far.status.is_final() {
+        session.read_model_calls(&*stored, &so_far).await;
         return session.conclude(common, &work, &so_far);
     }
     let (runs, flags) = match common.temporal {
@@ -144,6 +145,20 @@ async fn engine_for_run(
     settings: &Settings,
     so_far: &Report,
 ) -> Result<Runner, Failure> {
+    let (mut setup, notes) = setup_of_run(common, &work.model, settings)?;
+    limit_tools(&mut setup, work, tools_of(so_far));
+    let flags = finish_setup(common, &mut setup, work, notes)?;
+    let agent = setup.build().await?;
+    setup.prepare_models().await?;
+    Ok((Arc::new(common.scoped(&agent)), flags))
+}
+
+/// The configuration and models that a stored run last had, unless flags name others.
+pub(super) fn setup_of_run<'a>(
+    common: &'a Common,
+    model: &ModelArgs,
+    settings: &Settings,
+) -> Result<(Setup<'a>, Notes), Failure> {
     let mut notes = Notes::of(settings);
     let config = match (&common.config, &notes.config) {
         (None, Some(kept)) if !kept.exists() => {
@@ -152,21 +167,19 @@ async fn engine_for_run(
         }
         (given, kept) => Config::load(given.as_deref().or(kept.as_deref()))?,
     };
-    let mut setup = Setup::new(common, config, &notes.choose(&work.model)?);
+    let mut setup = Setup::new(common, config, &notes.choose(model)?);
     // Another program's run left no notes, so it may need whatever there is.
     setup.model_use = notes.model_use.unwrap_or(ModelUse::Required);
     if notes.model_use == Some(ModelUse::Required) && !setup.has_model() {
         setup.require_model(ModelRole::Planner, "this run")?;
     }
-    // The steps of a group that has not begun are only in the plan.
-    let planned = so_far.revisions.iter().flat_map(|revision| revision.plan.all_steps());
-    let named =
-        planned.filter_map(|step| step.tool.as_deref()).chain(so_far.steps.iter().map(|step| &*step.tool));
-    limit_tools(&mut setup, work, named);
-    let flags = finish_setup(common, &mut setup, work, notes)?;
-    let agent = setup.build().await?;
-    setup.prepare_models().await?;
-    Ok((Arc::new(common.scoped(&agent)), flags))
+    Ok((setup, notes))
+}
+
+/// The tools that a run names. The steps of a group that has not begun are only in the plan.
+pub(super) fn tools_of(report: &Report) -> impl Iterator<Item = &str> {
+    let planned = report.revisions.iter().flat_map(|revision| revision.plan.all_steps());
+    planned.filter_map(|step| step.tool.as_deref()).chain(report.steps.iter().map(|step| &*step.tool))
 }
 
 /// Where no model can choose further tools, only those that are named need be started.

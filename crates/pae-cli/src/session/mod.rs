@@ -6,7 +6,7 @@ mod prompter;
 use std::time::Duration;
 
 use futures::FutureExt;
-use pae::{Event, Job, Report, Resume, RunHandle, Runs};
+use pae::{Event, Job, ModelCall, Report, Resume, RunHandle, Runs};
 
 use self::{event_log::EventLog, prompter::Prompter};
 use crate::{
@@ -27,6 +27,8 @@ pub(crate) struct Session {
     /// `None` when there is no terminal to ask on.
     prompter: Option<Prompter>,
     signals: Signals,
+    /// `None` unless a web page is to be written.
+    model_calls: Option<Vec<ModelCall>>,
 }
 
 impl Session {
@@ -35,7 +37,8 @@ impl Session {
         work.html.as_deref().map(files::check_writable).transpose()?;
         let log = work.events.as_ref().map(|file| EventLog::open(file.as_deref())).transpose()?;
         let view = View::new(common.quiet || work.events == Some(None));
-        Ok(Self { view, log, prompter: Prompter::at_terminal(), signals: Signals::listen() })
+        let model_calls = work.html.is_some().then(Vec::new);
+        Ok(Self { view, log, prompter: Prompter::at_terminal(), signals: Signals::listen(), model_calls })
     }
 
     pub(crate) async fn run(&mut self, runs: &dyn Runs, job: Job) -> Result<Report, pae::Error> {
@@ -94,7 +97,19 @@ impl Session {
         }
         self.prompter.iter_mut().for_each(Prompter::end_prompt);
         self.view.clear();
-        handle.finish().await
+        let report = handle.finish().await?;
+        self.read_model_calls(runs, &report).await;
+        Ok(report)
+    }
+
+    /// The run has happened, so its page is written even if they cannot be had.
+    pub(crate) async fn read_model_calls(&mut self, runs: &dyn Runs, report: &Report) {
+        if let Some(calls) = self.model_calls.as_mut().filter(|_| report.usage.model_calls > 0) {
+            match runs.model_calls(&report.run_id).await {
+                Ok(read) => *calls = read,
+                Err(error) => output::note(format_args!("warning: the page lacks the model calls: {error}")),
+            }
+        }
     }
 
     fn on_event(&mut self, event: &Event) {
@@ -124,7 +139,10 @@ impl Session {
             view::closing(common, report).iter().for_each(output::note);
         }
         if let Some(path) = &work.html
-            && let Err(failure) = files::write(path, &pae_report::html(report))
+            && let Err(failure) = files::write(
+                path,
+                &pae_report::html_with_calls(report, &self.model_calls.unwrap_or_default()),
+            )
         {
             // The run has happened, so its answer and its exit code still count.
             failure.report(false);

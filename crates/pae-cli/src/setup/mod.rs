@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use pae::{Agent, ModelRole};
+use pae::{Agent, EXAMPLE_MODEL, ModelRole};
 pub(crate) use pae_config::ModelUse;
 use pae_config::{Config, ModelChoice, data_dir};
 
@@ -48,10 +48,10 @@ impl<'a> Setup<'a> {
 
     pub(crate) fn require_model(&self, role: ModelRole, purpose: &str) -> Result<(), Failure> {
         self.model(role).map(drop).ok_or_else(|| {
-            Failure::refused(format!("{purpose} needs a model, and none is named")).advise(
-                "Give --model, set PAE_MODEL, or set `model` in pae.toml: `openai:gpt-5-mini`, say, or \
+            Failure::refused(format!("{purpose} needs a model, and none is named")).advise(format!(
+                "Give --model, set PAE_MODEL, or set `model` in pae.toml: `{EXAMPLE_MODEL}`, say, or \
                  `local:HuggingFaceTB/SmolLM2-1.7B-Instruct`, which needs no key.",
-            )
+            ))
         })
     }
 

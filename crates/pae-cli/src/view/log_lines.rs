@@ -24,6 +24,9 @@ pub(super) fn of(event: &EventKind, format: &Format) -> Vec<String> {
             notice(format!("the plan{} went back for repair: {problems}", within(parent)))
         }
         EventKind::Verdict { verdict: given } => vec![verdict(given, format)],
+        EventKind::ModelRetry { error, wait_ms } => {
+            notice(format!("retrying in {}: {error}", text::duration(*wait_ms as f64)))
+        }
         EventKind::Warning { message } => vec![warning(message, format)],
         _ => Vec::new(),
     }

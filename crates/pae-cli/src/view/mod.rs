@@ -226,6 +226,7 @@ fn headline(run: &RunId, stage: &str, board: &Board, elapsed_ms: f64, usage: Usa
         Some(text::duration(elapsed_ms)),
         (usage.model_calls > 0).then(|| text::count(usage.model_calls, "model call")),
         (usage.model_calls > 0).then(|| text::count(usage.input_tokens + usage.output_tokens, "token")),
+        usage.cost_usd.filter(|cost| *cost > pae::Usd::ZERO).map(|cost| cost.to_string()),
     ];
     let parts: Vec<String> = parts.into_iter().flatten().collect();
     format!("{stage}: {} (run {})", parts.join(", "), text::line(run.as_str(), PLAIN_WIDTH))

@@ -59,8 +59,7 @@ fn init_writes_a_valid_file_once() {
 
 #[test]
 fn commands_without_a_model_need_no_key_and_keep_nothing() {
-    let sandbox =
-        Sandbox::with_config("model = \"openai:gpt-5-mini\"\n[tools.llm]\nretries = 1\n[tools.agent]");
+    let sandbox = Sandbox::with_config("model = \"openai:m\"\n[tools.llm]\nretries = 1\n[tools.agent]");
     sandbox.plan(json!([{"id": "a", "description": "Say hello."}]));
     sandbox.pae("check plan.json").exits(0);
     assert!(sandbox.pae("tools").exits(0).stdout.contains("subplan"));

@@ -8,6 +8,7 @@ mod eval;
 mod goals;
 #[cfg(unix)]
 mod mcp;
+mod model_calls;
 mod plans;
 #[cfg(unix)]
 mod processes;

@@ -24,7 +24,7 @@ fn standard_output_is_the_answer_or_the_report() {
     let report = sandbox.pae("run --plan plan.json --json --run-id r1").exits(0).json();
     let expected = json!({
         "run_id": "r1", "status": "completed", "reason": null, "answer": "rested", "replans": 0, "evaluation": null,
-        "requests": [], "usage": {"model_calls": 0, "input_tokens": 0, "output_tokens": 0},
+        "requests": [], "usage": {"model_calls": 0, "input_tokens": 0, "output_tokens": 0, "cached_tokens": 0, "reasoning_tokens": 0, "cost_usd": 0.0},
     });
     for (key, value) in expected.as_object().unwrap() {
         assert_eq!(report.get(key), Some(value), "{key}");

@@ -10,7 +10,7 @@ use crate::{Problems, Request, RequestId, Revision, RunStatus, StepId, StepRepor
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
-    /// Its number within the run, from 1. [`EventKind::AnswerText`] is not stored, and repeats the latest number.
+    /// Its number within the run, from 1. An event that is not journaled repeats the latest number.
     #[serde(default)]
     pub seq: u64,
     /// When, to the millisecond; serialised as RFC 3339. Runs of format 1 did not record it.
@@ -90,6 +90,13 @@ pub enum EventKind {
     Usage {
         /// What the run's model calls have cost so far.
         usage: Usage,
+    },
+    /// A model call failed, and is tried again after a wait. This is not journaled.
+    ModelRetry {
+        /// Why it failed.
+        error: String,
+        /// How long the wait is.
+        wait_ms: u64,
     },
     /// Something is worth knowing.
     Warning {

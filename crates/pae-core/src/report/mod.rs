@@ -5,6 +5,7 @@ mod event;
 mod export;
 mod figures;
 mod request;
+mod usage;
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
@@ -15,6 +16,7 @@ pub use self::{
     answer::{Answer, AnsweredRequest, DetailedAnswer},
     event::{Event, EventKind},
     request::{Request, RequestKind},
+    usage::{ModelCall, Usage},
 };
 use crate::{
     Effect, PlanDraft, RunId, RunTime, Scope, StepId, Verdict,
@@ -286,18 +288,6 @@ pub struct Progress {
     pub total: usize,
     /// The share of steps that have ended in any way, from 0 to 100.
     pub percent: f64,
-}
-
-/// What model calls cost.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Usage {
-    /// Calls made. One that had to be retried counts once.
-    pub model_calls: u64,
-    /// Tokens in prompts.
-    pub input_tokens: u64,
-    /// Tokens in replies.
-    pub output_tokens: u64,
 }
 
 /// A plan that was adopted.

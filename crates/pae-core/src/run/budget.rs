@@ -5,8 +5,9 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 
 use super::{
-    Run, Ticket,
+    ModelExchange, Run, Ticket,
     fact::{Fact, Micros},
+    model_log::CallDetails,
     state::FrameId,
 };
 use crate::{ModelError, ModelErrorKind, ModelReply, ModelRequest, value::limit_passed};
@@ -16,7 +17,7 @@ impl Run {
     /// and the commands.
     ///
     /// `Ok(Some(_))` is the reply that this very request got before a resume, at no cost. On `Ok(None)` the call is
-    /// counted: make it, and pass its reply to [`end_model_call`](Self::end_model_call). An error means that a
+    /// counted: make it, and tell [`finish_model_call`](Self::finish_model_call) how it ended. An error means that a
     /// budget is spent, and stops the run.
     pub fn begin_model_call(
         &mut self,
@@ -42,20 +43,55 @@ impl Run {
         Ok(None)
     }
 
-    /// Journals a model's reply, and charges its tokens.
+    /// Journals a model call that has ended, and charges its tokens and cost.
+    pub fn finish_model_call(
+        &mut self,
+        now: Duration,
+        ticket: Ticket,
+        digest: String,
+        exchange: ModelExchange,
+    ) {
+        self.set_clock(now);
+        let details = Box::new(self.state.model_log.details(&exchange));
+        match exchange.outcome {
+            _ if self.is_over() => {}
+            Ok(reply) => self.on_model_reply(ticket, digest, reply, Some(details)),
+            Err(error) => self.emit(Fact::ModelFailed { caller: ticket.caller, error, details }),
+        }
+    }
+
+    /// Like [`finish_model_call`](Self::finish_model_call), where only the reply is known.
     pub fn end_model_call(&mut self, now: Duration, ticket: Ticket, digest: String, reply: ModelReply) {
         self.set_clock(now);
         if !self.is_over() {
-            reply.warnings.iter().for_each(|warning| self.warn(warning.clone()));
-            let values = || reply.tool_calls.iter().map(|call| &call.params).chain([&reply.provider_state]);
-            let passed = values().find_map(limit_passed);
-            let (digest, reply) = match passed {
-                // A journal could not read it back, so only its cost is kept.
-                Some(_) => (String::new(), ModelReply { tokens: reply.tokens, ..ModelReply::from_text("") }),
-                None => (digest, reply),
-            };
-            self.emit(Fact::ModelReplied { caller: ticket.caller, digest, reply: Box::new(reply) });
+            self.on_model_reply(ticket, digest, reply, None);
         }
+    }
+
+    fn on_model_reply(
+        &mut self,
+        ticket: Ticket,
+        digest: String,
+        reply: ModelReply,
+        details: Option<Box<CallDetails>>,
+    ) {
+        reply.warnings.iter().for_each(|warning| self.warn(warning.clone()));
+        if self.env.limits.cost_usd.is_some() && reply.cost_usd.is_none() {
+            self.warn(
+                "the cost of a model's reply is unknown, so `limits.cost_usd` does not count it".into(),
+            );
+        }
+        let values = || reply.tool_calls.iter().map(|call| &call.params).chain([&reply.provider_state]);
+        let passed = values().find_map(limit_passed);
+        let (digest, reply) = match passed {
+            // A journal could not read it back, so only its cost is kept.
+            Some(_) => (
+                String::new(),
+                ModelReply { tokens: reply.tokens, cost_usd: reply.cost_usd, ..ModelReply::default() },
+            ),
+            None => (digest, reply),
+        };
+        self.emit(Fact::ModelReplied { caller: ticket.caller, digest, reply: Box::new(reply), details });
     }
 
     fn model_budget_spent(&self) -> Option<String> {
@@ -67,6 +103,9 @@ impl Run {
             ))
         } else if usage.input_tokens.saturating_add(usage.output_tokens) >= limits.tokens {
             Some(format!("the limit of {} tokens was reached (`limits.tokens`)", limits.tokens))
+        } else if let Some(limit) = limits.cost_usd.filter(|limit| self.state.model_log.known_cost >= *limit)
+        {
+            Some(format!("the limit of {limit} was reached (`limits.cost_usd`)"))
         } else {
             self.out_of_time().then(|| self.time_limit_reached())
         }

@@ -11,12 +11,13 @@ use serde_json::{Map, Value};
 use super::{
     Handover, Settings,
     command::Caller,
+    model_log::CallDetails,
     state::{FrameId, NodeId},
     taint::Taint,
 };
 use crate::{
-    Answer, Effect, FailureKind, ModelReply, Occasion, Plan, Problem, Rejection, Request, RequestId,
-    RevisionKind, RunId, RunKind, RunStatus, RunTime, Scope, StepId, Verdict, plan::Program,
+    Answer, Effect, FailureKind, ModelError, ModelReply, Occasion, Plan, Problem, Rejection, Request,
+    RequestId, RevisionKind, RunId, RunKind, RunStatus, RunTime, Scope, StepId, Verdict, plan::Program,
     value::is_default,
 };
 
@@ -70,6 +71,13 @@ pub(super) enum Fact {
         caller: Caller,
         digest: String,
         reply: Box<ModelReply>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        details: Option<Box<CallDetails>>,
+    },
+    ModelFailed {
+        caller: Caller,
+        error: ModelError,
+        details: Box<CallDetails>,
     },
 
     // Requests to people.

@@ -125,12 +125,13 @@ fn admits(state: &State, fact: &Fact) -> bool {
         Fact::Resumed(_) | Fact::Paused(_) | Fact::Ended | Fact::Warned(_) => true,
         Fact::Answered { .. } | Fact::Withdrawn(_) => true,
         Fact::Asked { by: Caller::Step(step), .. } => open(step),
-        Fact::ModelCalled(caller) | Fact::ModelReplied { caller, .. } | Fact::Asked { by: caller, .. } => {
-            match caller {
-                Caller::Step(step) => exists(step),
-                Caller::Frame(frame) => known(frame),
-            }
-        }
+        Fact::ModelCalled(caller)
+        | Fact::ModelReplied { caller, .. }
+        | Fact::ModelFailed { caller, .. }
+        | Fact::Asked { by: caller, .. } => match caller {
+            Caller::Step(step) => exists(step),
+            Caller::Frame(frame) => known(frame),
+        },
         Fact::Adopted { adopted, .. } => known(&adopted.frame) && adopted.removed.iter().all(exists),
         Fact::Satisfied { frame, removed, .. } => known(frame) && removed.iter().all(exists),
         Fact::Planning { frame, .. }

@@ -72,6 +72,28 @@ pub(super) fn create(launch: Launch, env: &Environment) -> Result<Created, Probl
     })
 }
 
+/// The job that [`create`] made this fact from.
+pub(super) fn job_of(created: &Created) -> Launch {
+    let Created { id, scope, nonce, goal, now, inputs, answer_schema, settings, after, .. } = created.clone();
+    let plan = created.saved_plan.as_ref().map(|saved| saved.plan.draft.as_ref().clone());
+    // A goal that is the saved plan's own does not come from whoever sent the job.
+    let (untrusted, is_plans_goal) =
+        (created.untrusted_inputs, created.untrusted_inputs && !created.untrusted_goal);
+    Launch {
+        id,
+        scope,
+        nonce,
+        goal: goal.filter(|_| !is_plans_goal),
+        now,
+        plan,
+        inputs,
+        answer_schema,
+        settings,
+        after,
+        untrusted,
+    }
+}
+
 pub(super) fn no_steps() -> Problem {
     Problem::new(ProblemKind::Format, "the plan has no steps")
 }

@@ -22,6 +22,7 @@ mod follow_up;
 mod history;
 mod launch;
 mod lookahead;
+mod model_log;
 mod policy;
 mod questions;
 mod replan;
@@ -33,6 +34,7 @@ mod setup;
 mod stamps;
 mod state;
 mod taint;
+mod transcript;
 mod view;
 
 use std::{collections::VecDeque, time::Duration};
@@ -44,9 +46,11 @@ pub use self::{
     follow_up::Handover,
     history::{DamagedHistory, History},
     lookahead::{EarlyCall, Lookahead},
+    model_log::ModelExchange,
     policy::{AnswerRefusal, SettingsChange, Strategy, check_answer},
     rules::Rules,
     setup::{Environment, Launch, Limits, Settings},
+    transcript::{Entry, Transcript},
 };
 use self::{
     consultations::Consultations,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Handover, Rules};
-use crate::{Catalog, PlainSteps, PlanDraft, Resolver, RunId, RunTime, Scope};
+use crate::{Catalog, PlainSteps, PlanDraft, Resolver, RunId, RunTime, Scope, Usd};
 
 /// A job to run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -96,6 +96,9 @@ pub struct Limits {
     pub model_calls: u64,
     /// Tokens in prompts and replies.
     pub tokens: u64,
+    /// What model calls may cost. Every model needs a [price](crate::Model::has_price) then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<Usd>,
     /// Seconds at work. Waiting for a person does not count.
     pub seconds: u64,
     /// Rounds of calls in a ReAct loop.
@@ -114,6 +117,7 @@ impl Default for Limits {
             replans: 3,
             model_calls: 100,
             tokens: 1_000_000,
+            cost_usd: None,
             seconds: 3600,
             turns: 20,
             depth: 3,

@@ -36,7 +36,7 @@ pub enum ToolErrorKind {
 }
 
 impl ToolError {
-    fn new(kind: ToolErrorKind, message: impl fmt::Display) -> Self {
+    pub(crate) fn new(kind: ToolErrorKind, message: impl fmt::Display) -> Self {
         // The alternate form is how `anyhow` and its like print their causes.
         Self { kind, message: format!("{message:#}"), retry_after: None }
     }

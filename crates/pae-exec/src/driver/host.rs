@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use pae_core::{
-    Context, Host, ModelError, ModelErrorKind, ModelProfile, ModelReply, ModelRequest, ModelRole, StepDraft,
-    TextSink, run::request_digest,
+    Context, EventKind, Host, ModelError, ModelErrorKind, ModelProfile, ModelReply, ModelRequest, ModelRole,
+    StepDraft, TextSink, run::request_digest,
 };
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
@@ -51,9 +51,11 @@ impl Host for RunHost {
             on_text(&paid.text);
             return Ok(paid);
         }
-        let reply = self.shared.services.complete(request, on_text).await?;
-        self.send(Message::ModelReply { ticket, digest, reply: Box::new(reply.clone()) });
-        Ok(reply)
+        let on_wait = |event| self.send(Message::Live(Box::new(event)));
+        let exchange = Box::new(self.shared.services.call_model(request, on_text, &on_wait).await);
+        let outcome = exchange.outcome.clone();
+        self.send(Message::ModelCallEnded { ticket, digest, exchange });
+        outcome
     }
 
     fn warn(&self, _: &Context, message: String) {
@@ -70,7 +72,7 @@ impl Host for RunHost {
 
     fn preview_answer(&self, caller: &Context, piece: &str) {
         if caller.step().is_none() {
-            self.send(Message::PreviewAnswer(piece.to_owned()));
+            self.send(Message::Live(Box::new(EventKind::AnswerText { text: piece.to_owned() })));
         }
     }
 }

@@ -12,7 +12,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use pae_core::{
     Action, Context, Event, EventKind, JournalError, ModelError, ModelReply, Report, RunKey, RunLog,
     RunStatus, StepDraft, ToolError,
-    run::{Input, Run, Settings, Ticket},
+    run::{Input, ModelExchange, Run, Settings, Ticket},
 };
 use serde_json::Value;
 use tokio::{
@@ -29,6 +29,7 @@ use self::{
 };
 use crate::{
     Error, Resume, recall, seen,
+    services::span_count,
     shared::{CANCEL_POLL, Shared},
 };
 
@@ -60,13 +61,14 @@ pub(crate) enum Message {
         digest: String,
         grant: oneshot::Sender<Result<Option<ModelReply>, ModelError>>,
     },
-    ModelReply {
+    ModelCallEnded {
         ticket: Ticket,
         digest: String,
-        reply: Box<ModelReply>,
+        exchange: Box<ModelExchange>,
     },
     PreviewStep(Box<StepDraft>),
-    PreviewAnswer(String),
+    /// An event that is not journaled.
+    Live(Box<EventKind>),
     Unattend,
     Suspend,
     Cancel,
@@ -81,8 +83,8 @@ pub(crate) async fn drive(mut owned: Owned, mut mode: Mode, mut channels: Channe
         let kept = owned.log.is_some();
         let report = Driver::new(owned, mode, &mut channels).drive().await.map_err(interrupted)?;
         tracing::Span::current()
-            .record("gen_ai.usage.input_tokens", report.usage.input_tokens)
-            .record("gen_ai.usage.output_tokens", report.usage.output_tokens)
+            .record("gen_ai.usage.input_tokens", span_count(report.usage.input_tokens))
+            .record("gen_ai.usage.output_tokens", span_count(report.usage.output_tokens))
             .record("pae.status", tracing::field::display(report.status));
         if report.status != RunStatus::Waiting || !kept {
             return Ok(report);
@@ -249,12 +251,12 @@ impl<'a> Driver<'a> {
                 let _ = grant.send(self.run.begin_model_call(self.began.elapsed(), ticket, &digest));
             }
             Message::ModelCall { .. } => {}
-            Message::ModelReply { ticket, digest, reply } => {
-                self.run.end_model_call(self.began.elapsed(), ticket, digest, *reply);
+            Message::ModelCallEnded { ticket, digest, exchange } => {
+                self.run.finish_model_call(self.began.elapsed(), ticket, digest, *exchange);
             }
             Message::PreviewStep(step) => self.early.iter_mut().for_each(|early| early.offer(&step)),
-            Message::PreviewAnswer(text) => {
-                let event = self.run.live_event(self.began.elapsed(), EventKind::AnswerText { text });
+            Message::Live(kind) => {
+                let event = self.run.live_event(self.began.elapsed(), *kind);
                 // Nobody need be watching.
                 let _ = self.shared.live_events.send((self.key.clone(), event.clone()));
                 self.publish(event);

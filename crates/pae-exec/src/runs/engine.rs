@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use pae_core::{
     Answer, Event, Journal, OpenRequest, Report, RequestFilter, RequestId, RunFilter, RunId, RunKey,
     RunSummary, Scope,
-    run::{History, Settings},
+    run::{History, Record, Settings},
 };
 use tokio::{
     sync::broadcast,
@@ -74,6 +74,10 @@ impl Runs for Engine {
             .map_ok(|events| stream::iter(events).map(Ok))
             .try_flatten()
             .boxed()
+    }
+
+    async fn records(&self, run: &RunId) -> Result<Vec<Record>, Error> {
+        Ok(self.shared.journal.read(&self.key(run)).await?)
     }
 
     async fn list(&self, filter: &RunFilter) -> Result<Vec<RunSummary>, Error> {

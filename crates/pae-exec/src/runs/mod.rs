@@ -8,8 +8,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use pae_core::{
-    Answer, Event, OpenRequest, Report, RequestFilter, RequestId, RunFilter, RunId, RunSummary, Scope,
-    run::Settings,
+    Answer, Event, ModelCall, OpenRequest, Report, RequestFilter, RequestId, RunFilter, RunId, RunSummary,
+    Scope,
+    run::{History, Record, Settings},
 };
 
 use crate::{Error, Job, Resume, RunHandle};
@@ -51,6 +52,14 @@ pub trait Runs: Send + Sync {
 
     /// Like [`events`](Self::events), and goes on until the run is over or cancelled. A slow reader holds up nothing.
     fn watch(&self, run: &RunId, after: u64) -> EventStream;
+
+    /// What a run has journaled so far. [`Engine::recording_from`](crate::Engine::recording_from) takes it.
+    async fn records(&self, run: &RunId) -> Result<Vec<Record>, Error>;
+
+    /// The model calls of a run that have ended, with their prompts and replies.
+    async fn model_calls(&self, run: &RunId) -> Result<Vec<ModelCall>, Error> {
+        Ok(History::model_calls(&self.records(run).await?)?)
+    }
 
     /// The runs, newest first.
     async fn list(&self, filter: &RunFilter) -> Result<Vec<RunSummary>, Error>;

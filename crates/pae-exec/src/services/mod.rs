@@ -1,6 +1,7 @@
 //! Carries out the commands of a run, one at a time, with no knowledge of the run itself.
 
 mod advisers;
+mod model_span;
 mod models;
 mod timeout;
 
@@ -15,7 +16,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use tracing::{Instrument, field::Empty};
 
-pub(crate) use self::{advisers::Advisers, models::Models};
+pub(crate) use self::{advisers::Advisers, model_span::count as span_count, models::Models};
 use crate::{Error, Job};
 
 /// An engine's tools, models and planners, as a driver uses them. Only those who write another driver need it.

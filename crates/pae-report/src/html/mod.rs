@@ -11,12 +11,13 @@ mod timeline;
 use std::sync::LazyLock;
 
 use handlebars::Handlebars;
-use pae_core::Report;
+use pae_core::{ModelCall, Report};
 use serde_json::{Value, json};
 
 use self::{diagram::Diagram, timeline::Timeline};
 use crate::{
     answers::decisions,
+    calls,
     changes::changes,
     excerpt::{Excerpt, Listing, label, note},
     figures::Figures,
@@ -25,7 +26,8 @@ use crate::{
 };
 
 const STYLE: &str = include_str!("page.css");
-const TEMPLATES: [(&str, &str); 10] = [
+const TEMPLATES: [(&str, &str); 11] = [
+    ("calls", include_str!("calls.hbs")),
     ("page", include_str!("page.hbs")),
     ("icons", include_str!("icons.hbs")),
     ("run", include_str!("run.hbs")),
@@ -51,7 +53,13 @@ enum Mode {
 
 /// The report as one self-contained web page.
 pub fn html(report: &Report) -> String {
+    html_with_calls(report, &[])
+}
+
+/// Like [`html`], with a section for the run's model calls.
+pub fn html_with_calls(report: &Report, calls: &[ModelCall]) -> String {
     let mut page = view(report, Mode::Page);
+    page["calls"] = json!(calls::sections(calls));
     page["style"] = STYLE.into();
     render("page", &page, Mode::Page)
 }
@@ -96,6 +104,7 @@ fn view(report: &Report, mode: Mode) -> Value {
         "elapsed": text::duration(report.elapsed_ms),
         "replans": report.replans,
         "usage": report.usage,
+        "cost": report.usage.cost_usd.map(|cost| cost.to_string()),
         "requests": requests::view(&open, mode),
         "decisions": Listing::new(decisions(report), |decision| decision),
         "after": report.after.as_ref().map(|run| json!({"run": run, "link": requests::link(run)})),

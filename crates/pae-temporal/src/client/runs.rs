@@ -9,7 +9,8 @@ use async_trait::async_trait;
 use futures::{Stream, StreamExt, TryStreamExt, future::ready, stream};
 use pae_core::{
     Answer, Event, JournalError, OpenRequest, Report, RequestFilter, RequestId, RunFilter, RunId, RunStatus,
-    RunSummary, Scope, run::Settings,
+    RunSummary, Scope,
+    run::{Record, Settings},
 };
 use pae_exec::{Error, EventStream, Job, Resume, RunHandle, Runs};
 use temporalio_client::WorkflowExecution;
@@ -104,6 +105,18 @@ impl Runs for Client {
             .map_ok(|events| stream::iter(events).map(Ok))
             .try_flatten()
             .boxed()
+    }
+
+    async fn records(&self, run: &RunId) -> Result<Vec<Record>, Error> {
+        let (handle, mut records) = (self.handle(run), Vec::new());
+        loop {
+            let page =
+                reply(run, handle.query(RunWorkflow::records, records.len(), Default::default())).await?;
+            if page.is_empty() {
+                return Ok(records);
+            }
+            records.extend(page);
+        }
     }
 
     async fn list(&self, filter: &RunFilter) -> Result<Vec<RunSummary>, Error> {

@@ -107,7 +107,14 @@ impl Driver {
         }
         let (run, scope, work) = (self.id.clone(), self.scope.clone(), queued.work.clone());
         let activity = Activity {
-            task: Task { run, scope, work, result_limit: reserved, prepaid },
+            task: Task {
+                run,
+                scope,
+                work,
+                result_limit: reserved,
+                prepaid,
+                keep_calls: self.budget.has_room_for_model_calls(),
+            },
             summary,
             queue,
             schedule_to_start_timeout: self.time_left().clamp(SHORTEST_IN_QUEUE, LONGEST_WAIT),

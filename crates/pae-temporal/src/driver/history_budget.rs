@@ -96,6 +96,11 @@ impl HistoryBudget {
         self.record(used);
     }
 
+    /// Prompts and replies are only for people to read, so they leave most of the history to the work.
+    pub(super) fn has_room_for_model_calls(&self) -> bool {
+        self.payload_bytes < self.most_bytes / 4
+    }
+
     /// Why there is no room left even for nothing, if there is none.
     pub(super) fn spent(&self, purpose: Purpose) -> Option<String> {
         self.shortage(0, 0, purpose)

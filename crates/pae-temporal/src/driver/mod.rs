@@ -15,7 +15,7 @@ use std::{
 
 use pae_core::{
     Answer, Effect, Event, ModelError, ModelErrorKind, ModelReply, Report, RequestId, RunId, RunStatus,
-    Scope, ToolError,
+    Scope, Tokens, ToolError,
     run::{Command, Environment, Input, Launch, Question, Record, Run, Settings, Ticket},
 };
 use pae_exec::JsonPathResolver;
@@ -203,6 +203,11 @@ impl Driver {
         EventPage { events: truncate::events(later), latest, stopped: self.run.is_over() }
     }
 
+    /// The next records after the first `after`, or none at the end.
+    pub(crate) fn records(&self, after: usize) -> Vec<Record> {
+        truncate::records(self.records.get(after..).unwrap_or_default())
+    }
+
     pub(crate) fn has_ended(&self) -> bool {
         self.run.is_over() && self.run.status().is_final()
     }
@@ -243,18 +248,22 @@ impl Driver {
         }
     }
 
-    // Replies stay with the activities. The two digests below differ, so the run never offers one as paid for.
+    // An activity that is tried again calls its model again. The two digests below differ, so the run never offers one as paid for.
 
     fn count_model_call(&mut self, ticket: Ticket) -> Result<(), ModelError> {
         self.run.begin_model_call(self.clock(), ticket, "asked").map(drop)
     }
 
-    fn charge(&mut self, ticket: Ticket, usage: UsageDelta) {
-        if !usage.is_empty() {
+    fn charge(&mut self, ticket: Ticket, UsageDelta { tokens, calls, warnings }: UsageDelta) {
+        warnings.into_iter().for_each(|warning| self.feed(Input::Warned(warning)));
+        if calls.is_empty() && tokens != Tokens::default() {
             let mut reply = ModelReply::default();
-            (reply.tokens, reply.warnings) = (usage.tokens, usage.warnings);
+            reply.tokens = tokens;
             self.run.end_model_call(self.clock(), ticket, "spent".into(), reply);
         }
+        calls
+            .into_iter()
+            .for_each(|call| self.run.finish_model_call(self.clock(), ticket, "spent".into(), call));
     }
 
     fn advance_to(&mut self, at: HistoryPosition) {

@@ -144,6 +144,14 @@ pub(crate) async fn a_replan_keeps_finished_work(driver: Driver, log: Log) {
     assert_eq!(report.step("bad").unwrap().status, StepStatus::Failed);
     let usage = report.usage;
     assert_eq!((usage.model_calls, usage.input_tokens, usage.output_tokens), (2, 20, 2));
+
+    let calls = driver.runs().model_calls(&report.run_id).await.unwrap();
+    assert!(calls.len() == 2 && calls.iter().all(|call| call.request.is_some()), "{calls:?}");
+    let folder = tempfile::tempdir().unwrap();
+    let engine = kit::engine(folder.path(), "replay").build().unwrap();
+    let recording =
+        engine.recording_from(&driver.runs().records(&report.run_id).await.unwrap()).await.unwrap();
+    assert_eq!(engine.replay(recording).await.unwrap().answer, report.answer);
 }
 
 pub(crate) async fn an_approval_takes_one_answer(driver: Driver, log: Log) {

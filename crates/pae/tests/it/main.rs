@@ -2,10 +2,12 @@
 #![cfg(all(feature = "planner", feature = "sqlite"))]
 
 mod children;
+mod model_calls;
 mod prompt_size;
 mod provider_types;
 mod release;
 mod replanning;
+mod replay;
 mod replies;
 mod responses;
 mod strategies;

@@ -3,7 +3,7 @@
 mod goals;
 
 use console::Alignment::{Left, Right};
-use pae::{Engine, Job, ModelRole, PlannerKind, Report, RunId, RunStatus, Strategy};
+use pae::{Engine, Job, ModelRole, PlannerKind, Report, RunId, RunStatus, Strategy, Usage};
 use pae_config::Config;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -27,9 +27,8 @@ struct Method {
 
 #[derive(Clone, Copy, Serialize)]
 struct Cost {
-    model_calls: u64,
-    input_tokens: u64,
-    output_tokens: u64,
+    #[serde(flatten)]
+    usage: Usage,
     elapsed_ms: f64,
 }
 
@@ -145,7 +144,6 @@ impl Trial {
         // Without an answer, `Report::answer` lists raw results, which would hold the facts by accident.
         let missing = goal.missing_from(&if report.answer.is_null() { "".into() } else { report.answer() });
         let Report { run_id, status, reason, answer, usage, elapsed_ms, .. } = report;
-        let pae::Usage { model_calls, input_tokens, output_tokens, .. } = usage;
         Self {
             method,
             line: goal.line,
@@ -157,7 +155,7 @@ impl Trial {
             status,
             reason,
             answer: std::sync::Arc::unwrap_or_clone(answer),
-            cost: Cost { model_calls, input_tokens, output_tokens, elapsed_ms },
+            cost: Cost { usage, elapsed_ms },
         }
     }
 
@@ -182,9 +180,7 @@ impl Score {
             answered,
             share: answered as f64 / trials.len() as f64,
             cost: Cost {
-                model_calls: costs().map(|cost| cost.model_calls).sum(),
-                input_tokens: costs().map(|cost| cost.input_tokens).sum(),
-                output_tokens: costs().map(|cost| cost.output_tokens).sum(),
+                usage: costs().map(|cost| cost.usage).sum(),
                 elapsed_ms: costs().map(|cost| cost.elapsed_ms).sum(),
             },
         }
@@ -193,20 +189,23 @@ impl Score {
 
 fn tables(trials: &[Trial], scores: &[Score]) -> String {
     let table = |last: &str, rows: Vec<(Method, String, Cost, String)>| {
-        let head = ["STRATEGY", "PLANNER", "ANSWERED", "CALLS", "TOKENS", "TIME", last].map(String::from);
+        let head = ["STRATEGY", "PLANNER", "ANSWERED", "CALLS", "TOKENS", "CACHED", "COST", "TIME", last]
+            .map(String::from);
         let rows = rows.into_iter().map(|(method, answered, cost, goal)| {
             [
                 text::name(method.strategy),
                 method.planner.map_or("-".into(), text::name),
                 answered,
-                cost.model_calls.to_string(),
-                (cost.input_tokens + cost.output_tokens).to_string(),
+                cost.usage.model_calls.to_string(),
+                (cost.usage.input_tokens + cost.usage.output_tokens).to_string(),
+                cost.usage.cached_tokens.to_string(),
+                cost.usage.cost_usd.map_or("?".into(), |cost| cost.to_string()),
                 text::duration(cost.elapsed_ms),
                 goal,
             ]
         });
         let rows: Vec<_> = std::iter::once(head).chain(rows).collect();
-        text::table(&rows, [Left, Left, Left, Right, Right, Right, Left]).join("\n")
+        text::table(&rows, [Left, Left, Left, Right, Right, Right, Right, Right, Left]).join("\n")
     };
     let trials = trials.iter().map(|trial| {
         let answered = if trial.answered { "yes".into() } else { format!("no ({})", trial.status) };

@@ -26,12 +26,11 @@ impl State {
             Fact::Paused(status) => self.paused = Some(*status),
             Fact::Ended => self.ended = true,
             Fact::Warned(message) => self.add_warning(message),
-            Fact::ModelCalled(caller) => self.charge(*caller, |usage| usage.model_calls += 1),
-            Fact::ModelReplied { caller, digest, reply } => {
-                self.charge(*caller, |usage| {
-                    usage.input_tokens = usage.input_tokens.saturating_add(reply.tokens.input);
-                    usage.output_tokens = usage.output_tokens.saturating_add(reply.tokens.output);
-                });
+            Fact::ModelCalled(caller) => self.charge(*caller, Usage::CALL),
+            Fact::ModelFailed { details, .. } => self.model_log.add(Some(details), None),
+            Fact::ModelReplied { caller, digest, reply, details } => {
+                self.charge(*caller, Usage::of_reply(reply));
+                self.model_log.add(details.as_deref(), reply.cost_usd);
                 self.replies.entry(*caller).or_default().push((digest.clone(), (**reply).clone()));
             }
 
@@ -140,10 +139,10 @@ impl State {
         self.warnings.len() < MAX_WARNINGS && !self.warnings.iter().any(|known| known == warning)
     }
 
-    fn charge(&mut self, caller: Caller, add: impl Fn(&mut Usage)) {
-        add(&mut self.usage);
+    fn charge(&mut self, caller: Caller, more: Usage) {
+        self.usage = self.usage + more;
         if let Some(step) = self.step_of(caller) {
-            add(&mut self[step].call.usage);
+            self[step].call.usage = self[step].call.usage + more;
         }
     }
 

@@ -33,6 +33,7 @@ use super::{
     Handover, Settings,
     command::Caller,
     fact::{Created, Micros},
+    model_log::ModelLog,
     taint::Taint,
 };
 use crate::{
@@ -68,6 +69,7 @@ pub(super) struct State {
     /// Model replies whose callers have not ended yet. After a resume, they are given out again for free.
     pub(super) replies: Replies,
     pub(super) usage: Usage,
+    pub(super) model_log: ModelLog,
     pub(super) replans: u32,
     pub(super) begun: u32,
     pub(super) any_finished: bool,
@@ -201,6 +203,7 @@ impl State {
             ledger: Ledger::default(),
             replies: HashMap::default(),
             usage: Usage::default(),
+            model_log: ModelLog::default(),
             replans: 0,
             begun: 0,
             any_finished: false,
