@@ -176,6 +176,22 @@ async fn retries_doubts_and_the_order_of_parallel_steps_replay_without_waiting()
     assert_eq!((report.step("flaky").unwrap().attempts, began.elapsed()), (3, Duration::ZERO));
 }
 
+#[tokio::test(start_paused = true)]
+async fn groups_rounds_and_failed_expectations_replay() {
+    let rounds = AtomicU32::new(0);
+    let poll = Tool::new(ToolSpec::new("poll", "Counts.").with_effect(Effect::Read), move |_, _| {
+        std::future::ready(Ok(json!({"count": rounds.fetch_add(1, Ordering::Relaxed)})))
+    });
+    let mut picky = step("picky", "look", "owls");
+    (picky["expect"], picky["optional"]) = (json!("${picky.result.found} == 'nothing'"), json!(true));
+    let wait = json!({"until": "${job.last.ask.count} == 2", "wait_ms": 60_000});
+    let steps = [json!({"id": "job", "repeat": wait, "steps": [{"id": "ask", "tool": "poll"}]}), picky];
+    let agent = World::replying([plan(steps), "Done.".into()]).agent().tool(poll).build().unwrap();
+    let report = replay(&record(&agent, "Do the job.").await).await.unwrap();
+    assert_eq!(report.step("job").unwrap().result.as_array().unwrap().len(), 3);
+    assert_eq!(report.step("picky").unwrap().status, pae::StepStatus::Failed);
+}
+
 #[tokio::test]
 async fn a_run_that_kept_no_prompts_or_spent_its_budget_replays() {
     let mut limits = Limits::default();
