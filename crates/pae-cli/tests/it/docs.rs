@@ -19,7 +19,8 @@ fn loads(config: &str) {
 
 #[test]
 fn the_toml_examples_load() {
-    let page = fs::read_to_string(manual().join("configuration.md")).unwrap();
+    let pages = ["configuration.md", "models.md", "cost.md"];
+    let page = pages.map(|page| fs::read_to_string(manual().join(page)).unwrap()).concat();
     let examples: Vec<&str> =
         page.split("```toml").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     assert!(examples.len() >= 3);
