@@ -12,9 +12,10 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("pae-tools", &["pae-core"]),
     ("pae-llm", &["pae-core"]),
     ("pae", &["pae-core", "pae-exec", "pae-llm", "pae-planner", "pae-tools"]),
-    ("pae-config", &["pae", "pae-temporal"]),
+    ("pae-config", &["pae", "pae-server", "pae-temporal"]),
     ("pae-report", &["pae-core"]),
-    ("pae-cli", &["pae", "pae-config", "pae-report", "pae-temporal"]),
+    ("pae-cli", &["pae", "pae-config", "pae-report", "pae-server", "pae-temporal"]),
+    ("pae-server", &["pae-core", "pae-exec", "pae-report"]),
     ("pae-temporal", &["pae-core", "pae-exec"]),
 ];
 

@@ -120,8 +120,23 @@ pub(crate) enum Command {
         /// The shell to complete for
         shell: clap_complete::Shell,
     },
+    /// Serve the HTTP API, the web console and MCP
+    Serve(ServeArgs),
+    /// Serve MCP on standard input and output
+    Mcp(ModelArgs),
     /// Serve runs from a Temporal cluster
     Worker(WorkerArgs),
+}
+
+pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
+
+#[derive(Args)]
+pub(crate) struct ServeArgs {
+    /// Any address but a loopback one needs `[[server.users]]`
+    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS)]
+    pub(crate) listen: String,
+    #[command(flatten)]
+    pub(crate) model: ModelArgs,
 }
 
 #[derive(Args)]

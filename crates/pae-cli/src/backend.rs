@@ -5,7 +5,10 @@ use std::sync::Arc;
 use pae::{Agent, AgentBuilder, Engine, JournalError, Runs};
 use pae_config::Config;
 
-use crate::{args::Common, exit::Failure};
+use crate::{
+    args::{Common, ModelArgs},
+    exit::Failure,
+};
 
 /// Refuses `--temporal` where it cannot be used: in this build, or else with this command.
 pub(crate) fn without_temporal() -> Failure {
@@ -15,6 +18,15 @@ pub(crate) fn without_temporal() -> Failure {
     }
     Failure::refused("this pae was built without the temporal feature")
         .advise("Install pae-cli with `--features temporal`.")
+}
+
+/// For commands that go through a cluster.
+pub(crate) fn refuse_model_flags(flags: &ModelArgs) -> Result<(), Failure> {
+    if flags.model.is_some() || flags.base_url.is_some() {
+        return Err(Failure::refused("with --temporal, the workers call the model")
+            .advise("Give --model and --base-url to `pae worker`."));
+    }
+    Ok(())
 }
 
 /// The runs, for commands that call no tool and no model.

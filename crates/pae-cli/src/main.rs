@@ -21,7 +21,7 @@ use clap::Parser;
 use tracing_subscriber::{EnvFilter, filter::filter_fn, fmt::format::FmtSpan, prelude::*};
 
 use crate::{
-    args::Cli,
+    args::{Cli, Command},
     exit::{Exit, Failure, Outcome},
 };
 
@@ -38,7 +38,7 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Outcome {
-    start_tracing()?;
+    start_tracing(matches!(cli.command, Command::Serve(_) | Command::Mcp(_)))?;
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|error| Failure::refused(format!("cannot start threads: {error}")))?;
     let outcome = runtime.block_on(commands::dispatch(cli));
@@ -58,8 +58,11 @@ fn usage(error: &clap::Error) -> Exit {
     Exit::Refused
 }
 
-fn start_tracing() -> Result<(), Failure> {
-    let Some(filter) = setup::variable("PAE_LOG") else { return Ok(()) };
+/// A server has no other way to tell its operator of a failure, so it logs those by default.
+fn start_tracing(serving: bool) -> Result<(), Failure> {
+    let Some(filter) = setup::variable("PAE_LOG").or(serving.then(|| "pae_server=warn".into())) else {
+        return Ok(());
+    };
     let filter = EnvFilter::try_new(filter).map_err(|error| {
         Failure::refused(format!("PAE_LOG is not a filter such as `info` or `pae_exec=debug`: {error}"))
     })?;

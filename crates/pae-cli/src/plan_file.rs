@@ -64,7 +64,7 @@ impl PlanFile {
                 .split_once('=')
                 .ok_or_else(|| format!("`--input {pair}` has no value: write NAME=VALUE"))?;
             let default = draft.inputs.get(name);
-            if default.is_none() && !refers_to_input(draft, name) {
+            if default.is_none() && draft.input_schema()["properties"].get(name).is_none() {
                 let known: Vec<&str> = draft.inputs.keys().map(String::as_str).collect();
                 let known = if known.is_empty() { "none".into() } else { known.join(", ") };
                 return Err(format!("{} has no input `{name}`; under `inputs` it has {known}", self.name));
@@ -86,12 +86,6 @@ fn excerpt(source: &str, problem: &Problem) -> String {
         Some(start) => format!("…{}", text::line(&source[start..], EXCERPT_WIDTH)),
         None => text::line(source, EXCERPT_WIDTH),
     }
-}
-
-/// An input need not have a default; it must then be given.
-fn refers_to_input(draft: &PlanDraft, name: &str) -> bool {
-    let plan = serde_json::to_string(draft).unwrap_or_default();
-    plan.split(&format!("${{input.{name}")).skip(1).any(|rest| rest.starts_with(['}', '.', '[', ' ']))
 }
 
 /// `text` as a value of the default's type, or else the name of that type.

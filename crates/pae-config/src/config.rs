@@ -52,6 +52,13 @@ pub struct Config {
     shell: Option<ShellConfig>,
     /// `[mcp.NAME]`
     pub mcp: BTreeMap<String, McpConfig>,
+    pub(crate) plans: BTreeMap<String, crate::plans::PlanTable>,
+    /// `[server]`
+    #[cfg(feature = "server")]
+    pub server: pae_server::Config,
+    #[cfg(not(feature = "server"))]
+    #[serde(rename = "server")]
+    _server: toml::Table,
     /// `[temporal]`
     #[cfg(feature = "temporal")]
     pub temporal: pae_temporal::Config,

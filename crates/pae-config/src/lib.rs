@@ -6,6 +6,7 @@
 mod config;
 pub mod files;
 mod models;
+mod plans;
 mod setup;
 
 pub use config::{Config, DEFAULT_FILE, TEMPLATE};

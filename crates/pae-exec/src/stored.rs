@@ -48,9 +48,14 @@ impl Engine {
     ) -> Result<(), Error> {
         let (run, request) = (run.into(), request.into());
         let (journal, key) = (&self.shared.journal, self.key(&run));
-        let history = self.history(&run).await?;
-        let is_answered = journal.answers(&key).await?.iter().any(|(answered, _)| *answered == request);
-        check_answer(&request, history.request(&request), is_answered, &answer)
+        let (open, is_answered) = match journal.indexed_request(&key, &request).await? {
+            Some(open) => (Some(open), false),
+            None => (
+                self.history(&run).await?.request(&request).cloned(),
+                journal.answers(&key).await?.iter().any(|(answered, _)| *answered == request),
+            ),
+        };
+        check_answer(&request, open.as_ref(), is_answered, &answer)
             .map_err(|refusal| Error::refused_answer(&run, refusal))?;
         journal.answer(&key, &request, &answer).await?;
         self.shared.answered.send_replace(());

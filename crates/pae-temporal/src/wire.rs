@@ -147,6 +147,8 @@ pub struct EventPage {
     pub(crate) events: Vec<Event>,
     /// The number of the run's latest event.
     pub(crate) latest: u64,
+    /// The number of the latest event that closed a request.
+    pub(crate) latest_closed: u64,
     /// The run is over or cancelled.
     pub(crate) stopped: bool,
 }

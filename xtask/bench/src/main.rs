@@ -4,6 +4,7 @@
 
 mod engines;
 mod lab;
+mod server;
 mod simulation;
 mod tables;
 
@@ -31,6 +32,8 @@ enum Part {
     Steps,
     /// A thousand runs at once.
     Crowd,
+    /// The same through `pae serve`, and runs that wait in it.
+    Server,
     /// Ten times the work.
     Growth,
     /// The whole process.
@@ -49,6 +52,7 @@ fn main() -> Result<()> {
             Part::Path => tables::critical_path(&lab)?,
             Part::Steps => tables::step_cost(&lab)?,
             Part::Crowd => tables::crowd(&lab)?,
+            Part::Server => server::compare(&lab)?,
             Part::Growth => tables::growth(&lab)?,
             Part::Startup => tables::startup(&lab)?,
             Part::React => simulation::compare(&lab)?,

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::lab::{Contestant, Lab, Sample, median, output};
 
 const PAE: Contestant = Contestant::rust("pae, in memory", "pae");
-const PAE_JOURNAL: Contestant = Contestant::rust("pae, journal on", "pae").durable();
+pub(crate) const PAE_JOURNAL: Contestant = Contestant::rust("pae, journal on", "pae").durable();
 const PAE_WRITE: Contestant =
     Contestant::rust("pae, journal on, every step a `write`", "pae-write").durable();
 const PAE_ONCE: Contestant = Contestant::rust("pae, journal on", "pae-once").durable();

@@ -6,6 +6,7 @@ mod login;
 mod replay;
 mod run;
 mod scaffold;
+mod serve;
 mod show;
 mod stored;
 
@@ -28,6 +29,8 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Outcome {
         Command::Run(args) => run::run(common, args).await,
         Command::Resume(args) => run::resume(common, args).await,
         Command::Cancel { run } => stored::cancel(common, &run).await,
+        Command::Serve(args) => serve::http(common, args).await,
+        Command::Mcp(model) => serve::mcp(common, &model).await,
         Command::Plan(args) => run::plan(common, args).await,
         Command::Check(args) => check::check(common, args).await,
         Command::Tools => check::tools(common).await,
@@ -60,6 +63,8 @@ fn works_on_temporal(command: &Command) -> bool {
         && matches!(
             command,
             Worker(_)
+                | Serve(_)
+                | Mcp(_)
                 | Run(_)
                 | Resume(_)
                 | Cancel { .. }

@@ -95,10 +95,7 @@ impl WorkArgs {
 }
 
 async fn cluster(common: &Common, config: &Config, work: &WorkArgs) -> Result<Runner, Failure> {
-    if work.model.model.is_some() || work.model.base_url.is_some() {
-        return Err(Failure::refused("with --temporal, the workers call the model")
-            .advise("Give --model and --base-url to `pae worker`."));
-    }
+    backend::refuse_model_flags(&work.model)?;
     if work.memory {
         return Err(Failure::refused("--memory does not work with --temporal"));
     }

@@ -26,11 +26,29 @@ pub(crate) struct Notes {
     pub(crate) config: Option<PathBuf>,
     pub(crate) memory: bool,
     pub(crate) model_use: Option<ModelUse>,
+    /// `pae serve` or `pae mcp` began it, and chose its model.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) served: bool,
 }
 
 impl Notes {
     pub(crate) fn of(settings: &Settings) -> Self {
         settings.notes.get(KEY).and_then(|notes| Self::deserialize(notes).ok()).unwrap_or_default()
+    }
+
+    /// Whether a server with these notes has the tools of the run with `settings`, and any model that a person chose
+    /// for it.
+    pub(crate) fn can_resume(&self, settings: &Settings) -> bool {
+        let run = Self::of(settings);
+        let model = |notes: &Self| {
+            (
+                notes.model.clone().or_else(|| notes.env_model.clone()),
+                notes.base_url.clone(),
+                notes.base_url_withheld,
+            )
+        };
+        let suits = run.served || run.model_use == Some(ModelUse::Unused) || model(&run) == model(self);
+        settings.notes.contains_key(KEY) && run.config == self.config && suits
     }
 
     pub(crate) fn save(mut self, settings: &mut SettingsChange) {

@@ -15,6 +15,8 @@ mod processes;
 mod render;
 mod render_large;
 mod requests;
+#[cfg(unix)]
+mod serve;
 mod store;
 mod support;
 #[cfg(unix)]

@@ -55,6 +55,11 @@ pub trait Journal: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// An unanswered request, if the journal can find it without the run's records. This spares an answer a replay.
+    async fn indexed_request(&self, _run: &RunKey, _id: &RequestId) -> Result<Option<Request>, JournalError> {
+        Ok(None)
+    }
+
     /// The unanswered requests of a scope that `filter` [selects](RequestFilter::select). By default it replays every
     /// run that is not over.
     async fn requests(

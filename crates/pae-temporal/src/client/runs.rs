@@ -41,9 +41,11 @@ impl Runs for Client {
     async fn resume(&self, resume: Resume) -> Result<RunHandle, Error> {
         let (run, attended, mut latest) = (resume.id().clone(), resume.is_attended(), u64::MAX);
         if let Some(settings) = self.query(&run, || RunWorkflow::settings).await? {
-            // A worker of the first release has no events to give.
-            latest = self.event_page(&run, u64::MAX).await.map_or(0, |page| page.latest);
             let (before, restart) = (settings.clone(), resume.restarts_cancelled());
+            // A worker of the first release has no events to give.
+            let page = self.event_page(&run, u64::MAX).await.unwrap_or_default();
+            // A service resumes after an answer, and must hear of what the cluster has made of that already.
+            latest = if restart { page.latest } else { page.latest_closed };
             let settings = resume.apply(settings);
             // Any other run carries on by itself.
             if restart

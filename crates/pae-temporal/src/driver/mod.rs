@@ -14,8 +14,8 @@ use std::{
 };
 
 use pae_core::{
-    Answer, Effect, Event, ModelError, ModelErrorKind, ModelReply, Report, RequestId, RunId, RunStatus,
-    Scope, Tokens, ToolError,
+    Answer, Effect, Event, EventKind, ModelError, ModelErrorKind, ModelReply, Report, RequestId, RunId,
+    RunStatus, Scope, Tokens, ToolError,
     run::{Command, Environment, Input, Launch, Question, Record, Run, Settings, Ticket},
 };
 use pae_exec::JsonPathResolver;
@@ -200,7 +200,9 @@ impl Driver {
     pub(crate) fn events(&self, after: u64) -> EventPage {
         let later = &self.events[self.events.partition_point(|event| event.seq <= after)..];
         let latest = self.events.last().map_or(0, |event| event.seq);
-        EventPage { events: truncate::events(later), latest, stopped: self.run.is_over() }
+        let closed = self.events.iter().rfind(|event| matches!(event.kind, EventKind::Closed { .. }));
+        let latest_closed = closed.map_or(0, |event| event.seq);
+        EventPage { events: truncate::events(later), latest, latest_closed, stopped: self.run.is_over() }
     }
 
     /// The next records after the first `after`, or none at the end.

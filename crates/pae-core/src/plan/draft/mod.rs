@@ -1,5 +1,6 @@
 //! A plan as someone wrote it. Nothing here is checked yet.
 
+mod inputs;
 mod json;
 mod lines;
 mod schema;

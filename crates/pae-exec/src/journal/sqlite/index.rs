@@ -1,8 +1,10 @@
 //! Lists across runs, answered without reading any run's records. The table `requests` holds a copy of each request
 //! that the records leave open, and changes in the same commit as they do.
 
-use pae_core::{OpenRequest, RequestFilter, RunFilter, RunId, RunSummary, Scope, run::Record};
-use rusqlite::{Connection, Row, params};
+use pae_core::{
+    OpenRequest, Request, RequestFilter, RequestId, RunFilter, RunId, RunSummary, Scope, run::Record,
+};
+use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::{chunks::parse, file::Fault, owner::Owners};
 
@@ -43,6 +45,16 @@ pub(super) fn runs(
         })?;
     let wanted = runs.filter(|run: &Result<_, Fault>| run.as_ref().map_or(true, |run| filter.accepts(run)));
     wanted.take(filter.limit.unwrap_or(usize::MAX)).collect()
+}
+
+pub(super) fn request(connection: &Connection, run: i64, id: &RequestId) -> Result<Option<Request>, Fault> {
+    let mut select = connection
+        .prepare_cached("SELECT json FROM requests WHERE run = ? AND request = ? AND NOT answered")?;
+    select
+        .query_row(params![run, id.as_str()], |row| row.get::<_, String>(0))
+        .optional()?
+        .map(parse)
+        .transpose()
 }
 
 pub(super) fn requests(

@@ -14,8 +14,8 @@ use std::{
 
 use async_trait::async_trait;
 use pae_core::{
-    Answer, Journal, JournalError, Memo, OpenRequest, RequestFilter, RequestId, RunFilter, RunId, RunKey,
-    RunLog, RunStatus, RunSummary, Scope, SeenResult, run::Record,
+    Answer, Journal, JournalError, Memo, OpenRequest, Request, RequestFilter, RequestId, RunFilter, RunId,
+    RunKey, RunLog, RunStatus, RunSummary, Scope, SeenResult, run::Record,
 };
 use rusqlite::{Connection, OptionalExtension, params};
 
@@ -190,6 +190,11 @@ impl Journal for SqliteJournal {
     ) -> Result<Vec<OpenRequest>, JournalError> {
         let (scope, filter) = (scope.clone(), filter.clone());
         self.query(move |connection, _| index::requests(connection, &scope, &filter)).await
+    }
+
+    async fn indexed_request(&self, key: &RunKey, id: &RequestId) -> Result<Option<Request>, JournalError> {
+        let (key, id) = (key.clone(), id.clone());
+        self.query(move |connection, _| index::request(connection, find(connection, &key)?.0, &id)).await
     }
 
     async fn runnable(&self, scope: &Scope) -> Result<Vec<RunId>, JournalError> {

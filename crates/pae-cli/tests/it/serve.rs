@@ -1,0 +1,223 @@
+//! `pae serve` as a process: sharing a store with the command line, and being killed under load.
+//!
+//! `PAE_KILLS` sets how many kills there are, and `PAE_SEED` the seed.
+
+use std::{
+    collections::HashSet,
+    io::{BufRead, BufReader},
+    process::{Child, Stdio},
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+
+use crate::support::{Sandbox, TEMPLATE_WRITES, wait_until};
+
+struct Server {
+    process: Child,
+    url: String,
+    token: String,
+    http: reqwest::Client,
+}
+
+impl Server {
+    fn start(sandbox: &Sandbox) -> Self {
+        Self::with_flags(sandbox, "")
+    }
+
+    fn with_flags(sandbox: &Sandbox, flags: &str) -> Self {
+        let mut command = sandbox.command(&format!("serve --listen 127.0.0.1:0 --json {flags}"));
+        let mut process = command.stderr(Stdio::inherit()).spawn().unwrap();
+        let line = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let printed: Value = serde_json::from_str(&line).unwrap();
+        let (url, token) = printed["url"].as_str().unwrap().split_once("/#token=").unwrap();
+        let http = reqwest::Client::builder().no_proxy().build().unwrap();
+        Self { process, url: url.into(), token: token.into(), http }
+    }
+
+    async fn get(&self, path: &str) -> Value {
+        let request = self.http.get(format!("{}{path}", self.url)).bearer_auth(&self.token);
+        request.send().await.unwrap().error_for_status().unwrap().json().await.unwrap()
+    }
+
+    async fn post(&self, path: &str, body: Value) -> u16 {
+        let request = self.http.post(format!("{}{path}", self.url)).bearer_auth(&self.token);
+        request.json(&body).send().await.unwrap().status().as_u16()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+#[tokio::test]
+async fn it_carries_on_the_runs_of_its_own_configuration_only() {
+    let sandbox = Sandbox::with_config(TEMPLATE_WRITES);
+    sandbox.write("other.toml", TEMPLATE_WRITES);
+    sandbox.plan(json!({"steps": [{"id": "w", "tool": "template", "params": {"template": "hi"}}], "output": "${w.result}"}));
+    sandbox.pae("run --plan plan.json --run-id same").exits(4);
+    sandbox.pae("run --plan plan.json --run-id other --config other.toml").exits(4);
+    let mut server = Server::start(&sandbox);
+    for run in ["other", "same"] {
+        assert_eq!(
+            server.post(&format!("/v1/runs/{run}/requests/q1"), json!({"answer": "approve"})).await,
+            200
+        );
+    }
+    assert_eq!(server.get("/v1/runs/same?wait=60").await["answer"], "hi");
+    assert_eq!(server.post("/v1/runs/other/resume", json!({})).await, 409);
+    sandbox.pae("resume other").exits(0).prints("hi\n");
+
+    let nap = json!({"run_id": "nap", "plan": [{"id": "a", "tool": "sleep", "params": {"ms": 50_000}}]});
+    assert_eq!(server.post("/v1/runs", nap).await, 201);
+    assert_eq!(sandbox.pae("cancel nap --json").exits(0).json()["status"], "cancelled");
+
+    rustix::process::kill_process(
+        rustix::process::Pid::from_child(&server.process),
+        rustix::process::Signal::TERM,
+    )
+    .unwrap();
+    wait_until("the server has ended", || server.process.try_wait().unwrap().is_some());
+    assert!(server.process.wait().unwrap().success());
+}
+
+const SHELL_WRITES: &str = r#"
+[shell]
+workspace = "work"
+allow = ["sh"]
+[tools.shell]
+untrusted = false
+approval = "allow"
+"#;
+/// The effect lies between two pauses, so that a kill can come before it or after it.
+const WRITE: &str = "sleep 0.02; echo \"$1\" >> ledger; sleep 0.02";
+const STEPS: usize = 3;
+
+#[tokio::test]
+async fn no_kill_loses_an_accepted_run_or_repeats_a_write() {
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect(name));
+    let (kills, seed) = (setting("PAE_KILLS", 5), setting("PAE_SEED", 1));
+    let (sandbox, mut random) = (Sandbox::with_config(SHELL_WRITES), fastrand::Rng::with_seed(seed));
+    sandbox.write("work/write.sh", WRITE);
+    let mut accepted = Vec::new();
+    for _ in 0..kills {
+        let server = Server::start(&sandbox);
+        for _ in 0..random.usize(4..12) {
+            let run = format!("r{}", accepted.len());
+            let step = |n: usize| {
+                json!({"id": format!("w{n}"), "tool": "shell", "depends_on": Vec::from_iter(n.checked_sub(1).map(|n| format!("w{n}"))),
+                       "params": {"program": "sh", "args": ["write.sh", format!("{run}/w{n}")]}})
+            };
+            assert_eq!(
+                server
+                    .post("/v1/runs", json!({"run_id": run, "plan": (0..STEPS).map(step).collect::<Value>()}))
+                    .await,
+                201
+            );
+            accepted.push(run);
+        }
+        tokio::time::sleep(Duration::from_millis(random.u64(..120))).await;
+    }
+
+    let server = Server::start(&sandbox);
+    let mut reports = Vec::new();
+    for run in &accepted {
+        reports.push(server.get(&format!("/v1/runs/{run}?wait=120")).await);
+    }
+    let ledger = sandbox.read("work/ledger");
+    let written: HashSet<&str> = ledger.lines().collect();
+    assert_eq!(written.len(), ledger.lines().count(), "a write was repeated:\n{ledger}");
+    let mut held = 0;
+    for (run, report) in accepted.iter().zip(&reports) {
+        let is_held = report["status"] == "waiting" && report["requests"][0]["kind"] == "in_doubt";
+        assert!(is_held || report["status"] == "completed", "{report}");
+        held += usize::from(is_held);
+        for step in report["steps"].as_array().unwrap().iter().filter(|step| step["status"] != "in_doubt") {
+            let name = format!("{run}/{}", step["id"].as_str().unwrap());
+            assert_eq!(written.contains(&*name), step["status"] == "completed", "{name}: {report}");
+        }
+    }
+    println!(
+        "seed {seed}: {kills} kills, {} runs, {held} held in doubt, {} writes",
+        accepted.len(),
+        written.len()
+    );
+    assert!(held > 0, "the kills missed what they are to test");
+}
+
+/// Other people's clients against the demo's server. `.ci/server.sh` installs them, and names their folder in
+/// `PAE_SERVER_CLIENTS`.
+mod real {
+    use std::{path::Path, process::Command};
+
+    use super::*;
+    use crate::support::Ran;
+
+    const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+
+    fn demo_server(sandbox: &Sandbox) -> Server {
+        Server::with_flags(sandbox, &format!("--config '{ROOT}/examples/demo/pae.toml'"))
+    }
+
+    fn client(program: &str, sandbox: &Sandbox, server: &Server) -> Command {
+        let folder =
+            std::env::var("PAE_SERVER_CLIENTS").expect("PAE_SERVER_CLIENTS must name a folder of programs");
+        let mut command = Command::new(Path::new(&folder).join(program));
+        command.current_dir(sandbox.path("")).env("PAE_URL", &server.url).env("PAE_TOKEN", &server.token);
+        command.env("no_proxy", "127.0.0.1").env("PAE_DATA_DIR", sandbox.path("data"));
+        command
+    }
+
+    #[tokio::test]
+    #[ignore = "needs schemathesis"]
+    async fn schemathesis_finds_no_failure_and_no_departure_from_the_document() {
+        let sandbox = Sandbox::new();
+        let server = demo_server(&sandbox);
+        // So that generated requests also meet a run that is over, and one that waits.
+        for (run, review) in [("over", false), ("waits", true)] {
+            let job = json!({"run_id": run, "plan": "customer_report", "review": review});
+            assert_eq!(server.post("/v1/runs?wait=60", job).await, 201);
+        }
+        // A stream of a run that waits never ends, so streams are asked of the one that is over.
+        let settings = "[[operations]]\ninclude-operation-id = 'watch_run'\nparameters = { run = 'over' }\n";
+        sandbox.write("schemathesis.toml", settings);
+        let mut command = client("st", &sandbox, &server);
+        command.args(["run", &format!("{}/openapi.json", server.url), "--seed", "1", "--max-examples", "25"]);
+        // No schema can say which plans are sound, so a 400 for one that fits it is no fault.
+        command.args([
+            "--checks",
+            "all",
+            "--exclude-checks",
+            "positive_data_acceptance",
+            "--suppress-health-check",
+            "all",
+        ]);
+        let ran =
+            Ran::of(command.args(["--header", &format!("Authorization: Bearer {}", server.token)])).exits(0);
+        println!("{}", ran.stdout);
+    }
+
+    #[test]
+    #[ignore = "needs Python"]
+    fn the_python_example_follows_and_approves_a_run() {
+        let sandbox = Sandbox::new();
+        let server = demo_server(&sandbox);
+        let ran =
+            Ran::of(client("python", &sandbox, &server).arg(format!("{ROOT}/examples/client.py"))).exits(0);
+        assert!(ran.stdout.contains("who completed") && ran.stdout.contains("Lindqvist"), "{}", ran.stdout);
+    }
+
+    #[test]
+    #[ignore = "needs the MCP SDK"]
+    fn the_official_mcp_client_runs_a_saved_plan_on_both_transports() {
+        let sandbox = Sandbox::new();
+        let server = demo_server(&sandbox);
+        let mut command = client("python", &sandbox, &server);
+        command.arg(format!("{ROOT}/crates/pae-cli/tests/mcp_client.py")).arg(env!("CARGO_BIN_EXE_pae"));
+        Ran::of(command.arg(format!("{ROOT}/examples/demo/pae.toml")))
+            .exits(0)
+            .prints(&"completed\n".repeat(4));
+    }
+}

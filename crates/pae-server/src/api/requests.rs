@@ -1,0 +1,77 @@
+//! Listing the open requests of a scope, and answering them.
+
+use std::sync::Arc;
+
+use axum::{Json, extract::State};
+use pae_core::{Answer, RequestFilter, RequestId, RunId};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::extract::{Answerer, Body, Page, Path, Viewer};
+use crate::{app::App, auth::User, problem::Problem};
+
+pub(super) async fn list(Viewer(user): Viewer, page: Page) -> Result<Json<Value>, Problem> {
+    let mut filter = RequestFilter::default();
+    filter.limit = page.fetch();
+    if let Some(cursor) = &page.cursor {
+        let (request, run) =
+            cursor.split_once('.').ok_or(Problem::bad_request("`cursor` must be a page's `next`"))?;
+        filter.after = Some((run.into(), request.into()));
+    }
+    let mut requests = user.runs.requests(&filter).await?;
+    let next = page.cut(&mut requests).map(|last| format!("{}.{}", last.request.id, last.run_id));
+    Ok(Json(json!({"requests": requests, "next": next})))
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Choice {
+    Approve,
+    Deny,
+    Text,
+    Retry,
+    Done,
+    Failed,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Reply {
+    answer: Choice,
+    params: Option<Value>,
+    reason: Option<String>,
+    text: Option<String>,
+    result: Option<Value>,
+}
+
+impl Reply {
+    fn into_answer(self, by: &User) -> Result<Answer, Problem> {
+        let answer = match (self.answer, self.text, self.result) {
+            (Choice::Approve, None, None) => Answer::Approve,
+            (Choice::Deny, None, None) => Answer::Deny,
+            (Choice::Retry, None, None) => Answer::Retry,
+            (Choice::Failed, None, None) => Answer::Failed,
+            (Choice::Text, Some(text), None) => Answer::Text(text),
+            (Choice::Done, None, result) => Answer::Done(result.unwrap_or_default()),
+            _ => {
+                return Err(Problem::bad_request(
+                    "the answer `text` needs `text`, and only `done` takes `result`",
+                ));
+            }
+        };
+        let answer = self.params.into_iter().fold(answer, Answer::with_params);
+        Ok(self.reason.into_iter().fold(answer, Answer::with_reason).by(&by.name))
+    }
+}
+
+pub(super) async fn answer(
+    State(app): State<Arc<App>>,
+    Answerer(user): Answerer,
+    Path((run, request)): Path<(RunId, RequestId)>,
+    Body(reply): Body<Reply>,
+) -> Result<Json<Value>, Problem> {
+    let recorded = json!({"run_id": run, "request": request, "answer": reply.answer});
+    user.runs.answer(&run, &request, reply.into_answer(&user)?).await?;
+    app.supervisor.answered(user.key(&run));
+    Ok(Json(recorded))
+}
