@@ -207,6 +207,9 @@ pub(crate) struct RunArgs {
     /// Have the monitor judge the outcome too
     #[arg(long)]
     pub(crate) evaluate: bool,
+    /// Take this for the time of the start, such as 2026-03-31T09:30:00
+    #[arg(long, value_name = "TIME")]
+    pub(crate) now: Option<String>,
     /// Name the run; a name that exists is refused
     #[arg(long, value_name = "ID")]
     pub(crate) run_id: Option<String>,
@@ -221,6 +224,9 @@ pub(crate) struct PlanArgs {
     /// How the plan is written [default: whole, or guided for `local:` models]
     #[arg(long, value_parser = planner())]
     pub(crate) planner: Option<PlannerKind>,
+    /// Take this for the time of the start, such as 2026-03-31T09:30:00
+    #[arg(long, value_name = "TIME")]
+    pub(crate) now: Option<String>,
     /// Show the planner similar past runs
     #[arg(long)]
     pub(crate) memory: bool,

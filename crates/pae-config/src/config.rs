@@ -6,7 +6,7 @@ use std::{
 };
 
 use pae::{
-    Limits, ModelOptions, PlainSteps, PlannerKind, Prompts, ReplanPolicy, Strategy, ToolOverride,
+    Limits, ModelOptions, PlainSteps, PlannerKind, Prompts, ReplanPolicy, Strategy, TimeZone, ToolOverride,
     tools::{
         ToolsConfig, crm::CrmConfig, fetch::FetchConfig, mcp::McpConfig, search::SearchConfig,
         shell::ShellConfig,
@@ -37,6 +37,9 @@ pub struct Config {
     pub planner: Option<PlannerKind>,
     /// What a step with only a description is.
     pub plain_steps: PlainSteps,
+    /// Where the user is. It decides what `${run.today}` is.
+    pub timezone: TimeZone,
+    pub(crate) instructions: String,
     pub(crate) replan_policy: ReplanPolicy,
     pub(crate) memory: bool,
     pub(crate) early_reads: Option<bool>,

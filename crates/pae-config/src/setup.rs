@@ -114,6 +114,8 @@ impl Setup {
         let builder = Agent::builder()
             .limits(self.config.limits)
             .plain_steps(self.config.plain_steps)
+            .time_zone(self.config.timezone.clone())
+            .instructions(&self.config.instructions)
             .replan_policy(self.config.replan_policy)
             .early_reads(self.config.early_reads.unwrap_or(true))
             .prompts(self.config.prompts()?)

@@ -6,13 +6,13 @@ use std::{
 };
 
 use pae_core::{
-    Approval, Catalog, Journal, Model, ModelProfile, ModelRole, Monitor, PlainSteps, Planner, ReplanPolicy,
-    Synthesizer, Tool, ToolOverride, ToolSpec,
+    Approval, Catalog, Context, Journal, Model, ModelProfile, ModelRole, Monitor, PlainSteps, Planner,
+    ReplanPolicy, Synthesizer, Tool, ToolOverride, ToolSpec,
     run::{Environment, Limits, Settings},
 };
 
 use crate::{
-    BuildError, Engine, JsonPathResolver, MemoryJournal, Services,
+    BuildError, Engine, JsonPathResolver, MemoryJournal, Services, TimeZone,
     services::{Advisers, Models},
     shared::Shared,
 };
@@ -34,6 +34,8 @@ pub struct EngineBuilder {
     journal: Option<Arc<dyn Journal>>,
     limits: Limits,
     plain_steps: PlainSteps,
+    time_zone: TimeZone,
+    instructions: String,
     settings: Settings,
     memory: bool,
     no_early_reads: bool,
@@ -136,6 +138,18 @@ impl EngineBuilder {
         self
     }
 
+    /// The zone of `${run.today}`, `${run.now}` and the time in prompts. By default, the machine's.
+    pub fn time_zone(mut self, zone: TimeZone) -> Self {
+        self.time_zone = zone;
+        self
+    }
+
+    /// Standing instructions for every planner and answer, such as "Amounts are in euros."
+    pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
+        self.instructions = instructions.into();
+        self
+    }
+
     /// Changes the settings that new runs start with.
     pub fn settings(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(&mut self.settings);
@@ -233,9 +247,13 @@ impl EngineBuilder {
         };
         let tools: HashMap<_, _, _> =
             self.tools.into_iter().map(|tool| (tool.spec().name.clone(), tool)).collect();
-        let services = Services::new(env, self.settings, tools, self.models, advisers);
+        let mut services = Services::new(env, self.settings, tools, self.models, advisers);
+        services.time_zone = self.time_zone;
         let journal = self.journal.unwrap_or_else(|| Arc::new(MemoryJournal::default()));
-        Ok(Engine::new(Shared::new(services, journal, self.memory, !self.no_early_reads)))
+        Ok(Engine::new(
+            Shared::new(services, journal, self.memory, !self.no_early_reads),
+            Context::default().with_instructions(self.instructions),
+        ))
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{
 pub struct Engine {
     pub(crate) shared: Arc<Shared>,
     pub(crate) scope: Scope,
-    /// Holds the caller's data.
+    /// Holds the instructions and the caller's data.
     pub(crate) context: Context,
 }
 
@@ -40,8 +40,8 @@ impl Engine {
         EngineBuilder::default()
     }
 
-    pub(crate) fn new(shared: Shared) -> Self {
-        Self { shared: Arc::new(shared), scope: Scope::default(), context: Context::default() }
+    pub(crate) fn new(shared: Shared, context: Context) -> Self {
+        Self { shared: Arc::new(shared), scope: Scope::default(), context }
     }
 
     /// The same engine for one tenant: it starts runs in `scope`, and sees no others.
@@ -83,7 +83,10 @@ impl Engine {
         let owned = Owned::unstored(self.shared.clone(), &self.context, self.launch(job)?, false)?;
         let report = RunHandle::spawn(owned, Mode::default()).finish_or_cancel().await?;
         match report.plan().filter(|_| report.status == RunStatus::Waiting) {
-            Some(draft) => Ok(self.check(draft)?),
+            Some(mut draft) => {
+                draft.continues = report.revisions.iter().any(|revision| revision.plan.continues);
+                Ok(self.check(draft)?)
+            }
             None => Err(Error::NoPlan(
                 report.reason.unwrap_or_else(|| "the planner answered without a plan".into()),
             )),

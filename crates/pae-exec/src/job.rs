@@ -1,7 +1,7 @@
 //! What to run, and what to resume.
 
 use pae_core::{
-    Plan, PlanDraft, RunId,
+    Plan, PlanDraft, RunId, RunTime,
     run::{Launch, Settings, SettingsChange, Strategy},
 };
 use serde::{Deserialize, Serialize, Serializer, ser::Error as _};
@@ -26,6 +26,7 @@ pub struct Job {
     pub(crate) plan: Option<PlanDraft>,
     pub(crate) inputs: Map<String, Value>,
     pub(crate) answer_schema: Option<Value>,
+    now: Option<RunTime>,
     #[serde(flatten)]
     pub(crate) options: Options,
 }
@@ -91,6 +92,13 @@ impl Job {
         self
     }
 
+    /// The time that the run takes for its start, in place of the clock's.
+    #[must_use]
+    pub fn now(mut self, now: RunTime) -> Self {
+        self.now = Some(now);
+        self
+    }
+
     /// The way of working, in place of the engine's.
     #[must_use]
     pub fn strategy(self, strategy: Strategy) -> Self {
@@ -115,7 +123,7 @@ impl Job {
             )));
         }
         let mut launch = Launch::new(id, nonce);
-        launch.settings = self.options.apply(settings);
+        (launch.settings, launch.now) = (self.options.apply(settings), self.now);
         (launch.goal, launch.plan, launch.inputs, launch.answer_schema) =
             (self.goal, self.plan, self.inputs, self.answer_schema);
         Ok(launch)

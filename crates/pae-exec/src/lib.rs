@@ -39,6 +39,7 @@ mod seen;
 mod services;
 mod shared;
 mod stored;
+mod time_zone;
 
 pub use builder::EngineBuilder;
 pub use engine::{Engine, TypedReport};
@@ -52,3 +53,4 @@ pub use replay::{Difference, Recording, Replay};
 pub use resolver::JsonPathResolver;
 pub use runs::{EventStream, Runs};
 pub use services::Services;
+pub use time_zone::TimeZone;

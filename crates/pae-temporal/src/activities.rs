@@ -71,6 +71,7 @@ impl Activities {
         let env = services.environment();
         Ok(WorkerSetup {
             settings: launch.settings,
+            now: launch.now,
             tools: env.tools.clone(),
             limits: env.limits,
             plain_steps: env.plain_steps,

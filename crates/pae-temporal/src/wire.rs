@@ -7,7 +7,7 @@
 use std::{io, sync::Arc};
 
 use pae_core::{
-    Answer, Catalog, Event, PlainSteps, Problems, RequestId, RunId, Scope, Tokens,
+    Answer, Catalog, Event, PlainSteps, Problems, RequestId, RunId, RunTime, Scope, Tokens,
     run::{
         AnswerRefusal, Call, Consultation, Input, Launch, Limits, ModelExchange, Rules, Settings,
         SettingsChange, Ticket,
@@ -55,6 +55,9 @@ pub struct WorkerSetup {
     pub(crate) has_planner: bool,
     pub(crate) has_synthesizer: bool,
     pub(crate) config: crate::Config,
+    /// The time on the worker, for a job that gives none.
+    #[serde(default)]
+    pub(crate) now: Option<RunTime>,
     /// The first release did not say.
     #[serde(default = "first_rules")]
     pub(crate) rules: Rules,

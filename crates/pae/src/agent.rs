@@ -6,7 +6,7 @@ use pae_core::{
     Journal, Model, ModelRole, Monitor, PlainSteps, Planner, Synthesizer, Tool, ToolOverride,
     run::{Limits, Settings},
 };
-use pae_exec::{Engine, EngineBuilder};
+use pae_exec::{Engine, EngineBuilder, TimeZone};
 use pae_llm::{ConfigError, ModelConfig};
 
 /// An [`Engine`] with the built-in tools and, given a model, the stock planners, monitor and synthesizer.
@@ -141,6 +141,8 @@ impl AgentBuilder {
         journal(journal: impl Journal + 'static);
         limits(limits: Limits);
         plain_steps(plain_steps: PlainSteps);
+        time_zone(zone: TimeZone);
+        instructions(instructions: impl Into<String>);
         settings(change: impl FnOnce(&mut Settings));
         memory(on: bool);
         early_reads(on: bool);

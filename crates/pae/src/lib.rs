@@ -64,7 +64,7 @@ pub use pae_core::{
 pub use pae_exec::SqliteJournal;
 pub use pae_exec::{
     Canceller, Difference, Engine, Error, EventStream, Job, MemoryJournal, Recording, Replay, Resume,
-    RunHandle, Runs, TypedReport,
+    RunHandle, Runs, TimeZone, TypedReport,
 };
 pub use pae_llm::{
     ConfigError, EXAMPLE_MODEL, ModelConfig, ModelOptions, OpenAiApi, Preparation, Price, ScriptedModel,

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use pae::{
-    CheckOptions, Job, ModelRole, PlanDraft, Report, Resume, Runs, Settings, SettingsChange, Strategy,
+    CheckOptions, Job, ModelRole, PlanDraft, Report, Resume, RunTime, Runs, Settings, SettingsChange,
+    Strategy,
 };
 use pae_config::Config;
 use serde_json::{Map, Value};
@@ -35,6 +36,7 @@ pub(super) async fn run(common: &Common, args: RunArgs) -> Outcome {
         Some((file, draft)) => Some(SavedPlan { inputs: file.inputs(&draft, &args.input)?, file, draft }),
         None => None,
     };
+    let now = given_time(&config, args.now.as_deref())?;
     // A saved plan runs as written, whatever strategy the configuration has for goals.
     let as_written = plan.is_some() && !args.replan;
     let strategy = args.strategy.unwrap_or(if as_written { Strategy::Plan } else { config.strategy });
@@ -51,6 +53,7 @@ pub(super) async fn run(common: &Common, args: RunArgs) -> Outcome {
         None => (Job::goal(args.goal.clone().unwrap_or_default()), None),
     };
     let job = args.run_id.clone().into_iter().fold(job, Job::id);
+    let job = now.into_iter().fold(job, Job::now);
     match (session.run(&*runs, job.strategy(strategy).change(args.change()).change(flags)).await, file) {
         (Ok(report), _) => session.conclude(common, work, &report),
         (Err(pae::Error::Invalid(problems)), Some(file)) => Err(file.refuse(problems)),
@@ -74,6 +77,12 @@ pub(super) async fn resume(common: &Common, ResumeArgs { run, work }: ResumeArgs
     drop(stored);
     let report = session.resume(&*runs, Resume::new(id).change(flags), &so_far).await.map_err(explain)?;
     session.conclude(common, &work, &report)
+}
+
+fn given_time(config: &Config, now: Option<&str>) -> Result<Option<RunTime>, Failure> {
+    now.map(|text| config.timezone.read(text))
+        .transpose()
+        .map_err(|why| Failure::refused(format!("--now: {why}")))
 }
 
 impl RunArgs {
@@ -208,6 +217,8 @@ pub(super) async fn plan(common: &Common, args: PlanArgs) -> Outcome {
     let choice = Notes::default().choose(&args.model)?;
     let mut setup = Setup::new(common, Config::load(common.config.as_deref())?, &choice);
     setup.require_model(ModelRole::Planner, "a goal")?;
+    let job =
+        given_time(&setup.config, args.now.as_deref())?.into_iter().fold(Job::goal(args.goal), Job::now);
     setup.config.planner = args.planner.or(setup.config.planner);
     setup.memory |= args.memory;
     if setup.memory {
@@ -216,7 +227,7 @@ pub(super) async fn plan(common: &Common, args: PlanArgs) -> Outcome {
     let agent = setup.build().await?;
     setup.prepare_models().await?;
 
-    let plan = common.scoped(&agent).plan(args.goal).await?;
+    let plan = common.scoped(&agent).plan(job).await?;
     if !common.quiet {
         plan.warnings().iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
     }

@@ -41,6 +41,11 @@ impl Rules {
         self > Self::FIRST
     }
 
+    /// A new plan with no steps may give the answer, though the failures stand.
+    pub(crate) fn replan_may_only_answer(self) -> bool {
+        self > Self::FIRST
+    }
+
     /// A new plan may repeat a call that finished, and try once more one that failed.
     pub(crate) fn replan_may_repeat(self) -> bool {
         self > Self::FIRST

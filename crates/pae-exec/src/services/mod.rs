@@ -17,12 +17,13 @@ use tokio::time::Instant;
 use tracing::{Instrument, field::Empty};
 
 pub(crate) use self::{advisers::Advisers, model_span::count as span_count, models::Models};
-use crate::{Error, Job};
+use crate::{Error, Job, TimeZone};
 
 /// An engine's tools, models and planners, as a driver uses them. Only those who write another driver need it.
 pub struct Services {
     env: Environment,
     defaults: Settings,
+    pub(crate) time_zone: TimeZone,
     tools: HashMap<String, Tool>,
     models: Models,
     advisers: Advisers,
@@ -38,7 +39,15 @@ impl Services {
         models: Models,
         advisers: Advisers,
     ) -> Self {
-        Self { env, defaults, tools, models, advisers, next_start: Mutex::default() }
+        Self {
+            env,
+            defaults,
+            time_zone: TimeZone::default(),
+            tools,
+            models,
+            advisers,
+            next_start: Mutex::default(),
+        }
     }
 
     /// What the state machine is told of the engine.
@@ -46,9 +55,11 @@ impl Services {
         &self.env
     }
 
-    /// Gives a job its name, its nonce and its settings. Its scope is the default one.
+    /// Gives a job its name, its nonce, its time and its settings. Its scope is the default one.
     pub fn launch(&self, job: Job) -> Result<Launch, Error> {
-        job.into_launch(self.defaults.clone())
+        let mut launch = job.into_launch(self.defaults.clone())?;
+        launch.now = launch.now.or_else(|| self.time_zone.now());
+        Ok(launch)
     }
 
     /// Refuses a launch that asks for a tool or a planner that is not here.

@@ -132,7 +132,7 @@ impl Driver {
         (env.limits, env.plain_steps, env.rules) = (setup.limits, setup.plain_steps, setup.rules);
         (env.has_planner, env.has_synthesizer) = (setup.has_planner, setup.has_synthesizer);
         (env.events, env.clock_origin) = (true, at.workflow_start.map(|start| start + at.time));
-        launch.settings = setup.settings;
+        (launch.settings, launch.now) = (setup.settings, launch.now.or(setup.now));
         let warning = cap_concurrency(&mut launch.settings, &env);
         let mut driver = Self {
             id: launch.id.clone(),

@@ -20,6 +20,7 @@ impl Harness {
             spec
         };
         let mut setup = WorkerSetup {
+            now: None,
             settings: Settings::default(),
             tools: Catalog::new([Effect::Read, Effect::Idempotent, Effect::Write].map(spec)).unwrap(),
             limits: Limits::default(),

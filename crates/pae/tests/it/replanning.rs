@@ -42,11 +42,12 @@ async fn the_replanner_is_shown_the_error_and_the_results() {
 async fn a_replan_that_offers_nothing_new_ends_the_run() {
     for id in ["bad", "renamed"] {
         let first = plan([step("good", "look", "owls"), after("good", step("bad", "look", "dead"))]);
-        let world = World::replying([first, plan([step(id, "look", "dead")]), "Only owls.".into()]);
+        let again = plan([step(id, "look", "dead")]);
+        let world = World::replying([first, again.clone(), again, "Only owls.".into()]);
         let report = world.run("Look up both.").await;
         assert_status(&report, RunStatus::Partial);
         assert_holds(report.reason.as_ref().unwrap(), ["nothing new"]);
-        assert_eq!(world.calls("look"), ["owls", "dead"]);
+        assert_eq!(world.calls("look"), ["owls", "dead", "dead"]);
         assert_eq!(report.step("good").unwrap().result["found"], "all about owls");
         assert_eq!(report.answer(), "Only owls.");
     }

@@ -127,7 +127,7 @@ impl Run {
     fn revise(
         &mut self,
         frame: FrameId,
-        (mut plan, removed): (Plan, Vec<NodeId>),
+        (mut plan, mut removed): (Plan, Vec<NodeId>),
         kind: RevisionKind,
         shown: &Shown,
         state: Option<Arc<Value>>,
@@ -147,7 +147,11 @@ impl Run {
         let repeats = if current.extending { plan.program.len() == 0 } else { !diff.has_new_steps(&plan) };
         if repeats && !current.plans.is_empty() {
             let failing = removed.iter().any(|id| self.state[*id].fell_short());
-            if failing || (current.extending && asks_again) {
+            let only_answers = plan.program.len() == 0 && plan.draft().final_output().is_some();
+            if only_answers && self.env.rules.replan_may_only_answer() {
+                // Words work around no failure.
+                removed.retain(|id| !self.state[*id].fell_short());
+            } else if failing || (current.extending && asks_again) {
                 return self.planning_failed(frame, "the new plan offered nothing new".into());
             }
             let same_output =

@@ -404,3 +404,13 @@ fn a_corrected_step_may_equal_a_finished_read() {
     "#]],
     );
 }
+
+#[test]
+fn a_new_plan_that_only_answers_leaves_the_failure_standing() {
+    let report =
+        Sim::run(Script::new().plans(["a read; f read {'fail': 'E42'}", "=> 'Only ${a.result}.'"])).report();
+    assert_eq!(
+        (report.answer(), report.reason.as_deref()),
+        ("Only ok.".into(), Some("step `f` failed: E42"))
+    );
+}
