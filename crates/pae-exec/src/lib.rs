@@ -52,5 +52,5 @@ pub use journal::SqliteJournal;
 pub use replay::{Difference, Recording, Replay};
 pub use resolver::JsonPathResolver;
 pub use runs::{EventStream, Runs};
-pub use services::Services;
+pub use services::{Services, Turn};
 pub use time_zone::TimeZone;

@@ -9,7 +9,7 @@ use pae_core::{
 
 use super::{
     Driver, Message,
-    early::{Claim, EarlyReads},
+    early::{Claim, EarlyReads, Outcome},
     tasks::TaskId,
 };
 use crate::{recall, seen};
@@ -22,12 +22,13 @@ impl Driver<'_> {
             Command::Call(call) => {
                 let (ticket, task) = (call.ticket, TaskId::Ticket(call.ticket));
                 match self.early.as_mut().map(|early| early.claim(&call)) {
-                    Some(Claim::Finished(outcome)) => return Some(Input::Returned(ticket, outcome)),
+                    Some(Claim::Finished(outcome)) => return Some(outcome.into_input(ticket)),
                     Some(Claim::UnderWay) => return None,
                     _ => {}
                 }
-                let context = call.context(&self.context);
+                let (context, turn) = (call.context(&self.context), self.turns.remove(&call.tool));
                 self.tasks.spawn(task.clone(), async move {
+                    let _turn = turn;
                     let outcome =
                         shared.services.call(&call.tool, call.params, call.timeout, context.clone()).await;
                     Message::Done(task, Input::returned(ticket, outcome, context.noted()))
@@ -35,10 +36,11 @@ impl Driver<'_> {
             }
             Command::Consult(consultation) => self.consult(*consultation),
             Command::Permit(tool) => {
-                let task = TaskId::Permit(tool.clone());
-                self.tasks.spawn(task.clone(), async move {
+                self.tasks.spawn(TaskId::Permit(tool.clone()), async move {
+                    // In this order, or calls that had saved up their permits would start in a burst.
+                    let turn = shared.services.turn(&tool).await;
                     shared.services.permit(&tool).await;
-                    Message::Done(task, Input::Permitted(tool))
+                    Message::Permitted(tool, turn)
                 });
             }
             Command::Abort(ticket) => self.tasks.abort(&TaskId::Ticket(ticket)),
@@ -96,10 +98,8 @@ impl Driver<'_> {
                 .get(&call.tool)
                 .map_or(Duration::ZERO, |spec| spec.timeout);
             self.tasks.spawn(TaskId::Early(index), async move {
-                Message::ReadEarly(
-                    index,
-                    shared.services.call(&call.tool, call.params, timeout, context).await,
-                )
+                let result = shared.services.call(&call.tool, call.params, timeout, context.clone()).await;
+                Message::ReadEarly(index, Outcome { result, note: context.noted().map(String::from) })
             });
         }
     }

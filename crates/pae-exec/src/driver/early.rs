@@ -2,11 +2,22 @@
 
 use pae_core::{
     Effect, PlanDraft, StepDraft, StepId, ToolError,
-    run::{Call, EarlyCall, Environment, Lookahead, Ticket},
+    run::{Call, EarlyCall, Environment, Input, Lookahead, Ticket},
 };
 use serde_json::Value;
 
-type Outcome = Result<Value, ToolError>;
+/// How a read ended.
+#[derive(Debug)]
+pub(crate) struct Outcome {
+    pub(super) result: Result<Value, ToolError>,
+    pub(super) note: Option<String>,
+}
+
+impl Outcome {
+    pub(super) fn into_input(self, ticket: Ticket) -> Input {
+        Input::returned(ticket, self.result, self.note.as_deref())
+    }
+}
 
 pub(super) struct EarlyReads {
     env: Environment,
@@ -87,7 +98,7 @@ impl EarlyReads {
                 }));
                 return Some((self.reads.len() - 1, call));
             };
-            if let Some(Ok(result)) = &read.outcome {
+            if let Some(Outcome { result: Ok(result), .. }) = &read.outcome {
                 lookahead.finish(&call.step, result.clone());
             }
             (read.wanted_by, read.call) = (Some(call.step.clone()), call);
@@ -103,7 +114,9 @@ impl EarlyReads {
             return Some((ticket, outcome));
         }
         let read = entry.as_mut()?;
-        if let (Some(lookahead), Some(step), Ok(result)) = (&mut self.lookahead, &read.wanted_by, &outcome) {
+        if let (Some(lookahead), Some(step), Ok(result)) =
+            (&mut self.lookahead, &read.wanted_by, &outcome.result)
+        {
             lookahead.finish(step, result.clone());
         }
         read.outcome = Some(outcome);

@@ -9,12 +9,12 @@ mod tasks;
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
+use foldhash::HashMap;
 use pae_core::{
     Action, Context, Event, EventKind, JournalError, ModelError, ModelReply, Report, RunKey, RunLog,
-    RunStatus, StepDraft, ToolError,
+    RunStatus, StepDraft,
     run::{Input, ModelExchange, Run, Settings, Ticket},
 };
-use serde_json::Value;
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep, sleep_until},
@@ -28,7 +28,7 @@ use self::{
     tasks::{TaskId, Tasks},
 };
 use crate::{
-    Error, Resume, recall, seen,
+    Error, Resume, Turn, recall, seen,
     services::span_count,
     shared::{CANCEL_POLL, Shared},
 };
@@ -54,7 +54,8 @@ pub(crate) struct Channels {
 #[derive(Debug)]
 pub(crate) enum Message {
     Done(TaskId, Input),
-    ReadEarly(usize, Result<Value, ToolError>),
+    ReadEarly(usize, early::Outcome),
+    Permitted(Arc<str>, Turn),
     Warn(String),
     ModelCall {
         ticket: Ticket,
@@ -115,6 +116,8 @@ struct Driver<'a> {
     context: Context,
     tasks: Tasks,
     early: Option<EarlyReads>,
+    /// By tool: the turn of the call that is about to start.
+    turns: HashMap<Arc<str>, Turn>,
     cancelled: bool,
     /// No more commands start, and the run is given up once those under way have ended.
     suspending: bool,
@@ -133,6 +136,7 @@ impl<'a> Driver<'a> {
             early: may_read_early.then(|| EarlyReads::new(shared.services.environment().clone(), slots)),
             settings: Arc::new(settings),
             attended: mode.attended,
+            turns: HashMap::default(),
             cancelled: false,
             suspending: false,
             shared,
@@ -242,7 +246,15 @@ impl<'a> Driver<'a> {
                 if let Some((ticket, outcome)) =
                     self.early.as_mut().and_then(|early| early.finish(index, outcome))
                 {
-                    self.feed(Input::Returned(ticket, outcome));
+                    self.feed(outcome.into_input(ticket));
+                }
+            }
+            Message::Permitted(tool, turn) => {
+                self.tasks.forget(&TaskId::Permit(tool.clone()));
+                // A write that was recorded as started and then cut off at once would be in doubt.
+                if !self.cancelled && !self.suspending {
+                    self.turns.insert(tool.clone(), turn);
+                    self.feed(Input::Permitted(tool));
                 }
             }
             Message::Warn(message) => self.feed(Input::Warned(message)),
@@ -307,6 +319,8 @@ impl<'a> Driver<'a> {
             while let Some(command) = self.run.poll_command() {
                 ready.extend(self.start(command));
             }
+            // A step may have been abandoned while it waited for its turn.
+            self.turns.clear();
             if ready.is_empty() {
                 self.update_early_reads();
                 return Ok(());

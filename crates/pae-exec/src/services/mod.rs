@@ -3,6 +3,7 @@
 mod advisers;
 mod model_span;
 mod models;
+mod pools;
 mod timeout;
 
 use std::{sync::Mutex, time::Duration};
@@ -16,6 +17,8 @@ use serde_json::Value;
 use tokio::time::Instant;
 use tracing::{Instrument, field::Empty};
 
+use self::pools::Pools;
+pub use self::pools::Turn;
 pub(crate) use self::{advisers::Advisers, model_span::count as span_count, models::Models};
 use crate::{Error, Job, TimeZone};
 
@@ -29,6 +32,7 @@ pub struct Services {
     advisers: Advisers,
     /// By rate-limited tool: when its next call may start. All runs share this.
     next_start: Mutex<HashMap<String, Instant>>,
+    pools: Pools,
 }
 
 impl Services {
@@ -40,6 +44,7 @@ impl Services {
         advisers: Advisers,
     ) -> Self {
         Self {
+            pools: Pools::new(&env.tools),
             env,
             defaults,
             time_zone: TimeZone::default(),
@@ -100,6 +105,12 @@ impl Services {
             span.record("error.type", tracing::field::debug(error.kind()));
         }
         outcome
+    }
+
+    /// Waits until the [concurrency limits](pae_core::ToolSpec::concurrency) of `tool` let one more call start. Hold
+    /// the turn until that call ends.
+    pub async fn turn(&self, tool: &str) -> Turn {
+        self.pools.enter(self.env.tools.get(tool)).await
     }
 
     /// Waits until the rate limit of `tool` lets one more call start.

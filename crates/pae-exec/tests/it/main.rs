@@ -5,9 +5,11 @@ mod early_reads;
 #[cfg(feature = "sqlite")]
 mod format_1;
 mod journals;
+mod notes;
 mod running;
 mod runs;
 mod seen;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod support;
+mod turns;
