@@ -194,8 +194,9 @@ struct Edited {
 fn edit(workspace: &Workspace, args: Edit) -> Result<Edited, ToolError> {
     // Taken before the read, so that parallel edits of one file all count.
     let writer = workspace.writer();
-    let (text, replacements) = edit::apply(&workspace.read(&args.path)?, &args)
-        .map_err(|problem| ToolError::failed(format!("`{}` was not changed: {problem}", args.path)))?;
+    let (text, replacements) =
+        edit::apply(&workspace.read(&args.path).map_err(ToolError::refused)?, &args)
+            .map_err(|problem| ToolError::refused(format!("`{}` was not changed: {problem}", args.path)))?;
     writer.write(&args.path, &text)?;
     Ok(Edited { path: args.path, replacements })
 }

@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use pae_core::ToolErrorKind::{self, Failed, NothingHappened, Unknown, UnusableResult};
+use pae_core::ToolErrorKind::{self, Failed, NothingHappened, Refused, Unknown, UnusableResult};
 use rmcp::{
     ServiceError,
     model::ErrorCode,
@@ -72,7 +72,12 @@ pub(super) fn of_call(error: &ServiceError) -> (ToolErrorKind, String) {
             (UnusableResult, error.message.to_string())
         }
         ServiceError::McpError(error) => {
-            let kind = if INCONCLUSIVE.contains(&error.code) { Unknown } else { Failed };
+            let kind = match error.code {
+                code if INCONCLUSIVE.contains(&code) => Unknown,
+                // Not "invalid params": an SDK also gives that for a result that misses its schema.
+                ErrorCode::METHOD_NOT_FOUND => Refused,
+                _ => Failed,
+            };
             (kind, format!("{} (error {})", error.message, error.code.0))
         }
         ServiceError::TransportSend(error) => of_transport(error),
@@ -108,7 +113,7 @@ fn of_transport(error: &DynamicTransportError) -> (ToolErrorKind, String) {
         Some(HttpError::SessionExpired | HttpError::ReinitializationFailed(_)) => {
             (NothingHappened, "its session expired".into())
         }
-        Some(HttpError::AuthRequired(_) | HttpError::InsufficientScope(_)) => (Failed, UNAUTHORIZED.into()),
+        Some(HttpError::AuthRequired(_) | HttpError::InsufficientScope(_)) => (Refused, UNAUTHORIZED.into()),
         Some(HttpError::ResponseBodyTooLarge { max_size }) => (UnusableResult, too_large(*max_size)),
         // No token could be had, so the request was not sent, or was refused.
         Some(HttpError::Auth(error)) => (NothingHappened, oauth::explain(error)),
@@ -120,7 +125,7 @@ fn of_transport(error: &DynamicTransportError) -> (ToolErrorKind, String) {
             let status = first_chars(text, "HTTP 400".len());
             let advice =
                 if matches!(status, "HTTP 401" | "HTTP 403") { UNAUTHORIZED } else { "check its `url`" };
-            (Failed, format!("{status}: {advice}"))
+            (Refused, format!("{status}: {advice}"))
         }
         _ => (Unknown, error.error.to_string()),
     }

@@ -100,6 +100,7 @@ impl Server {
         let message = self.message(&cause);
         let failed = match kind {
             ToolErrorKind::NothingHappened => ToolError::nothing_happened(message),
+            ToolErrorKind::Refused => ToolError::refused(message),
             ToolErrorKind::Failed => ToolError::failed(message),
             ToolErrorKind::UnusableResult => ToolError::unusable_result(message),
             _ => ToolError::unknown(message),

@@ -19,7 +19,7 @@ pub(super) fn adapt(server: Arc<Server>, listed: model::Tool, prefix: &str, trus
         let request = CallToolRequestParams::new(name.clone());
         async move {
             let arguments =
-                params.as_object().ok_or_else(|| ToolError::failed("parameters must be an object"))?;
+                params.as_object().ok_or_else(|| ToolError::refused("parameters must be an object"))?;
             let result = server.call(request.with_arguments(arguments.clone()), &context).await?;
             let outcome = outcome(result, has_schema, &server.secrets(), &context);
             tracing::trace!(?outcome, note = context.noted(), "an MCP server answered");

@@ -57,8 +57,8 @@ impl Shell {
     pub(super) async fn run(&self, call: Call, context: &Context) -> Result<Output, ToolError> {
         let name = &call.program;
         let temporary = private_folder()
-            .map_err(|error| ToolError::failed(format!("cannot make a temporary folder: {error}")))?;
-        let (child, group) = self.start(&call, temporary.path())?;
+            .map_err(|error| ToolError::refused(format!("cannot make a temporary folder: {error}")))?;
+        let (child, group) = self.start(&call, temporary.path()).map_err(ToolError::refused)?;
         if let Some(gap) = self.sandbox.gap() {
             context.warn(format!("shell: {gap}"));
         }
@@ -79,6 +79,7 @@ impl Shell {
                     ToolError::unusable_result(format!("`{name}` ran, but {problem}{}", streams.ends()))
                 })
             }
+            // An exit code does not say that nothing was done.
             Some(code) => {
                 let ends = streams.ends();
                 let hint = self.sandbox.hint(&ends).map(|hint| format!("\n{hint}")).unwrap_or_default();

@@ -1,6 +1,9 @@
 //! The file tools.
 
-use pae_core::{Effect, ToolErrorKind::Failed};
+use pae_core::{
+    Effect,
+    ToolErrorKind::{Failed, Refused},
+};
 use serde_json::{Value, json};
 
 use crate::kit::Kit;
@@ -81,7 +84,7 @@ async fn an_edit_changes_one_certain_place() {
         ("==", "more than once"),
         ("", "is empty"),
     ] {
-        kit.fails("edit_file", edit("m.go", old, "x"), Failed, says).await;
+        kit.fails("edit_file", edit("m.go", old, "x"), Refused, says).await;
     }
     assert_eq!(kit.read("ws/m.go"), text);
 
@@ -137,7 +140,7 @@ mod unix {
             kit.fails("list_files", json!({"path": path}), Failed, "outside the workspace").await;
             kit.fails("write_file", json!({"path": path, "content": "x"}), Failed, "outside the workspace")
                 .await;
-            kit.fails("edit_file", edit(&path, "s", "x"), Failed, "outside the workspace").await;
+            kit.fails("edit_file", edit(&path, "s", "x"), Refused, "outside the workspace").await;
         }
         kit.fails("write_file", json!({"path": "new/../../out/x", "content": "x"}), Failed, "outside").await;
         assert_eq!(fs::read_dir(kit.path("out")).unwrap().count(), 1);

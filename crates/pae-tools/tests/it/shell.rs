@@ -2,7 +2,7 @@
 
 use pae_core::{
     Effect,
-    ToolErrorKind::{Failed, Unknown, UnusableResult},
+    ToolErrorKind::{Failed, Refused, Unknown, UnusableResult},
 };
 use serde_json::{Value, json};
 
@@ -59,7 +59,7 @@ async fn arguments_stay_text() {
     let result =
         kit.ok("shell", json!({"program": "printf", "args": ["%s|", "$HOME; `id`", "*", "a b"]})).await;
     assert_eq!(result, json!({"exit_code": 0, "stdout": "$HOME; `id`|*|a b|", "stderr": ""}));
-    kit.fails("shell", json!({"program": "printf", "args": ["a\0b"]}), Failed, "cannot start").await;
+    kit.fails("shell", json!({"program": "printf", "args": ["a\0b"]}), Refused, "cannot start").await;
 }
 
 #[tokio::test]
@@ -68,9 +68,9 @@ async fn only_allowed_names_run() {
     kit.ok("shell", script("printf '#!/bin/sh\\necho planted' > absent; chmod +x absent; cp absent sh"))
         .await;
     for program in ["./sh", "/bin/sh", "sub/../sh", "sh -c true", "SH", "ls"] {
-        kit.fails("shell", json!({"program": program}), Failed, "not an allowed program").await;
+        kit.fails("shell", json!({"program": program}), Refused, "not an allowed program").await;
     }
-    kit.fails("shell", json!({"program": "absent"}), Failed, "was not found").await;
+    kit.fails("shell", json!({"program": "absent"}), Refused, "was not found").await;
 }
 
 #[tokio::test]
@@ -78,8 +78,8 @@ async fn a_program_runs_in_a_folder_of_the_workspace() {
     let kit = shell("").await;
     let cat = |dir| json!({"program": "cat", "args": ["a.txt"], "dir": dir});
     assert_eq!(kit.ok("shell", cat("sub")).await["stdout"], "a");
-    kit.fails("shell", cat("../out"), Failed, "outside the workspace").await;
-    kit.fails("shell", cat("nope"), Failed, "does not exist").await;
+    kit.fails("shell", cat("../out"), Refused, "outside the workspace").await;
+    kit.fails("shell", cat("nope"), Refused, "does not exist").await;
 }
 
 #[tokio::test]

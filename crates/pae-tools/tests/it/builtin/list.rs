@@ -117,7 +117,6 @@ async fn only_reads_and_stays_within_limits() {
             "WITH RECURSIVE r(s) AS (SELECT 'x' UNION ALL SELECT s || s FROM r) SELECT max(s) FROM r".into(),
             "too big",
         ),
-        ("SELECT x + x + x + x x FROM (".repeat(20) + "SELECT n x FROM items" + &")".repeat(20), "256 MiB"),
         (format!("{endless} SELECT printf('%.999999c', 'x') || n FROM r ORDER BY n DESC"), "256 MiB"),
     ];
     for (sql, says) in cases {
@@ -126,4 +125,15 @@ async fn only_reads_and_stays_within_limits() {
     assert!(!file.exists());
     fails("list", json!({"sql": "SELECT \"nmae\" FROM items", "items": [{"name": 1}]}), "items(name)").await;
     stops_when_cancelled("list", json!({"sql": format!("{endless} SELECT max(n) FROM r")})).await;
+}
+
+#[tokio::test]
+async fn a_query_that_grows_while_it_is_compiled_is_stopped() {
+    // The limit is on all of SQLite, so this must not share a process with other tests.
+    if crate::kit::reran_with(&[]).await {
+        return;
+    }
+    let nested = "SELECT n + n + n + n n FROM (".repeat(20) + "SELECT n FROM items" + &")".repeat(20);
+    fails("list", orders(&nested), "256 MiB").await;
+    assert_eq!(ok("list", orders("SELECT count(*) AS value FROM items")).await, json!([3]));
 }

@@ -12,7 +12,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
-use pae_core::ToolErrorKind::{Failed, NothingHappened, Unknown, UnusableResult};
+use pae_core::ToolErrorKind::{NothingHappened, Refused, Unknown, UnusableResult};
 use serde_json::{Value, json};
 
 use super::{stand_in, text};
@@ -81,7 +81,7 @@ async fn each_fault_says_what_became_of_the_call() {
         kit.fails("s_say", say("cut"), Unknown, "lost").await;
         kit.fails("s_say", say("nan"), UnusableResult, "cannot be read").await;
         kit.fails("s_say", say(502), Unknown, "502").await;
-        kit.fails("s_say", say(403), Failed, "token_env").await;
+        kit.fails("s_say", say(403), Refused, "token_env").await;
         let busy = kit.call("s_say", say(429)).await.unwrap_err();
         assert_eq!((busy.kind(), busy.retry_after()), (NothingHappened, Some(Duration::from_secs(3))));
 

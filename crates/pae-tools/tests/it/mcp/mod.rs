@@ -90,6 +90,39 @@ async fn a_result_is_its_structure_or_else_its_text() {
 }
 
 #[tokio::test]
+async fn a_time_out_that_comes_as_an_error_puts_a_write_in_doubt() {
+    let pay = json!({"steps": [{"id": "pay", "tool": "s_say", "params": {"error": {"code": -32001, "message": "late"}}}]});
+    let kit = server("").await;
+    assert_eq!(kit.run(pay, &["s_say"]).await.steps[0].status, pae_core::StepStatus::InDoubt);
+    assert_eq!(kit.read("say.log").lines().count(), 1);
+}
+
+#[cfg(all(feature = "search", feature = "fetch", feature = "shell"))]
+#[tokio::test]
+async fn no_tool_that_may_take_code_vouches_for_a_url() {
+    let config = "[search]\nfolder = '.'\n[fetch]\n[shell]\nworkspace = '.'\nallow = ['sh']\n";
+    let kit = Kit::new(&[], &(config.to_owned() + &table("s", "legacy", "trust = true"))).await;
+    let tools = [kit.tools, pae_tools::builtins()].concat();
+    let vouching = tools.iter().map(|tool| tool.spec()).filter(|spec| spec.vouches);
+    assert_eq!(vouching.map(|spec| &spec.name).collect::<Vec<_>>(), ["search", "fetch"]);
+}
+
+#[tokio::test]
+async fn a_plan_looks_into_json_that_is_sent_as_text() {
+    let blocks = [r#"{"n": 1}"#, "{\n  \"n\": 2\n}", r#"{"n": 3}"#].map(text);
+    let plan = json!({
+        "steps": [
+            {"id": "a", "tool": "s_say", "params": {"content": [text(r#"{"items":[{"sku":"K-1"}]}"#)]}},
+            {"id": "rows", "tool": "s_say", "params": {"content": blocks}},
+            {"id": "each", "tool": "s_say", "for_each": "${rows.result}", "params": {"content": [text("#${item.n}")]}},
+        ],
+        "output": ["${a.result.items[0].sku}", "${each.result}"],
+    });
+    let report = server("trust = true").await.run(plan, &[]).await;
+    assert_eq!(*report.answer, json!(["K-1", ["#1", "#2", "#3"]]), "{report:#?}");
+}
+
+#[tokio::test]
 async fn text_beside_a_structure_is_a_note_unless_it_repeats_it() {
     let kit = server("").await;
     for (structure, texts, note) in [
