@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use pae::{
     Agent, AgentBuilder, BuildError, ConfigError, Model, ModelConfig, ModelError, ModelErrorKind, ModelReply,
-    ModelRequest, ModelRole, PlanDraft, TextSink, Tool, async_trait,
+    ModelRequest, ModelRole, PlanDraft, TextSink, Tool, async_trait, tools::Loaded,
 };
 use serde::{Deserialize, Serialize};
 
@@ -35,8 +35,7 @@ pub enum ModelUse {
 impl ModelUse {
     /// What running `plan` as written takes.
     pub fn of(plan: &PlanDraft) -> Self {
-        let calls_model = |tool: Option<&str>| tool.is_none_or(|tool| role_of(tool).is_some());
-        if plan.all_steps().any(|step| step.steps.is_none() && calls_model(step.tool.as_deref())) {
+        if tools_of(plan).any(|tool| tool.is_none_or(|tool| role_of(tool).is_some())) {
             Self::Required
         } else if plan.output.is_none() {
             Self::Optional
@@ -61,6 +60,8 @@ pub struct Setup {
     models: Vec<(Option<ModelRole>, ModelConfig)>,
     /// The only tools that will be named, if that is known.
     wanted: Option<BTreeSet<String>>,
+    /// What each group of tools left out.
+    loaded: Vec<Loaded>,
 }
 
 impl Config {
@@ -75,13 +76,37 @@ impl Setup {
     /// Every tool, the models, and no store. Each job chooses its own strategy.
     pub fn new(config: Config, choice: &ModelChoice) -> Self {
         let (models, memory, warnings) = (config.models(choice), config.memory, Vec::new());
-        Self { config, models, model_use: ModelUse::Required, wanted: None, store: None, memory, warnings }
+        Self {
+            config,
+            models,
+            model_use: ModelUse::Required,
+            wanted: None,
+            loaded: Vec::new(),
+            store: None,
+            memory,
+            warnings,
+        }
     }
 
     /// Leaves out the groups of configured tools that are not needed to supply `tools`.
     pub fn want_only<'n>(&mut self, tools: impl Iterator<Item = &'n str>) {
         let tools = tools.filter(|tool| *tool != GROUP);
         self.wanted = Some(tools.collect::<BTreeSet<_>>().into_iter().map(String::from).collect());
+    }
+
+    /// Starts only what `plan` needs to run as written, and the tools named in `also`. If one of its steps lets a model
+    /// choose tools, that is everything.
+    pub fn want_plan(&mut self, plan: &PlanDraft, also: &[String]) {
+        let chooses_none = |tool: &&str| role_of(tool) != Some(ModelRole::Planner);
+        let named: Option<Vec<_>> = tools_of(plan).map(|tool| tool.filter(chooses_none)).collect();
+        if let Some(named) = named {
+            self.want_only(named.into_iter().chain(also.iter().map(String::as_str)));
+        }
+    }
+
+    /// Whether `tool`, which the agent that was built lacks, may belong to a server that is not running.
+    pub fn is_left_out(&self, tool: &str) -> bool {
+        self.loaded.iter().any(|loaded| loaded.is_left_out(tool))
     }
 
     /// The models of all roles.
@@ -159,7 +184,7 @@ impl Setup {
         let has = |tools: &[Tool], name: &str| {
             name == ASK_USER || builtins.iter().chain(tools).any(|tool| tool.spec().name == name)
         };
-        let (mut skipped_group, mut groups) = (false, Vec::new());
+        let mut skipped_group = false;
         for group in self.config.tool_groups() {
             let mut missing = self.wanted.clone();
             missing
@@ -171,18 +196,15 @@ impl Setup {
             }
             let loaded = group.load(self.config.base(), &data_dir()?, missing.as_ref()).await;
             let mut loaded = loaded.map_err(|error| self.config.refuse(error))?;
-            tools.extend(loaded.tools.iter().cloned());
+            tools.append(&mut loaded.tools);
             self.warnings.append(&mut loaded.warnings);
-            groups.push(loaded);
+            self.loaded.push(loaded);
         }
         for (name, changes) in &self.config.tools {
             // The engine refuses changes to a tool that it does not have, which is right only for a misspelt name.
             let absent_today = match role_of(name) {
                 Some(role) => self.model(role).is_none() || (name != "llm" && self.config.limits.depth == 0),
-                None => {
-                    !has(&tools, name)
-                        && (skipped_group || groups.iter().any(|group| group.is_left_out(name)))
-                }
+                None => !has(&tools, name) && (skipped_group || self.is_left_out(name)),
             };
             if !absent_today {
                 builder = builder.tool_override(name, changes.clone());
@@ -190,6 +212,11 @@ impl Setup {
         }
         Ok(builder.tools(tools))
     }
+}
+
+/// The tool of each step that is no group. A step with only a description has none.
+fn tools_of(plan: &PlanDraft) -> impl Iterator<Item = Option<&str>> {
+    plan.all_steps().filter(|step| step.steps.is_none()).map(|step| step.tool.as_deref())
 }
 
 fn role_of(tool: &str) -> Option<ModelRole> {

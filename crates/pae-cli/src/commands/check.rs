@@ -28,9 +28,7 @@ pub(super) async fn check(common: &Common, args: CheckArgs) -> Outcome {
     let mut setup = listing(common)?;
     let (file, draft) = PlanFile::read(&args.file)?;
     let inputs = file.inputs(&draft, &args.input)?;
-    if ModelUse::of(&draft) != ModelUse::Required {
-        setup.want_only(draft.all_steps().filter_map(|step| step.tool.as_deref()));
-    }
+    setup.want_plan(&draft, &[]);
     let agent = setup.build().await?;
 
     // What a run would refuse at its start is no valid plan here either.

@@ -125,13 +125,14 @@ async fn engine_for_job(
         None => setup.require_model(ModelRole::Planner, "a goal")?,
         Some(_) if args.replan => setup.require_model(ModelRole::Planner, "--replan")?,
         Some(_) if args.evaluate || strategy == Strategy::Adaptive => {}
-        Some(plan) => setup.model_use = ModelUse::of(&plan.draft),
+        Some(plan) => {
+            setup.model_use = ModelUse::of(&plan.draft);
+            setup.want_plan(&plan.draft, &work.allow);
+        }
     }
     if args.evaluate {
         setup.require_model(ModelRole::Monitor, "--evaluate")?;
     }
-    let named = plan.iter().flat_map(|plan| plan.draft.all_steps()).filter_map(|step| step.tool.as_deref());
-    limit_tools(&mut setup, work, named);
     let flags = finish_setup(common, &mut setup, work, notes)?;
     let agent = setup.build().await?;
 
@@ -141,7 +142,7 @@ async fn engine_for_job(
         draft.clone().check_with(agent.tools(), &options).map_err(|problems| file.refuse(problems))?;
     }
     setup.prepare_models().await?;
-    Ok((Arc::new(common.scoped(&agent)), flags))
+    Ok((Arc::new(common.scoped(&agent)), setup.without_absent_tools(flags, &agent)))
 }
 
 /// An engine like the one that a stored run last had.
@@ -156,7 +157,7 @@ async fn engine_for_run(
     let flags = finish_setup(common, &mut setup, work, notes)?;
     let agent = setup.build().await?;
     setup.prepare_models().await?;
-    Ok((Arc::new(common.scoped(&agent)), flags))
+    Ok((Arc::new(common.scoped(&agent)), setup.without_absent_tools(flags, &agent)))
 }
 
 /// The configuration and models that a stored run last had, unless flags name others.

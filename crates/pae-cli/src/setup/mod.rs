@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use pae::{Agent, EXAMPLE_MODEL, ModelRole};
+use pae::{Agent, EXAMPLE_MODEL, ModelRole, SettingsChange};
 pub(crate) use pae_config::ModelUse;
 use pae_config::{Config, ModelChoice, data_dir};
 
@@ -59,6 +59,12 @@ impl<'a> Setup<'a> {
         let agent = self.inner.build().await;
         self.warnings.drain(..).for_each(|warning| output::note(format_args!("warning: {warning}")));
         Ok(agent?)
+    }
+
+    /// An optional server that is down must not turn a script's `--allow` into an error.
+    pub(crate) fn without_absent_tools(&self, mut flags: SettingsChange, agent: &Agent) -> SettingsChange {
+        flags.allow.retain(|tool| agent.tools().get(tool).is_some() || !self.is_left_out(tool));
+        flags
     }
 
     /// Downloads and quantises `local:` models, so that this does not count against a run's time.

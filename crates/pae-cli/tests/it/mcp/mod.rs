@@ -43,6 +43,8 @@ fn an_optional_server_that_exits_costs_a_warning() {
     let listed =
         sandbox.pae("tools").exits(0).says(&["warning: going on without the optional MCP server `wiki`"]);
     assert!(listed.stdout.contains("b_leak"));
+    sandbox.pae("run --plan plan.json --allow wiki_edit").exits(0);
+    sandbox.pae("run --plan plan.json --allow a_lek").exits(2).says(&["no such tool"]);
 }
 
 #[test]

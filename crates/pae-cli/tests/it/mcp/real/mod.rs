@@ -1,6 +1,8 @@
 //! Servers from PyPI and npm. `.ci/mcp.sh` installs them, and names their folders in the environment.
 
 mod oauth;
+mod office;
+mod untyped;
 
 /// A program in the folder that `variable` names.
 fn program(variable: &str, name: &str) -> String {
