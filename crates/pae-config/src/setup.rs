@@ -1,6 +1,10 @@
 //! From a configuration to an agent, starting only what is needed.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use pae::{
     Agent, AgentBuilder, BuildError, ConfigError, Model, ModelConfig, ModelError, ModelErrorKind, ModelReply,
@@ -8,7 +12,7 @@ use pae::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Config, Error, ModelChoice};
+use crate::{Config, Error, ModelChoice, plans};
 
 /// The tools that exist only with a model, and the role that each needs.
 const MODEL_TOOLS: [(&str, ModelRole); 3] =
@@ -130,8 +134,9 @@ impl Setup {
 
     /// Like [`build`](Self::build), but leaves the builder open for additions.
     pub async fn builder(&mut self) -> Result<AgentBuilder, Error> {
+        let plans = self.wanted_plans()?;
         let builder = self.builder_without_tools()?;
-        self.add_tools(builder).await
+        self.add_tools(builder, plans).await
     }
 
     /// Like [`builder`](Self::builder), with none of the configured tools, as a replay needs none.
@@ -179,7 +184,30 @@ impl Setup {
         Ok(builder)
     }
 
-    async fn add_tools(&mut self, mut builder: AgentBuilder) -> Result<AgentBuilder, Error> {
+    /// The saved plans that may be called. What they call is wanted too.
+    fn wanted_plans(&mut self) -> Result<BTreeMap<String, PlanDraft>, Error> {
+        let mut all = self.config.plan_tools()?;
+        let Some(names) = &mut self.wanted else { return Ok(all) };
+        let mut wanted = BTreeMap::new();
+        while let Some((name, plan)) = names.iter().find_map(|name| all.remove_entry(name)) {
+            names.remove(&name);
+            names.extend(plan.all_steps().filter_map(|step| step.tool.clone()));
+            wanted.insert(name, plan);
+        }
+        names.retain(|name| !wanted.contains_key(name));
+        if self.model_use != ModelUse::Listed
+            && wanted.values().any(|plan| ModelUse::of(plan) == ModelUse::Required)
+        {
+            (self.model_use, self.wanted) = (ModelUse::Required, None);
+        }
+        Ok(wanted)
+    }
+
+    async fn add_tools(
+        &mut self,
+        mut builder: AgentBuilder,
+        plans: BTreeMap<String, PlanDraft>,
+    ) -> Result<AgentBuilder, Error> {
         let (builtins, mut tools) = (pae::tools::builtins(), Vec::new());
         let has = |tools: &[Tool], name: &str| {
             name == ASK_USER || builtins.iter().chain(tools).any(|tool| tool.spec().name == name)
@@ -200,16 +228,17 @@ impl Setup {
             self.warnings.append(&mut loaded.warnings);
             self.loaded.push(loaded);
         }
-        for (name, changes) in &self.config.tools {
-            // The engine refuses changes to a tool that it does not have, which is right only for a misspelt name.
-            let absent_today = match role_of(name) {
-                Some(role) => self.model(role).is_none() || (name != "llm" && self.config.limits.depth == 0),
-                None => !has(&tools, name) && (skipped_group || self.is_left_out(name)),
-            };
-            if !absent_today {
-                builder = builder.tool_override(name, changes.clone());
-            }
+        // The engine refuses the name of a tool that it does not have, which is right only for a misspelt one.
+        let is_absent_today = |name: &str| match role_of(name) {
+            Some(role) => self.model(role).is_none() || (name != "llm" && self.config.limits.depth == 0),
+            None => !has(&tools, name) && (skipped_group || self.is_left_out(name)),
+        };
+        for (name, changes) in self.config.tools.iter().filter(|(name, _)| !is_absent_today(name)) {
+            builder = builder.tool_override(name, changes.clone());
         }
+        let (usable, warnings) = plans::without_absent_tools(plans, is_absent_today);
+        builder = usable.into_iter().fold(builder, |builder, (name, plan)| builder.saved_plan(name, plan));
+        self.warnings.extend(warnings);
         Ok(builder.tools(tools))
     }
 }

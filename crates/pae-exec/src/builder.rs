@@ -6,8 +6,8 @@ use std::{
 };
 
 use pae_core::{
-    Approval, Catalog, Context, Journal, Model, ModelProfile, ModelRole, Monitor, PlainSteps, Planner,
-    ReplanPolicy, Synthesizer, Tool, ToolOverride, ToolSpec,
+    Approval, Catalog, Context, Journal, Model, ModelProfile, ModelRole, Monitor, PlainSteps, PlanDraft,
+    Planner, ReplanPolicy, Synthesizer, Tool, ToolOverride, ToolSpec,
     run::{Environment, Limits, Settings},
 };
 
@@ -22,6 +22,7 @@ use crate::{
 #[must_use]
 pub struct EngineBuilder {
     tools: Vec<Tool>,
+    saved_plans: Vec<(String, PlanDraft)>,
     overrides: Vec<(String, ToolOverride)>,
     models: Models,
     planner: Option<Arc<dyn Planner>>,
@@ -50,6 +51,13 @@ impl EngineBuilder {
     /// Adds tools.
     pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
         self.tools.extend(tools);
+        self
+    }
+
+    /// Offers a plan as a tool. Its inputs are the parameters, its goal is the description, and each of its steps keeps
+    /// its own effect and approval. It may call other saved plans, but not itself.
+    pub fn saved_plan(mut self, name: impl Into<String>, plan: PlanDraft) -> Self {
+        self.saved_plans.push((name.into(), plan));
         self
     }
 
@@ -228,8 +236,14 @@ impl EngineBuilder {
             specs.extend(offered.then_some(kind));
         }
         for (name, changes) in &self.overrides {
+            if self.saved_plans.iter().any(|(plan, _)| plan == name) {
+                return Err(BuildError::Setting(format!(
+                    "`{name}` is a saved plan; give settings for the tools that it calls"
+                )));
+            }
             apply_override(&mut specs, name, changes)?;
         }
+        add_saved_plans(&mut specs, self.saved_plans, self.plain_steps)?;
 
         let mut env = Environment::new(Catalog::new(specs)?, Arc::new(JsonPathResolver::default()));
         (env.limits, env.plain_steps) = (self.limits, self.plain_steps);
@@ -255,6 +269,26 @@ impl EngineBuilder {
             Context::default().with_instructions(self.instructions),
         ))
     }
+}
+
+/// Each plan is added after those that it calls, so plans that call each other are refused for naming unknown tools.
+fn add_saved_plans(
+    specs: &mut Vec<ToolSpec>,
+    mut plans: Vec<(String, PlanDraft)>,
+    plain_steps: PlainSteps,
+) -> Result<(), BuildError> {
+    while !plans.is_empty() {
+        let is_left = |tool: &str| plans.iter().any(|(name, _)| name == tool);
+        let calls_one_left =
+            |plan: &PlanDraft| plan.all_steps().filter_map(|step| step.tool.as_deref()).any(is_left);
+        let (name, plan) =
+            plans.remove(plans.iter().position(|(_, plan)| !calls_one_left(plan)).unwrap_or(0));
+        let spec = ToolSpec::saved_plan(&name, plan, &Catalog::new(specs.clone())?, plain_steps);
+        specs.push(spec.map_err(|problems| {
+            BuildError::Setting(format!("saved plan `{name}` is unsound: {problems}"))
+        })?);
+    }
+    Ok(())
 }
 
 fn apply_override(specs: &mut [ToolSpec], name: &str, changes: &ToolOverride) -> Result<(), BuildError> {

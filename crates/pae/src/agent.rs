@@ -129,6 +129,7 @@ impl AgentBuilder {
     as_the_engine! {
         tool(tool: Tool);
         tools(tools: impl IntoIterator<Item = Tool>);
+        saved_plan(name: impl Into<String>, plan: pae_core::PlanDraft);
         tool_override(tool: impl Into<String>, changes: ToolOverride);
         allow(tool: impl Into<String>);
         planner(planner: impl Planner + 'static);

@@ -11,6 +11,7 @@ mod params;
 mod paths;
 mod placeholders;
 mod references;
+mod saved_plan;
 mod shape;
 mod steps;
 #[cfg(test)]
@@ -78,12 +79,21 @@ pub(crate) struct Surroundings<'a> {
     pub(crate) earlier_ids: &'a dyn Fn() -> Vec<StepId>,
     /// The run looks into JSON text, converts parameters and compares in conditions.
     pub(crate) reads_values: bool,
+    /// An input that has no value yet will be given one.
+    pub(crate) inputs_come_later: bool,
 }
 
 impl<'a> Surroundings<'a> {
     /// A run of today that has no steps yet.
     pub(crate) fn new(plain_steps: PlainSteps, inputs: &'a Map<String, Value>) -> Self {
-        Self { plain_steps, inputs, earlier: &|_| None, earlier_ids: &Vec::new, reads_values: true }
+        Self {
+            plain_steps,
+            inputs,
+            earlier: &|_| None,
+            earlier_ids: &Vec::new,
+            reads_values: true,
+            inputs_come_later: false,
+        }
     }
 }
 

@@ -143,6 +143,7 @@ impl<'a, 's: 'a> Checker<'a, 's> {
             (_, Some(Value::Array(items))) if items.is_empty() => Shape::Of(Types::LIST),
             (_, Some(Value::Object(fields))) if fields.is_empty() => Shape::Of(Types::OBJECT),
             (_, Some(value)) => Shape::of_value(value),
+            (None, None) if self.surroundings.inputs_come_later => Shape::ANY,
             (None, None) => {
                 self.log.problem(ProblemKind::Dangling, place, || {
                     let hint = did_you_mean(name, given.keys().chain(defaults.keys()).map(String::as_str));

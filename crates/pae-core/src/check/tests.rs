@@ -19,6 +19,7 @@ fn replan(steps: Value) -> Result<Plan, Problems> {
         plain_steps: PlainSteps::Llm,
         inputs: &Map::new(),
         reads_values: true,
+        inputs_come_later: false,
         earlier: &|id| {
             let step = earlier.iter().find(|step| step.id == *id)?;
             Some(Earlier { step, result: (*id == "done").then_some(&result) })

@@ -8,7 +8,10 @@ mod program;
 
 use std::sync::Arc;
 
-pub(crate) use self::program::{GROUP, Loop, Need, Program, Step};
+pub(crate) use self::{
+    draft::inputs_named_in,
+    program::{GROUP, Loop, Need, Program, Step},
+};
 pub use self::{
     draft::{PlanDraft, Repeat, StepDraft},
     expr::Resolver,

@@ -64,7 +64,7 @@ pub(super) fn output(
     let programs = state[id].plans.iter().rev().map(|plan| &state[*plan].program);
     let output =
         programs.filter(|program| !program.draft.continues).find_map(|program| program.output.as_ref())?;
-    let group = state[id].parent.filter(|_| state[id].kind == RunKind::Group);
+    let group = state[id].parent.filter(|step| state.step(*step).group.is_some());
     Some(output.evaluate(&mut |reference| {
         let own = reference.source.step().and_then(|step| state.find(id, step));
         let source = match (own, group) {

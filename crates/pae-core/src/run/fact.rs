@@ -161,6 +161,9 @@ pub(super) enum Fact {
         step: NodeId,
         kind: RunKind,
         inputs: Inputs,
+        /// The saved plan that the step's tool runs.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        plan: Option<SavedPlan>,
     },
     /// An attempt failed, and another will follow.
     Retrying {
@@ -252,6 +255,9 @@ impl Adopted {
         }
     }
 }
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct SavedPlan(#[serde(with = "as_draft")] pub(super) Arc<Program>);
 
 /// What a step is called with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

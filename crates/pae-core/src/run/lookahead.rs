@@ -134,7 +134,7 @@ impl Lookahead {
         // No run tracks where these values came from, so any that a result gave may be untrusted.
         let unvouched_url = !spec.url_params.is_empty() && !matches!(step.params, Expr::Literal(_));
         let risks = Risks { effect: spec.effect_of(&params), unvouched_url, ..Risks::default() };
-        let action = if spec.name == ASK_USER {
+        let action = if spec.name == ASK_USER || spec.plan.is_some() {
             Action::Delegate
         } else {
             Action::Call { risks, metered: spec.is_metered() }

@@ -94,6 +94,10 @@ fn materials_of(state: &State, env: &Environment, id: FrameId) -> Vec<Material> 
 pub(super) fn tools_of(state: &State, env: &Environment, id: FrameId) -> Catalog {
     let frame = &state[id];
     let Some(parent) = frame.parent else { return env.tools.clone() };
+    // Whoever may call a saved plan may have it call its tools.
+    if state.saved_plan_call(id).is_some() {
+        return env.tools.clone();
+    }
     let inherited = tools_of(state, env, state[parent].frame);
     if frame.kind == RunKind::Group {
         return inherited;

@@ -56,6 +56,9 @@ pub struct ToolSpec {
     /// How many of its calls may be under way at once. A call must fit every limit listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub concurrency: Vec<ConcurrencyLimit>,
+    /// What it runs, if it is a [saved plan](Self::saved_plan).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) plan: Option<std::sync::Arc<crate::PlanDraft>>,
 }
 
 /// A limit on the calls under way at once, shared by all tools that name the same `pool`, such as those of one server.
@@ -99,6 +102,7 @@ impl ToolSpec {
             per_second: None,
             setup_notes: Vec::new(),
             concurrency: Vec::new(),
+            plan: None,
         }
     }
 

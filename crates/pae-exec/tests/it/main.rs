@@ -8,6 +8,7 @@ mod journals;
 mod notes;
 mod running;
 mod runs;
+mod saved_plans;
 mod seen;
 #[cfg(feature = "sqlite")]
 mod sqlite;

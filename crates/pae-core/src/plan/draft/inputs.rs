@@ -15,16 +15,22 @@ impl PlanDraft {
             self.inputs.iter().map(|(name, default)| (name.clone(), like(default))).collect();
         let mut required = Vec::new();
         // References may stand in any text of any step, so the steps are searched as a whole.
-        let text = json!([self.steps, self.output]).to_string();
-        for (at, _) in text.match_indices(REFERENCE).filter(|(at, _)| !text[..*at].ends_with('$')) {
-            let (name, _) = split_name(&text[at + REFERENCE.len()..]);
-            if !name.is_empty() && !properties.contains_key(name) {
-                properties.insert(name.into(), json!({}));
+        for name in inputs_named_in(&json!([self.steps, self.output])) {
+            if !properties.contains_key(&name) {
+                properties.insert(name.clone(), json!({}));
                 required.push(name);
             }
         }
         json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
     }
+}
+
+/// The inputs that any text in `value` refers to.
+pub(crate) fn inputs_named_in(value: &Value) -> Vec<String> {
+    let text = value.to_string();
+    let references = text.match_indices(REFERENCE).filter(|(at, _)| !text[..*at].ends_with('$'));
+    let names = references.map(|(at, _)| split_name(&text[at + REFERENCE.len()..]).0);
+    names.filter(|name| !name.is_empty()).map(String::from).collect()
 }
 
 fn like(default: &Value) -> Value {

@@ -11,6 +11,7 @@ use std::{fmt, sync::Arc};
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::{Map, Value};
 
+pub(crate) use self::inputs::inputs_named_in;
 use self::json::Json;
 use crate::{Problem, ProblemKind, Problems, StepId, value::is_default};
 

@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use crate::{
     FailureKind, RunKind, RunStatus,
+    plan::Program,
     run::{
         Run,
-        fact::{Fact, Inputs},
+        fact::{Fact, Inputs, SavedPlan},
         micros,
         resolve::{AfterRound, Evaluator, NoResult, Prepared},
         state::{FrameId, NodeId, StepState},
@@ -32,13 +33,22 @@ impl Run {
     }
 
     pub(super) fn open(&mut self, id: NodeId, kind: RunKind, call: Prepared) {
-        let count = self.state.step(id).group.as_ref().map_or(0, |group| group.len());
+        let step = self.state.step(id);
+        let saved = self.env.tools.get(&step.tool).and_then(|spec| spec.plan.clone());
+        let saved = match saved.map(Program::compile).transpose() {
+            Ok(program) => program.map(Arc::new),
+            Err(problems) => {
+                return self
+                    .end_without_result(id, NoResult::failed(FailureKind::Part, problems.to_string()));
+            }
+        };
+        let count = step.group.as_ref().or(saved.as_ref()).map_or(0, |group| group.len());
         let inputs = Inputs { params: Some(call.params), taint: call.taint, cut: call.cut };
         self.grow(
             id,
             count,
             || format!("its group has {count} steps"),
-            Fact::Opened { step: id, kind, inputs },
+            Fact::Opened { step: id, kind, inputs, plan: saved.map(SavedPlan) },
         );
     }
 

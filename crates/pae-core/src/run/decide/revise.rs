@@ -250,6 +250,7 @@ impl Run {
             earlier: &earlier,
             earlier_ids: &earlier_ids,
             reads_values: self.env.rules.reads_values(),
+            inputs_come_later: false,
         };
         draft.check_in(tools, &surroundings)
     }

@@ -114,6 +114,9 @@ impl<'a> Evaluator<'a> {
             SUBPLAN => Work::Child(RunKind::Subplan, call),
             AGENT => Work::Child(RunKind::Agent, call),
             ASK_USER => Work::Question(call),
+            tool if self.env.tools.get(tool).is_some_and(|spec| spec.plan.is_some()) => {
+                Work::Child(RunKind::Group, call)
+            }
             _ => Work::Call(call),
         })
     }

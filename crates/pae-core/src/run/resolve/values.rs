@@ -62,7 +62,10 @@ impl<'a> Values<'a> {
     ) -> Result<Arc<Value>, String> {
         let (state, now) = (self.state, self.state.background.now);
         let root = match &reference.source {
-            Source::Input(name) => state[state.planned_in(frame)].inputs.get(name).cloned(),
+            Source::Input(name) => {
+                let saved_plan = state.saved_plan_call(frame).and_then(|call| state[call].child);
+                state[saved_plan.unwrap_or_else(|| state.planned_in(frame))].inputs.get(name).cloned()
+            }
             Source::Today => now.map(|now| Arc::new(now.today().into())),
             Source::Now => now.map(|now| Arc::new(now.to_string().into())),
             _ => None,

@@ -175,18 +175,20 @@ impl State {
         id
     }
 
-    /// Opens the frame of a step whose parameters are set. A group comes with its plan; a child run has yet to ask.
-    pub(super) fn open(&mut self, step: NodeId, kind: RunKind) {
+    /// Opens the frame of a step whose parameters are set. A group or a `saved` plan comes with its steps; a child run
+    /// has yet to ask for them.
+    pub(super) fn open(&mut self, step: NodeId, kind: RunKind, saved: Option<&Arc<Program>>) {
         let (id, group) = (FrameId::at(self.frames.len()), self.step(step).group.clone());
-        let mut frame = match &group {
-            Some(group) => self.group_frame(step, group),
-            None => self.child_frame(step, kind),
+        let mut frame = match (&group, saved) {
+            (Some(group), _) => self.group_frame(step, group),
+            (None, Some(plan)) => self.saved_plan_frame(step, plan),
+            (None, None) => self.child_frame(step, kind),
         };
         frame.parent = Some(step);
         self.frames.push(frame);
         self[step].child = Some(id);
-        if let Some(group) = group {
-            self.add_steps(id, &group, Origin::Group(step), self[self[step].plan].taint.clone());
+        if let Some(group) = group.as_ref().or(saved) {
+            self.add_steps(id, group, Origin::Group(step), self[self[step].plan].taint.clone());
             self[id].phase = Phase::Executing;
         }
         self.touched.frames.push_back(id);
@@ -199,6 +201,18 @@ impl State {
         if let Some(output) = &group.output {
             output.each_reference(&mut |reference| frame.taint.add(&self.taint_behind(step, reference)));
         }
+        frame
+    }
+
+    /// It is a group, so its steps count as written by the plan that calls it, and that plan's planner mends a failure.
+    fn saved_plan_frame(&self, step: NodeId, plan: &Program) -> Frame {
+        let (node, outer) = (&self[step], &self[self[step].frame]);
+        let mut frame =
+            Frame::new(RunKind::Group, plan.draft.goal.clone().unwrap_or_else(|| outer.goal.clone()));
+        (frame.depth, frame.taint) = (outer.depth, node.taint.clone());
+        let given = node.call.params.as_deref().and_then(Value::as_object).into_iter().flatten();
+        let inputs = plan.draft.inputs.iter().chain(given);
+        frame.inputs.extend(inputs.map(|(name, value)| (name.clone(), Arc::new(value.clone()))));
         frame
     }
 

@@ -84,10 +84,10 @@ impl State {
                 self.record_start(*step, *effect, key.as_ref());
                 self.set_state(*step, StepState::Running);
             }
-            Fact::Opened { step, kind, inputs } => {
+            Fact::Opened { step, kind, inputs, plan } => {
                 self.begin(*step, inputs);
                 self.set_state(*step, StepState::Running);
-                self.open(*step, *kind);
+                self.open(*step, *kind, plan.as_ref().map(|saved| &saved.0));
             }
             Fact::Retrying { step, error } => {
                 self.taint_output(*step);

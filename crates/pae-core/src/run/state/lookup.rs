@@ -61,6 +61,12 @@ impl State {
         group.map_or(frame, |group| self.planned_in(self[group].frame))
     }
 
+    /// The step that calls the saved plan which a frame is, or is a group of. Its parameters are the frame's inputs.
+    pub(in crate::run) fn saved_plan_call(&self, frame: FrameId) -> Option<NodeId> {
+        let step = self[frame].parent.filter(|_| self[frame].kind == RunKind::Group)?;
+        if self.step(step).group.is_none() { Some(step) } else { self.saved_plan_call(self[step].frame) }
+    }
+
     /// The steps that a frame's plans list, oldest first.
     pub(in crate::run) fn steps_of(&self, frame: FrameId) -> impl Iterator<Item = NodeId> {
         self[frame].plans.iter().flat_map(|plan| {
@@ -164,6 +170,13 @@ impl State {
     pub(in crate::run) fn taint_behind(&self, id: NodeId, reference: &Reference) -> Taint {
         match &reference.source {
             Source::Item => self.item_taint(id),
+            Source::Input(name) if let Some(call) = self.saved_plan_call(self[id].frame) => {
+                let mut taint = Taint::default();
+                if let Some(param) = self.param_source(call, name) {
+                    param.each_reference(&mut |given| taint.add(&self.taint_behind(call, given)));
+                }
+                taint
+            }
             Source::Input(name) => self.input_taint.get(name).cloned().unwrap_or_default(),
             _ => self.source_of(id, reference).map(|source| self[source].taint.clone()).unwrap_or_default(),
         }

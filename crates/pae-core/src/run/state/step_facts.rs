@@ -139,7 +139,9 @@ impl State {
             let result = Arc::new(instances.iter().copied().map(result_of).collect());
             (self[step].result, self[step].taint) = (result, taint);
         } else if let Some(child) = self[step].child {
-            let result = if self.step(step).group.as_ref().is_some_and(|group| group.output.is_none()) {
+            let group =
+                self[child].plans.first().map(|plan| &self[*plan]).filter(|plan| plan.group().is_some());
+            let result = if group.is_some_and(|group| group.program.output.is_none()) {
                 Arc::new(self.steps_of(child).map(|id| (self.step(id).id.as_str(), result_of(id))).collect())
             } else {
                 self[child].conclusion.as_ref().map_or_else(null, |conclusion| conclusion.answer.clone())
