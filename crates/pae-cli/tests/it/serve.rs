@@ -181,7 +181,8 @@ mod real {
             assert_eq!(server.post("/v1/runs?wait=60", job).await, 201);
         }
         // A stream of a run that waits never ends, so streams are asked of the one that is over.
-        let settings = "[[operations]]\ninclude-operation-id = 'watch_run'\nparameters = { run = 'over' }\n";
+        let settings = "[[operations]]\ninclude-operation-id = 'watch_run'\nparameters = { run = 'over' }\n\
+            [[operations]]\ninclude-operation-id = ['answer_request', 'cancel_run']\nparameters = { run = 'waits', request = 'q1' }";
         sandbox.write("schemathesis.toml", settings);
         let mut command = client("st", &sandbox, &server);
         command.args(["run", &format!("{}/openapi.json", server.url), "--seed", "1", "--max-examples", "25"]);
