@@ -5,7 +5,7 @@ mod guard;
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use encoding_rs::UTF_8;
-use pae_core::{Tool, ToolError};
+use pae_core::{Effect, Tool, ToolError};
 use reqwest::{
     Url,
     header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE},
@@ -137,14 +137,15 @@ impl Fetcher {
             let refused = http::chain(&error).find_map(|cause| cause.downcast_ref::<Refused>());
             refused
                 .map(|refused| ToolError::failed(refused.clone()))
-                .unwrap_or_else(|| http::request_error(&host, error))
+                .unwrap_or_else(|| http::request_error(&host, Effect::Read, error))
         };
         let request = client.get(url).header(ACCEPT, "text/html, text/*;q=0.9, */*;q=0.5");
         let response = request.send().await.map_err(failure)?;
 
         let url = response.url().clone();
         if !response.status().is_success() {
-            return Err(http::status_error(&response)(format!("{url} answered HTTP {}", response.status())));
+            let message = format!("{url} answered HTTP {}", response.status());
+            return Err(http::status_error(Effect::Read, response.status(), response.headers(), message));
         }
         let header =
             |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();

@@ -10,7 +10,7 @@ mod server;
 mod tool;
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashSet},
     num::NonZeroUsize,
     path::{Path, PathBuf},
     sync::Arc,
@@ -18,7 +18,7 @@ use std::{
 };
 
 use pae_core::{ConcurrencyLimit, Tool, text::Secrets};
-use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use reqwest::header::AUTHORIZATION;
 use serde::Deserialize;
 
 pub use self::oauth::{Login, OAuthConfig};
@@ -204,7 +204,7 @@ impl McpConfig {
         Ok(loaded)
     }
 
-    fn prefix(&self, name: &str) -> String {
+    pub(crate) fn prefix(&self, name: &str) -> String {
         self.prefix.as_ref().map_or_else(|| tool::name(name, "_"), |prefix| tool::name(prefix, ""))
     }
 
@@ -262,32 +262,13 @@ impl McpConfig {
         secrets.consider("url", url);
         let url = http::web_url(url)?;
         url.query_pairs().for_each(|(name, value)| secrets.consider(&name, &value));
-        let headers = self.headers(&mut secrets)?;
+        let headers = http::secret_headers(self.token_env.as_deref(), &self.headers_env, &mut secrets)?;
         let secrets = SharedSecrets::new(secrets);
-        let account = data_dir.filter(|_| !headers.contains_key(&AUTHORIZATION)).map(|data_dir| {
+        let account = data_dir.filter(|_| !headers.contains_key(AUTHORIZATION)).map(|data_dir| {
             Box::new(Account::new(&url, self.oauth.clone().unwrap_or_default(), data_dir, secrets.clone()))
         });
+        let headers = headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
         Ok(Endpoint::Http { url, headers, account, secrets })
-    }
-
-    fn headers(&self, secrets: &mut Secrets) -> Result<HashMap<HeaderName, HeaderValue>, String> {
-        let sensitive = |variable: &str, text: String| {
-            let mut value = HeaderValue::try_from(text)
-                .map_err(|_| format!("the value of {variable} cannot be sent in a header"))?;
-            value.set_sensitive(true);
-            Ok::<_, String>(value)
-        };
-        let mut headers = HashMap::new();
-        for (header, variable) in &self.headers_env {
-            let name =
-                header.parse().map_err(|_| format!("`{header}` in `headers_env` is not a header's name"))?;
-            headers.insert(name, sensitive(variable, secrets.read(variable, "headers_env")?)?);
-        }
-        if let Some(variable) = &self.token_env {
-            let token = secrets.read(variable, "token_env")?;
-            headers.insert(AUTHORIZATION, sensitive(variable, format!("Bearer {token}"))?);
-        }
-        Ok(headers)
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use pae_core::{Context, ToolError, text::Secrets};
-use reqwest::{RequestBuilder, Response, StatusCode, Url};
+use pae_core::{Context, Effect, ToolError, text::Secrets};
+use reqwest::{RequestBuilder, StatusCode, Url};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -98,13 +98,11 @@ impl Service {
     ) -> Result<Vec<Hit>, ToolError> {
         let name = self.name();
         let response =
-            self.request(query, limit, filters)?.send().await.map_err(|e| http::request_error(name, e))?;
-        if !response.status().is_success() {
-            return Err(self.refusal(response).await);
+            http::send(name, Effect::Read, self.request(query, limit, filters)?, MAX_REPLY_BYTES).await?;
+        if !response.status.is_success() {
+            return Err(self.refusal(&response));
         }
-        let body = http::body(response, MAX_REPLY_BYTES).await.map_err(|e| http::request_error(name, e))?;
-        let body = body.ok_or_else(|| ToolError::failed(format!("the reply of {name} is too large")))?;
-        let reply: Reply = serde_json::from_slice(&body).map_err(|error| {
+        let reply: Reply = serde_json::from_slice(&response.body).map_err(|error| {
             ToolError::failed(
                 self.secrets.redact(&format!("{name} gave no results; check its `url`: {error}")),
             )
@@ -155,8 +153,8 @@ impl Service {
         Ok(self.key.iter().fold(request, RequestBuilder::bearer_auth))
     }
 
-    async fn refusal(&self, response: Response) -> ToolError {
-        let (status, error) = (response.status(), http::status_error(&response));
+    fn refusal(&self, response: &http::Reply) -> ToolError {
+        let status = response.status;
         let advice = match (self.provider, status) {
             (Provider::Searxng, StatusCode::FORBIDDEN) => {
                 "; add `json` to `search.formats` in its settings.yml"
@@ -164,12 +162,11 @@ impl Service {
             (_, StatusCode::UNAUTHORIZED) => "; check the key that `key_env` names",
             _ => "",
         };
-        let body = http::body(response, 64 << 10).await.ok().flatten().unwrap_or_default();
-        let detail = match serde_json::from_slice::<Value>(&body) {
+        let detail = match serde_json::from_slice::<Value>(&response.body) {
             Ok(detail) => format!(": {}", first_chars(&self.secrets.redact_value(detail).to_string(), 300)),
             Err(_) => String::new(),
         };
-        error(format!("{} answered HTTP {}{detail}{advice}", self.name(), status.as_u16()))
+        response.error(format!("{} answered HTTP {}{detail}{advice}", self.name(), status.as_u16()))
     }
 }
 

@@ -210,18 +210,18 @@ async fn a_note_stays_text_and_is_added_once() {
 
 #[tokio::test]
 async fn failures_say_what_may_have_happened() {
-    use ToolErrorKind::{Failed, NothingHappened, Unknown, UnusableResult};
+    use ToolErrorKind::{NothingHappened, Refused, Unknown, UnusableResult};
 
     let (url, account) = stand_in().await;
     let (kit, note) = (kit_at(&url), json!({"customer_id": 1, "text": "x"}));
     let cases = [
         ("objects/notes", 429, json!({"policyName": "TEN_SECONDLY_ROLLING"}), NothingHappened),
-        ("objects/notes", 429, json!({"policyName": "DAILY"}), Failed),
+        ("objects/notes", 429, json!({"policyName": "DAILY"}), Refused),
         ("objects/notes", 423, json!({}), NothingHappened),
         ("objects/notes", 502, json!("Bad Gateway"), Unknown),
         ("objects/notes", 201, json!({}), UnusableResult),
         ("batch/read", 502, json!({}), NothingHappened),
-        ("batch/read", 401, json!({"message": format!("{TOKEN} has expired")}), Failed),
+        ("batch/read", 401, json!({"message": format!("{TOKEN} has expired")}), Refused),
     ];
     for (path, status, body, kind) in cases {
         account.lock().unwrap().faults.push_back((path, StatusCode::from_u16(status).unwrap(), body));
@@ -229,7 +229,7 @@ async fn failures_say_what_may_have_happened() {
         assert_eq!(error.kind(), kind, "{error}");
         assert_eq!(
             error.retry_after(),
-            (matches!(status, 423 | 429) && kind != Failed).then_some(Duration::from_secs(7))
+            (matches!(status, 423 | 429 | 502) && kind != Refused).then_some(Duration::from_secs(7))
         );
         assert!(!error.to_string().contains(TOKEN));
     }

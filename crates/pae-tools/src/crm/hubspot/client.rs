@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use pae_core::{ToolError, text::Secrets};
+use pae_core::{Effect, ToolError, text::Secrets};
 use reqwest::{RequestBuilder, StatusCode, Url, header::RETRY_AFTER};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -95,42 +95,35 @@ impl Client {
     /// Unless HubSpot certainly did nothing, a passing fault has an unknown outcome: a read is then tried again,
     /// and a write is left to a person.
     async fn send<T: DeserializeOwned>(&self, request: RequestBuilder, pace: &Pace) -> Result<T, ToolError> {
-        let lost = |error: reqwest::Error| {
-            let never_sent = error.is_connect();
-            let error = http::request_error("HubSpot", error);
-            if never_sent { error } else { ToolError::unknown(error) }
-        };
         pace.wait().await;
-        let response = request.bearer_auth(&self.token).send().await.map_err(lost)?;
-        let status = response.status();
-        let wait =
-            http::retry_after(response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()));
-        let body = http::body(response, MAX_REPLY_BYTES).await.map_err(lost)?;
-        let body = body.ok_or_else(|| ToolError::unusable_result("HubSpot's reply is larger than 32 MiB"))?;
+        let reply =
+            http::send("HubSpot", Effect::Write, request.bearer_auth(&self.token), MAX_REPLY_BYTES).await?;
+        let status = reply.status;
         if status.is_success() {
             let unreadable =
                 |error: serde_json::Error| format!("HubSpot's reply is not as expected: {error}");
-            return serde_json::from_slice(&body)
+            return serde_json::from_slice(&reply.body)
                 .map_err(|e| ToolError::unusable_result(self.secrets.redact(&unreadable(e))));
         }
-        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
         let message = format!(
             "HubSpot answered {status}: {:.300}",
             self.secrets.redact(body["message"].as_str().unwrap_or("no reason"))
         );
         Err(match status {
-            StatusCode::TOO_MANY_REQUESTS if body["policyName"] != "DAILY" => {
-                ToolError::nothing_happened(message).with_retry_after(wait.unwrap_or(pace.window))
+            StatusCode::TOO_MANY_REQUESTS if body["policyName"] == "DAILY" => ToolError::refused(message),
+            StatusCode::TOO_MANY_REQUESTS if !reply.headers.contains_key(RETRY_AFTER) => {
+                reply.error(message).with_retry_after(pace.window)
             }
             // HubSpot locks records while much is being written, and asks for a pause of two seconds.
             StatusCode::LOCKED => {
+                let wait = http::retry_after(reply.header(RETRY_AFTER));
                 ToolError::nothing_happened(message).with_retry_after(wait.unwrap_or(Duration::from_secs(2)))
             }
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                ToolError::failed(format!("{message}; check the token and its scopes"))
+                reply.error(format!("{message}; check the token and its scopes"))
             }
-            _ if status.is_server_error() => ToolError::unknown(message),
-            _ => ToolError::failed(message),
+            _ => reply.error(message),
         })
     }
 }

@@ -79,8 +79,10 @@ pub(super) async fn add_note(crm: Shared, args: AddNote, context: Context) -> Re
 
 /// A passing fault in a read that precedes the write leaves nothing in doubt.
 pub(in crate::crm) fn before_writing(error: ToolError) -> ToolError {
-    match error.kind() {
-        pae_core::ToolErrorKind::Failed | pae_core::ToolErrorKind::NothingHappened => error,
-        _ => ToolError::nothing_happened(error),
+    use pae_core::ToolErrorKind::{Failed, NothingHappened, Refused};
+
+    match (error.kind(), error.retry_after()) {
+        (Failed | Refused | NothingHappened, _) => error,
+        (_, wait) => wait.into_iter().fold(ToolError::nothing_happened(error), ToolError::with_retry_after),
     }
 }
