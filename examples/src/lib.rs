@@ -120,4 +120,8 @@ mod manual {
     struct Replay;
     #[doc = include_str!("../../docs/planners.md")]
     struct Planners;
+    #[doc = include_str!("../../docs/apis.md")]
+    struct Apis;
+    #[doc = include_str!("../../docs/databases.md")]
+    struct Databases;
 }

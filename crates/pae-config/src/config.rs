@@ -8,8 +8,8 @@ use std::{
 use pae::{
     Limits, ModelOptions, PlainSteps, PlannerKind, Prompts, ReplanPolicy, Strategy, TimeZone, ToolOverride,
     tools::{
-        ToolsConfig, crm::CrmConfig, fetch::FetchConfig, mcp::McpConfig, search::SearchConfig,
-        shell::ShellConfig,
+        ToolsConfig, crm::CrmConfig, db::DbConfig, fetch::FetchConfig, mcp::McpConfig, openapi::ApiConfig,
+        search::SearchConfig, shell::ShellConfig,
     },
 };
 use serde::Deserialize;
@@ -53,6 +53,8 @@ pub struct Config {
     search: Option<SearchConfig>,
     fetch: Option<FetchConfig>,
     shell: Option<ShellConfig>,
+    api: BTreeMap<String, ApiConfig>,
+    db: BTreeMap<String, DbConfig>,
     /// `[mcp.NAME]`
     pub mcp: BTreeMap<String, McpConfig>,
     pub(crate) plans: BTreeMap<String, crate::plans::PlanTable>,
@@ -116,9 +118,10 @@ impl Config {
         let (mut own, mut servers) = (ToolsConfig::default(), ToolsConfig::default());
         (own.crm, own.search) = (self.crm.clone(), self.search.clone());
         (own.fetch, own.shell) = (self.fetch.clone(), self.shell.clone());
-        servers.mcp.clone_from(&self.mcp);
+        (servers.api, servers.db, servers.mcp) = (self.api.clone(), self.db.clone(), self.mcp.clone());
+        let has_servers = !(self.api.is_empty() && self.db.is_empty() && self.mcp.is_empty());
         let has_own = own.crm.is_some() || own.search.is_some() || own.fetch.is_some() || own.shell.is_some();
-        [has_own.then_some(own), (!self.mcp.is_empty()).then_some(servers)].into_iter().flatten().collect()
+        [has_own.then_some(own), has_servers.then_some(servers)].into_iter().flatten().collect()
     }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use pae_core::Tool;
 use serde::Deserialize;
 
-use crate::ToolsError;
+use crate::{ToolsError, server::Server};
 
 /// The tool tables of `pae.toml`. Each field exists only with its cargo feature.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -24,6 +24,12 @@ pub struct ToolsConfig {
     /// `[shell]`, which also gives the file tools.
     #[cfg(feature = "shell")]
     pub shell: Option<crate::shell::ShellConfig>,
+    /// `[api.NAME]`
+    #[cfg(feature = "openapi")]
+    pub api: std::collections::BTreeMap<String, crate::openapi::ApiConfig>,
+    /// `[db.NAME]`
+    #[cfg(feature = "db")]
+    pub db: std::collections::BTreeMap<String, crate::db::DbConfig>,
     /// `[mcp.NAME]`
     #[cfg(feature = "mcp")]
     pub mcp: std::collections::BTreeMap<String, crate::mcp::McpConfig>,
@@ -51,7 +57,6 @@ impl Loaded {
         self.tools.iter().any(|tool| tool.spec().name == name)
     }
 
-    #[cfg(feature = "mcp")]
     fn extend(&mut self, other: Self) {
         self.tools.extend(other.tools);
         self.warnings.extend(other.warnings);
@@ -73,7 +78,7 @@ impl ToolsConfig {
     }
 
     /// Like [`tools`](Self::tools), and gives the warnings. With `wanted`, which names all the configured tools that
-    /// will be called, only the servers that may have one of them are started.
+    /// will be called, only the servers, APIs and databases that may have one of them are contacted.
     #[allow(unused_mut, unused_variables, reason = "what is used depends on the features")]
     pub async fn load(
         &self,
@@ -99,30 +104,41 @@ impl ToolsConfig {
             loaded.tools.extend(shell.tools(base)?);
         }
         // Last, so that a slip in another table is reported before any server is started.
-        #[cfg(feature = "mcp")]
-        self.start_servers(base, data_dir, wanted, &mut loaded).await?;
+        self.load_servers(base, data_dir, wanted, &mut loaded).await?;
         Ok(loaded)
     }
 
-    #[cfg(feature = "mcp")]
-    async fn start_servers(
+    #[allow(unused_mut, reason = "what is used depends on the features")]
+    fn servers(&self) -> Vec<(&str, &dyn Server)> {
+        let mut servers: Vec<(&str, &dyn Server)> = Vec::new();
+        #[cfg(feature = "openapi")]
+        servers.extend(self.api.iter().map(|(name, api)| (name.as_str(), api as _)));
+        #[cfg(feature = "db")]
+        servers.extend(self.db.iter().map(|(name, db)| (name.as_str(), db as _)));
+        #[cfg(feature = "mcp")]
+        servers.extend(self.mcp.iter().map(|(name, mcp)| (name.as_str(), mcp as _)));
+        servers
+    }
+
+    async fn load_servers(
         &self,
         base: &Path,
         data_dir: &Path,
         wanted: Option<&BTreeSet<String>>,
         loaded: &mut Loaded,
     ) -> Result<(), ToolsError> {
+        let servers = self.servers();
         let missing = wanted.map(|tools| tools.iter().filter(|tool| !loaded.has(tool)).collect::<Vec<_>>());
         // A name that no server can have is misspelt, and it takes every tool to suggest the right one.
         let missing = missing.filter(|tools| {
-            tools.iter().all(|tool| self.mcp.iter().any(|(name, server)| server.may_offer(name, tool)))
+            tools.iter().all(|tool| servers.iter().any(|(name, server)| server.may_offer(name, tool)))
         });
         let missing = missing.as_ref();
-        let servers = self.mcp.iter().map(|(name, server)| async move {
+        let servers = servers.iter().map(|&(name, server)| async move {
             if missing.is_none_or(|tools| tools.iter().any(|tool| server.may_offer(name, tool))) {
-                server.load(name, base, Some(data_dir)).await
+                server.load(name, base, data_dir).await
             } else {
-                Ok(server.left_out(name))
+                Ok(Loaded { absent_prefixes: vec![server.prefix(name)], ..Loaded::default() })
             }
         });
         futures::future::try_join_all(servers).await?.into_iter().for_each(|server| loaded.extend(server));

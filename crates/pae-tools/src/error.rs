@@ -38,7 +38,14 @@ pub enum ToolsError {
 }
 
 impl ToolsError {
-    #[cfg(any(feature = "search", feature = "fetch", feature = "files", feature = "mcp"))]
+    #[cfg(any(
+        feature = "search",
+        feature = "fetch",
+        feature = "files",
+        feature = "mcp",
+        feature = "openapi",
+        feature = "db"
+    ))]
     pub(crate) fn config(table: &str, problem: impl Into<String>) -> Self {
         Self::Config { table: table.to_owned(), problem: problem.into() }
     }

@@ -1,4 +1,4 @@
-//! Tools for pae: calculation, lists, CRM, search, shell, files and MCP.
+//! Tools for pae: calculation, lists, CRM, search, shell, files, MCP, REST APIs and databases.
 //!
 //! Each family is a cargo feature with a configuration type, which can be built in Rust or read from TOML.
 //! [`ToolsConfig`] holds them all. The tools are plain [`pae_core::Tool`]s: time-outs, retries and approvals are
@@ -29,6 +29,8 @@ mod builtin;
 mod config;
 #[cfg(feature = "crm")]
 pub mod crm;
+#[cfg(feature = "db")]
+pub mod db;
 mod error;
 #[cfg(feature = "fetch")]
 pub mod fetch;
@@ -36,11 +38,22 @@ pub mod fetch;
 pub mod files;
 #[cfg(feature = "mcp")]
 pub mod mcp;
+#[cfg(feature = "openapi")]
+pub mod openapi;
 #[cfg(feature = "search")]
 pub mod search;
+mod server;
 #[cfg(feature = "shell")]
 pub mod shell;
-#[cfg(any(feature = "crm", feature = "search", feature = "fetch", feature = "files", feature = "mcp"))]
+#[cfg(any(
+    feature = "crm",
+    feature = "search",
+    feature = "fetch",
+    feature = "files",
+    feature = "mcp",
+    feature = "openapi",
+    feature = "db"
+))]
 mod support;
 
 pub use self::{

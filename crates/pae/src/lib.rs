@@ -38,7 +38,7 @@
 //! | `planner` | yes | The model-backed planners, monitor, synthesizer and model steps |
 //! | `sqlite` | yes | The journal that survives crashes |
 //! | `local` | no | `local:` models, which run in process |
-//! | `crm`, `hubspot`, `search`, `fetch`, `shell`, `files`, `mcp`, `all-tools` | no | The modules of [`tools`] |
+//! | `crm`, `hubspot`, `search`, `fetch`, `shell`, `files`, `mcp`, `openapi`, `db`, `all-tools` | no | The modules of [`tools`] |
 
 mod agent;
 mod replay;
@@ -75,7 +75,7 @@ pub use pae_planner::{
     GuidedPlanner, ModelMonitor, ModelSynthesizer, PromptError, Prompts, ReactPlanner, WholePlanner,
     extract_json, extract_plan,
 };
-/// The built-in tools, and the CRM, search, shell, file and MCP tools, each behind its feature.
+/// The built-in tools, and the CRM, search, shell, file, MCP, REST API and database tools, each behind its feature.
 pub use pae_tools as tools;
 #[cfg(feature = "planner")]
 pub use stock::PlannerKind;

@@ -17,6 +17,7 @@ mod render_large;
 mod requests;
 #[cfg(unix)]
 mod serve;
+mod services;
 mod store;
 mod support;
 #[cfg(unix)]

@@ -23,19 +23,24 @@ pub fn builtins() -> Vec<Tool> {
 /// Tells work on a thread when to stop, since dropping its future does not.
 struct Deadline {
     started: Instant,
+    limit: Duration,
     context: Context,
 }
 
 impl Deadline {
     fn start(context: Context) -> Self {
-        Self { started: Instant::now(), context }
+        Self::after(TIME_LIMIT, context)
+    }
+
+    fn after(limit: Duration, context: Context) -> Self {
+        Self { started: Instant::now(), limit, context }
     }
 
     fn check(&self) -> Result<(), ToolError> {
         if self.context.is_cancelled() {
             Err(ToolError::failed("cancelled"))
-        } else if self.started.elapsed() > TIME_LIMIT {
-            Err(ToolError::failed(format!("stopped at the limit of {TIME_LIMIT:?}; ask for less work")))
+        } else if self.started.elapsed() > self.limit {
+            Err(ToolError::failed(format!("stopped at the limit of {:?}; ask for less work", self.limit)))
         } else {
             Ok(())
         }

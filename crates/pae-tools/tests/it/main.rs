@@ -3,6 +3,8 @@
 mod builtin;
 #[cfg(feature = "crm")]
 mod crm;
+#[cfg(feature = "db")]
+mod db;
 #[cfg(feature = "fetch")]
 mod fetch;
 #[cfg(feature = "files")]
@@ -12,6 +14,8 @@ mod hubspot;
 mod kit;
 #[cfg(feature = "mcp")]
 mod mcp;
+#[cfg(feature = "openapi")]
+mod openapi;
 #[cfg(all(feature = "search", feature = "shell", feature = "mcp"))]
 mod plans;
 #[cfg(feature = "search")]

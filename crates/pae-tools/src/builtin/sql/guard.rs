@@ -1,6 +1,9 @@
 //! Keeps a query from a plan to reading, and within limits of time and memory.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::{
+    sync::{Arc, Mutex, OnceLock},
+    time::Duration,
+};
 
 use pae_core::{BoxError, Context, ToolError};
 use rusqlite::{
@@ -12,7 +15,7 @@ use rusqlite::{
 
 use crate::builtin::Deadline;
 
-pub(super) const ONLY_SELECT: &str = "only one SELECT is allowed, with no PRAGMA, ATTACH or change of data";
+pub(crate) const ONLY_SELECT: &str = "only one SELECT is allowed, with no PRAGMA, ATTACH or change of data";
 pub(super) const TOO_LARGE: &str = "stopped at 256 MiB of memory";
 const MAX_GROWTH_BYTES: i64 = 256 << 20;
 const MAX_VALUE_BYTES: i32 = 8 << 20;
@@ -21,15 +24,16 @@ const MAX_SQL_BYTES: i32 = 64 << 10;
 const INSTRUCTIONS_PER_CHECK: i32 = 100;
 
 /// Runs `work` on a connection that can only read, and that stops it at a limit or when `context` is cancelled.
-pub(super) fn confined<T>(
+pub(crate) fn confined<T>(
     connection: &mut Connection,
     context: Context,
+    time: Duration,
     work: impl FnOnce(&Connection) -> Result<T, BoxError>,
 ) -> Result<T, BoxError> {
     restrict(connection)?;
     let stopped = Arc::new(OnceLock::new());
     let (deadline, ceiling, reason) =
-        (Deadline::start(context), memory_used() + MAX_GROWTH_BYTES, stopped.clone());
+        (Deadline::after(time, context), memory_used() + MAX_GROWTH_BYTES, stopped.clone());
     let must_stop = move || {
         let too_large = || (memory_used() > ceiling).then(|| ToolError::failed(TOO_LARGE));
         deadline.check().err().or_else(too_large).map(|why| reason.set(why)).is_some()
@@ -50,7 +54,7 @@ pub(super) fn confined<T>(
 /// exponentially, and it calls no handler meanwhile. Only a failed allocation stops it. SQLite's limit is for the whole
 /// process, so it is in force for this moment alone, and others meet it only in the instant when a query does.
 #[expect(unsafe_code, reason = "rusqlite has no wrapper for these functions")]
-pub(super) fn prepare<'c>(connection: &'c Connection, sql: &str) -> rusqlite::Result<Statement<'c>> {
+pub(crate) fn prepare<'c>(connection: &'c Connection, sql: &str) -> rusqlite::Result<Statement<'c>> {
     use rusqlite::ffi::{sqlite3_hard_heap_limit64 as hard_limit, sqlite3_soft_heap_limit64 as soft_limit};
 
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
@@ -77,6 +81,8 @@ pub(super) fn restrict(connection: &mut Connection) -> rusqlite::Result<()> {
         AuthAction::Function {
             function_name: "load_extension" | "fts3_tokenizer" | "zeroblob" | "randomblob",
         } => Authorization::Deny,
+        // A full-text table asks this as it opens.
+        AuthAction::Pragma { pragma_name: "data_version", pragma_value: None } => Authorization::Allow,
         AuthAction::Select
         | AuthAction::Read { .. }
         | AuthAction::Recursive

@@ -16,8 +16,11 @@ use rusqlite::{
 };
 use serde_json::{Map, Value};
 
-pub(crate) use self::sum::make_sums_exact;
-use super::number;
+pub(crate) use self::{
+    guard::{ONLY_SELECT, confined, prepare},
+    sum::make_sums_exact,
+};
+use super::{TIME_LIMIT, number};
 
 /// The declared type of a column whose 0 and 1 come back as `false` and `true`.
 pub(super) const BOOLEAN: &str = "BOOLEAN";
@@ -54,14 +57,14 @@ impl<'a> Query<'a> {
 
     pub(crate) fn run(&self, connection: &mut Connection, context: Context) -> Result<Vec<Row>, ToolError> {
         make_sums_exact(connection).map_err(ToolError::failed)?;
-        let rows = guard::confined(connection, context, |connection| self.rows(connection));
+        let rows = confined(connection, context, TIME_LIMIT, |connection| self.rows(connection));
         rows.map_err(|error| explain(&error, connection))
     }
 
     fn rows(&self, connection: &Connection) -> Result<Vec<Row>, pae_core::BoxError> {
-        let mut statement = guard::prepare(connection, self.sql)?;
+        let mut statement = prepare(connection, self.sql)?;
         if statement.column_count() == 0 || !statement.readonly() {
-            return Err(guard::ONLY_SELECT.into());
+            return Err(ONLY_SELECT.into());
         }
         self.bind(&mut statement)?;
         let columns = self.columns(&statement);
@@ -129,7 +132,7 @@ enum Reading {
     MaybeJson,
 }
 
-pub(super) fn cell(value: &Value) -> Cell {
+pub(crate) fn cell(value: &Value) -> Cell {
     match (value, value.as_i64(), value.as_f64()) {
         (Value::Null, ..) => Cell::Null,
         (Value::Bool(truth), ..) => Cell::Integer((*truth).into()),
@@ -170,10 +173,10 @@ pub(super) fn missing_column(connection: &mut Connection, sql: &str) -> rusqlite
 }
 
 /// SQLite's own words, without the query that rusqlite appends.
-fn message_of(error: &rusqlite::Error) -> String {
+pub(crate) fn message_of(error: &rusqlite::Error) -> String {
     match error {
         rusqlite::Error::SqlInputError { msg, .. } => msg.clone(),
-        rusqlite::Error::MultipleStatement => guard::ONLY_SELECT.into(),
+        rusqlite::Error::MultipleStatement => ONLY_SELECT.into(),
         other if other.sqlite_error_code() == Some(ErrorCode::OutOfMemory) => guard::TOO_LARGE.into(),
         other => other.to_string(),
     }
