@@ -12,6 +12,28 @@ pub(super) struct Statement<'a> {
     pub(super) verb: String,
 }
 
+impl Statement<'_> {
+    /// The `WITH` clause, if it starts with one, and the rest.
+    pub(super) fn split_with(&self) -> (Option<&str>, &str) {
+        const VERBS: [&str; 7] = ["select", "insert", "update", "delete", "merge", "values", "table"];
+        let (mut rest, mut previous, mut depth, mut closed) = (&*self.text, "", 0_usize, false);
+        while self.verb == "with" && !rest.is_empty() {
+            let (token, after) = rest.split_at(token_length(rest, previous));
+            match token {
+                "(" => (depth, closed) = (depth + 1, false),
+                ")" => (depth, closed) = (depth.saturating_sub(1), depth == 1),
+                "," => closed = false,
+                _ if closed && VERBS.iter().any(|verb| token.eq_ignore_ascii_case(verb)) => {
+                    return (Some(&self.text[..self.text.len() - rest.len()]), rest);
+                }
+                _ => {}
+            }
+            (rest, previous) = (after, token);
+        }
+        (None, &self.text)
+    }
+}
+
 /// The statements of `sql`, leaving out those that are only comments.
 pub(super) fn statements(sql: &str) -> Vec<Statement<'_>> {
     let mut all = vec![Statement::default()];

@@ -50,7 +50,10 @@ pub(super) async fn execute(
         return client.execute_raw(&prepared, &call.values).await.map_err(|error| call.failure(&error));
     }
     let select = as_json(columns, "pae_result", "count(*) OVER ()", limits);
-    let sql = format!("WITH pae_result{} AS ({}\n) {select}", aliases(columns), statement.text);
+    // A `WITH` clause that changes data must stay at the top level.
+    let (clause, main) = statement.split_with();
+    let start = clause.map_or_else(|| "WITH".into(), |clause| format!("{clause},"));
+    let sql = format!("{start} pae_result{} AS ({main}\n) {select}", aliases(columns));
     let count = call.read(&sql, columns, rows, limits).await?;
     Ok(if is_select(statement) && statement.verb != "with" { 0 } else { count })
 }

@@ -96,6 +96,10 @@ async fn a_change_is_one_transaction() {
     check_a_change_is_one_transaction(&kit).await;
     kit.fails("shop_execute", json!({"sql": "INSERT INTO once VALUES (1), (1)"}), Refused, "duplicate key")
         .await;
+    let sql = "WITH gone (n) AS (DELETE FROM orders WHERE id > :id RETURNING id) -- ) SELECT
+               INSERT INTO once SELECT n FROM gone RETURNING n";
+    let changed = kit.ok("shop_execute", json!({"sql": sql, "values": {"id": 1}, "expect_rows": 1})).await;
+    assert_eq!((&changed["rows"], &*states(&kit).await), (&json!([{"n": 2}]), "sent"));
 }
 
 #[tokio::test]
