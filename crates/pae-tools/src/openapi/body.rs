@@ -7,10 +7,12 @@ use serde_json::{Map, Value, json};
 use super::{
     document::{Document, Entry, fields},
     encode::{self, Style},
+    file::{self, File},
     parameter::Declared,
-    schema::{Direction, Schemas, holds_file},
+    schema::{Direction, Schemas},
 };
 
+pub(super) const BYTES: &str = "application/octet-stream";
 const FORM: &str = "application/x-www-form-urlencoded";
 const MULTIPART: &str = "multipart/form-data";
 
@@ -19,6 +21,8 @@ pub(super) struct Body {
     media_type: String,
     /// The styles that the document gives to a form's fields.
     styles: HashMap<String, Style>,
+    /// The fields of a form that may hold files.
+    file_fields: Vec<String>,
 }
 
 /// From the most preferred to the least.
@@ -28,6 +32,7 @@ enum Format {
     Form,
     Multipart,
     Text,
+    File,
 }
 
 impl Format {
@@ -35,8 +40,12 @@ impl Format {
         match essence(media_type).as_str() {
             FORM => Some(Self::Form),
             MULTIPART => Some(Self::Multipart),
-            essence if is_json(essence) || essence.ends_with("/*") => Some(Self::Json),
-            essence => essence.starts_with("text/").then_some(Self::Text),
+            "*/*" | "application/*" => Some(Self::Json),
+            essence if is_json(essence) => Some(Self::Json),
+            essence if is_text(essence) => Some(Self::Text),
+            // Its boundary would have to be in the content type.
+            essence if essence.starts_with("multipart/") => None,
+            _ => Some(Self::File),
         }
     }
 }
@@ -57,7 +66,7 @@ impl Body {
         schemas: &mut Schemas<'a>,
     ) -> Result<Option<Described>, String> {
         let mut consumes = document.media_types(entry.operation, "consumes");
-        let described = if let Some(declared) = entry.operation.get("requestBody") {
+        let mut described = if let Some(declared) = entry.operation.get("requestBody") {
             let declared = document.resolve(declared)?;
             let content = &declared["content"];
             let media_types: Vec<&str> = fields(content).map(|(media_type, _)| media_type).collect();
@@ -86,20 +95,22 @@ impl Body {
             let is_multipart = consumes.contains(&MULTIPART) && !consumes.contains(&FORM);
             Self::choose(&[if is_multipart { MULTIPART } else { FORM }])?.of_fields(parameters, schemas)
         };
-        match described.body.format {
-            Format::Json => Ok(Some(described)),
-            Format::Text => Ok(Some(Described { schema: json!({"type": "string"}), ..described })),
-            _ if holds_file(&described.schema) => Err("it uploads a file".into()),
-            _ => Ok(Some(described)),
+        let Described { body, schema, .. } = &mut described;
+        match body.format {
+            Format::Form | Format::Multipart => body.file_fields = file::declare_in_form(schema),
+            Format::Json if !file::is_file(schema) => {}
+            Format::Text => *schema = json!({"type": "string"}),
+            Format::Json | Format::File => (body.format, *schema) = (Format::File, File::schema()),
         }
+        Ok(Some(described))
     }
 
     fn choose(media_types: &[&str]) -> Result<Self, String> {
         let known = media_types.iter().filter_map(|media_type| Some((Format::of(media_type)?, *media_type)));
         let (format, media_type) = known
             .min_by_key(|(format, _)| *format)
-            .ok_or_else(|| format!("its body is {}, not JSON, a form or text", media_types.join(" or ")))?;
-        Ok(Self { format, media_type: media_type.into(), styles: HashMap::new() })
+            .ok_or_else(|| format!("its body is {}, which pae cannot write", media_types.join(" or ")))?;
+        Ok(Self { format, media_type: media_type.into(), styles: HashMap::new(), file_fields: Vec::new() })
     }
 
     fn of_fields<'a>(mut self, fields: &[Declared<'a>], schemas: &mut Schemas<'a>) -> Described {
@@ -115,25 +126,41 @@ impl Body {
     }
 
     /// What to send for a call that gives no `body`. Many services refuse an empty one where they take JSON.
-    pub(super) fn empty(schema: &Value) -> Option<Value> {
-        (schema.get("properties").is_some() && schema.get("required").is_none()).then(|| json!({}))
+    pub(super) fn empty(&self, schema: &Value) -> Option<Value> {
+        let has_fields = self.format != Format::File && schema.get("properties").is_some();
+        (has_fields && schema.get("required").is_none()).then(|| json!({}))
     }
 
-    /// The text to send, and its content type.
-    pub(super) fn encode(&self, value: &Value) -> Result<(String, String), String> {
-        let pairs = || {
-            let form = value.as_object().ok_or("`body` must be an object")?;
-            let style = |name: &String| self.styles.get(name).copied().unwrap_or_default();
-            Ok::<Vec<_>, String>(
-                form.iter().flat_map(|(name, field)| style(name).pairs(name, field)).collect(),
-            )
-        };
+    /// The bytes to send, and their content type.
+    pub(super) fn encode(&self, value: &Value) -> Result<(Vec<u8>, String), String> {
+        let media_type =
+            |usual: &str| if self.media_type.contains('*') { usual.into() } else { self.media_type.clone() };
         Ok(match self.format {
-            Format::Json if self.media_type.contains('*') => (value.to_string(), "application/json".into()),
-            Format::Json => (value.to_string(), self.media_type.clone()),
-            Format::Form => (encode::urlencoded(&pairs()?), FORM.into()),
-            Format::Multipart => encode::multipart(&pairs()?),
-            Format::Text => (encode::text(value), self.media_type.clone()),
+            Format::Json => (value.to_string().into(), media_type("application/json")),
+            Format::Text => (encode::text(value).into(), media_type("text/plain")),
+            Format::File => {
+                let file = File::read("body", value)?;
+                (file.content, file.media_type.map_or_else(|| media_type(BYTES), String::from))
+            }
+            Format::Form | Format::Multipart => self.encode_form(value)?,
+        })
+    }
+
+    fn encode_form(&self, value: &Value) -> Result<(Vec<u8>, String), String> {
+        let (mut pairs, mut files) = (Vec::new(), Vec::new());
+        for (name, field) in value.as_object().ok_or("`body` must be an object")? {
+            let given = if self.file_fields.contains(name) { file::given(field) } else { &[] };
+            if given.is_empty() {
+                pairs.extend(self.styles.get(name).copied().unwrap_or_default().pairs(name, field));
+            }
+            for file in given {
+                files.push((name.as_str(), File::read(&format!("body.{name}"), file)?));
+            }
+        }
+        Ok(if self.format == Format::Multipart || !files.is_empty() {
+            encode::multipart(&pairs, &files)
+        } else {
+            (encode::urlencoded(&pairs).into(), FORM.into())
         })
     }
 }
@@ -150,6 +177,11 @@ pub(super) fn closed_object(properties: Map<String, Value>, required: &[impl AsR
 /// A media type without its parameters.
 pub(super) fn essence(media_type: &str) -> String {
     media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+}
+
+fn is_text(essence: &str) -> bool {
+    let ends = ["/xml", "+xml", "yaml", "ndjson", "jsonl", "/graphql", "/sql", "/sdp"];
+    essence.starts_with("text/") || ends.iter().any(|end| essence.ends_with(end))
 }
 
 pub(super) fn is_json(media_type: &str) -> bool {

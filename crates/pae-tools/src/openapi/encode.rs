@@ -4,7 +4,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::{
+    body::BYTES,
     document::{fields, items},
+    file::File,
     schema::has_type,
 };
 
@@ -104,16 +106,27 @@ pub(super) fn urlencoded(pairs: &[(String, String)]) -> String {
     pairs.collect::<Vec<_>>().join("&")
 }
 
-/// A `multipart/form-data` body of text fields, and its content type.
-pub(super) fn multipart(pairs: &[(String, String)]) -> (String, String) {
+/// A `multipart/form-data` body, and its content type. The files come last, as some services need.
+pub(super) fn multipart(pairs: &[(String, String)], files: &[(&str, File<'_>)]) -> (Vec<u8>, String) {
     use std::hash::{BuildHasher, RandomState};
 
     // Unpredictable, so that no value can hold it.
     let boundary = format!("pae-{:016x}", RandomState::new().hash_one(pairs));
-    let parts = pairs.iter().map(|(name, text)| {
-        let name = name.replace('"', "%22").replace('\r', "%0D").replace('\n', "%0A");
-        format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n{text}\r\n")
-    });
-    let body = parts.chain([format!("--{boundary}--\r\n")]).collect();
+    let quoted = |name: &str| {
+        let escaped = name.replace('"', "%22").replace('\\', "%5C").replace('\r', "%0D").replace('\n', "%0A");
+        format!("\"{escaped}\"")
+    };
+    let mut body = Vec::new();
+    let mut add = |name: &str, more: &str, content: &[u8]| {
+        let head =
+            format!("--{boundary}\r\nContent-Disposition: form-data; name={}{more}\r\n\r\n", quoted(name));
+        body.extend([head.as_bytes(), content, b"\r\n"].concat());
+    };
+    pairs.iter().for_each(|(name, text)| add(name, "", text.as_bytes()));
+    for (name, file) in files {
+        let (file_name, media_type) = (quoted(file.name.unwrap_or(name)), file.media_type.unwrap_or(BYTES));
+        add(name, &format!("; filename={file_name}\r\nContent-Type: {media_type}"), &file.content);
+    }
+    body.extend(format!("--{boundary}--\r\n").bytes());
     (body, format!("multipart/form-data; boundary={boundary}"))
 }

@@ -18,6 +18,7 @@
 mod body;
 mod document;
 mod encode;
+mod file;
 mod names;
 mod operation;
 mod paging;
@@ -27,7 +28,14 @@ mod schema;
 mod service;
 mod yaml;
 
-use std::{collections::BTreeMap, fs::File, io::Read, path::Path, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::File,
+    io::Read,
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -152,7 +160,7 @@ impl ApiConfig {
                  without `only`, `pae tools` lists them"
             ));
         }
-        with_note(name, tools, &left_out)
+        with_note(name, tools, &left_out, schemas.unread())
     }
 
     fn service(&self, name: &str) -> Result<Service, String> {
@@ -230,9 +238,18 @@ impl Server for ApiConfig {
     }
 }
 
-/// Tells `pae tools` how many operations are tools, and why the others are not.
-fn with_note(name: &str, mut tools: Vec<Tool>, left_out: &[String]) -> Result<Vec<Tool>, String> {
-    let reasons: String = left_out.iter().map(|reason| format!("\nleft out {reason}")).collect();
+/// Tells `pae tools` how many operations are tools, why the others are not, and which schemas could not be read.
+fn with_note(
+    name: &str,
+    mut tools: Vec<Tool>,
+    left_out: &[String],
+    unread: &BTreeSet<String>,
+) -> Result<Vec<Tool>, String> {
+    let mut reasons: String = left_out.iter().map(|reason| format!("\nleft out {reason}")).collect();
+    if let Some(first) = unread.first() {
+        reasons +=
+            &format!("\nschemas that cannot be read allow anything ({} in all): {first}", unread.len());
+    }
     let (offered, all) = (tools.len(), tools.len() + left_out.len());
     let first = tools.first_mut().ok_or_else(|| format!("no operation can be a tool{reasons}"))?;
     let note = format!("[api.{name}] {offered} of {all} operations are tools{reasons}");

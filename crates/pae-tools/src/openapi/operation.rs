@@ -98,7 +98,7 @@ impl Operation {
             parameters.push(Parameter { key, name: declared.name.into(), place, style, is_literal });
         }
         let is_read = matches!(entry.method, Method::GET | Method::HEAD);
-        let default_body = body.as_ref().filter(|_| !is_read).and_then(|body| Body::empty(&body.schema));
+        let default_body = body.as_ref().filter(|_| !is_read).and_then(|it| it.body.empty(&it.schema));
         let body = body.map(|described| {
             inputs.add(BODY, described.schema, described.required);
             described.body

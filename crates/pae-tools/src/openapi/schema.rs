@@ -3,7 +3,7 @@
 //! References are inlined and `allOf` is merged. A schema that would grow too large is cut at the depth that fits,
 //! below which only types are kept. What is cut or not understood allows anything, and the service judges it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Map, Value, json};
 
@@ -46,11 +46,17 @@ pub(super) struct Schemas<'a> {
     strict: bool,
     /// Many operations take or give the same named schema.
     converted: HashMap<(&'a str, Direction), Value>,
+    unread: BTreeSet<String>,
 }
 
 impl<'a> Schemas<'a> {
     pub(super) fn new(document: &'a Document, strict: bool) -> Self {
-        Self { document, strict, converted: HashMap::new() }
+        Self { document, strict, converted: HashMap::new(), unread: BTreeSet::new() }
+    }
+
+    /// What is wrong with each `$ref` that could not be followed.
+    pub(super) fn unread(&self) -> &BTreeSet<String> {
+        &self.unread
     }
 
     pub(super) fn convert(&mut self, schema: &'a Value, direction: Direction) -> Value {
@@ -60,8 +66,8 @@ impl<'a> Schemas<'a> {
         }
         let fitting = DEPTHS.into_iter().find_map(|depth| {
             let parts_left = if depth == 1 { MAX_TOP_PARTS } else { direction.max_parts() };
-            let mut reader =
-                Reader { document: self.document, direction, depth, parts_left, enclosing: Vec::new() };
+            let (document, unread) = (self.document, &mut self.unread);
+            let mut reader = Reader { document, direction, depth, parts_left, enclosing: Vec::new(), unread };
             reader.read(schema, 0)
         });
         let mut converted = Value::Object(fitting.unwrap_or_default());
@@ -72,16 +78,17 @@ impl<'a> Schemas<'a> {
 }
 
 /// One attempt at a schema. Its methods give `None` when it has read too many parts.
-struct Reader<'a> {
+struct Reader<'a, 's> {
     document: &'a Document,
     direction: Direction,
     depth: usize,
     parts_left: usize,
     /// The schemas that are being read, outermost first.
     enclosing: Vec<&'a Value>,
+    unread: &'s mut BTreeSet<String>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> Reader<'a, '_> {
     /// `level` counts the objects around `source`.
     fn read(&mut self, source: &'a Value, level: usize) -> Option<Schema> {
         self.parts_left = self.parts_left.checked_sub(1)?;
@@ -98,7 +105,10 @@ impl<'a> Reader<'a> {
     fn combine(&mut self, source: &'a Value, level: usize) -> Option<Schema> {
         let mut schema = match source["$ref"].as_str().map(|reference| self.document.target(reference)) {
             Some(Ok(target)) => self.read(target, level)?,
-            Some(Err(_)) => open(Schema::new()),
+            Some(Err(reason)) => {
+                self.unread.insert(reason);
+                open(Schema::new())
+            }
             None => Schema::new(),
         };
         for part in items(&source["allOf"]) {
@@ -326,13 +336,4 @@ pub(super) fn has_type(schema: &Value, name: &str) -> bool {
         || schema["type"] == name
         || strings(&schema["type"]).any(|listed| listed == name)
         || items(&schema["anyOf"]).iter().any(|choice| has_type(choice, name))
-}
-
-/// Whether a converted schema is, or has a field that is, the content of a file.
-pub(super) fn holds_file(schema: &Value) -> bool {
-    let mut inner = items(&schema["anyOf"]).iter().chain(schema.get("items"));
-    schema["format"] == "binary"
-        || schema.get("contentMediaType").is_some()
-        || inner.any(holds_file)
-        || fields(&schema["properties"]).any(|(_, field)| holds_file(field))
 }

@@ -79,8 +79,8 @@ impl Service {
         let value = params.get(BODY).filter(|value| !value.is_null()).or(operation.default_body.as_ref());
         request = match operation.body.as_ref().zip(value) {
             Some((body, value)) => {
-                let (text, content_type) = body.encode(value).map_err(ToolError::refused)?;
-                request.header(CONTENT_TYPE, content_type).body(text)
+                let (bytes, content_type) = body.encode(value).map_err(ToolError::refused)?;
+                request.header(CONTENT_TYPE, content_type).body(bytes)
             }
             // Some servers refuse these methods without a length.
             None if matches!(operation.method, Method::POST | Method::PUT | Method::PATCH) => {

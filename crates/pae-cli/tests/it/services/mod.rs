@@ -17,13 +17,13 @@ fn tools_lists_operations_and_those_left_out() {
         "shop.yaml",
         "openapi: 3.1.0\npaths:
   /search: {post: {operationId: search, summary: Find orders}}
-  /photo: {put: {operationId: setPhoto, requestBody: {content: {image/png: {}}}}}",
+  /batch: {put: {operationId: batch, requestBody: {content: {multipart/mixed: {}}}}}",
     );
     let listing = sandbox.pae("tools").exits(0).stdout.split_whitespace().collect::<Vec<_>>().join(" ");
     for part in [
         "shop_search read, untrusted Find orders",
         "sales_query read, untrusted",
-        "[api.shop] 1 of 2 operations are tools left out shop_setPhoto (PUT /photo): its body is image/png",
+        "[api.shop] 1 of 2 operations are tools left out shop_batch (PUT /batch): its body is multipart/mixed",
     ] {
         assert!(listing.contains(part), "no {part:?} in {listing}");
     }

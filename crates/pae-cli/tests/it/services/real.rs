@@ -104,6 +104,19 @@ fn a_plan_pages_through_issues_joins_them_with_a_table_and_labels_some() {
     assert_eq!(numbers(&labelled), (7..=120).step_by(7).collect::<Vec<_>>());
 }
 
+#[test]
+#[ignore = "needs Gitea and Postgres; run .ci/services.sh"]
+fn a_plan_uploads_a_file() {
+    gitea("/user/repos", Some(json!({"name": "files"})));
+    gitea("/repos/ci/files/issues", Some(json!({"title": "Figures"})));
+    let file = json!({"name": "größen.csv", "text": "a,b\r\n1,2\r\n"});
+    let plan = json!([{"id": "a", "tool": "gitea_issueCreateIssueAttachment",
+        "params": {"owner": "ci", "repo": "files", "index": 1, "body": {"attachment": file}}}]);
+    Office::direct().run(plan, "").exits(0);
+    let attached = &gitea("/repos/ci/files/issues/1/assets", None)[0];
+    assert_eq!((&attached["name"], &attached["size"]), (&file["name"], &json!(10)));
+}
+
 /// Passes connections on to `server`, but cuts one in place of the reply to a request that holds `marker`.
 fn cutting_proxy(server: String, marker: &'static [u8]) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();

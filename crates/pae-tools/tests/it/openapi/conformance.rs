@@ -41,9 +41,10 @@ async fn real_documents_load_with_nearly_all_their_operations() {
         let operations = count_operations(&file);
         let config = ApiConfig::new(file.to_str().unwrap(), "http://127.0.0.1");
         let tools = config.tools("api", Path::new(".")).await.unwrap();
-        println!("openapi: {name}: {} of {operations} operations are tools", tools.len());
+        let share = 100.0 * tools.len() as f64 / operations as f64;
+        println!("openapi: {name}: {} of {operations} operations are tools ({share:.1}%)", tools.len());
 
-        let left_out = tools[0].spec().setup_notes[0].lines().skip(1).count();
+        let left_out = tools[0].spec().setup_notes[0].matches("\nleft out ").count();
         assert_eq!(tools.len() + left_out, operations, "{name}");
         assert!(tools.len() * 100 >= operations * 95, "{}", tools[0].spec().setup_notes[0]);
         let mut names = HashSet::new();

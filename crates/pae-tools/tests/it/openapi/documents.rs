@@ -12,14 +12,15 @@ async fn each_operation_is_a_tool_or_is_left_out_with_a_reason() {
     let (kit, service) = api(SHOP, "").await;
     let effects = kit.tools.iter().map(|tool| format!("{} {}", tool.spec().name, tool.spec().effect));
     expect![
-        "listOrders read, createOrder write, getOrder read, touchOrder write, refund write, post_notes write"
+        "listOrders read, createOrder write, getOrder read, touchOrder write, refund write, post_notes write, addPhoto write, setLogo write"
     ]
     .assert_eq(&effects.collect::<Vec<_>>().join(", "));
     let first = kit.spec("listOrders");
     assert_eq!(first.description, "List orders\nGET /orders (orders)\nThe newest come first.");
     assert_eq!(
         first.setup_notes,
-        ["[api.shop] 6 of 7 operations are tools\nleft out addPhoto (POST /photos): it uploads a file"]
+        ["[api.shop] 8 of 9 operations are tools\n\
+          left out batch (POST /batch): its body is multipart/mixed, which pae cannot write"]
     );
     assert!(first.untrusted && service.requests().is_empty());
 
@@ -193,7 +194,9 @@ async fn no_address_in_a_document_is_contacted() {
     let (kit, service) = api(&document, "").await;
     kit.ok("a", json!({"q": 1})).await;
     assert_eq!((&*service.last().line, other.requests().len()), ("GET /a?q=1", 0));
-    assert_eq!(kit.spec("a").setup_notes[0].matches("is outside the document").count(), 2);
+    let note = &kit.spec("a").setup_notes[0];
+    assert_eq!(note.matches("is outside the document").count(), 3);
+    assert_says(note, &format!("schemas that cannot be read allow anything (1 in all): `{url}/q`"));
 }
 
 #[tokio::test]
@@ -231,7 +234,7 @@ async fn a_bad_table_or_document_is_explained() {
         ("v4", "", "its version is 4.0.0"),
         ("bare", "", "no operation can be a tool"),
         ("shop", "only = ['refunds']", "`only` holds `refunds`"),
-        ("shop", "only = ['addPhoto']", "it uploads a file"),
+        ("shop", "only = ['batch']", "its body is multipart/mixed"),
         ("shop", "token_env = 'PAE_TEST_UNSET'", "PAE_TEST_UNSET is not set"),
         ("shop", "username = 'me'", "go together"),
         ("shop", "idempotency_header = 'a b'", "not a header's name"),

@@ -95,3 +95,23 @@ async fn with_headers_gives_the_parameters_of_the_next_page() {
     assert_eq!(service.last().line, "GET /orders");
     assert_eq!(kit.ok("listOrders", json!({"with_headers": true})).await["next"], Value::Null);
 }
+
+#[tokio::test]
+async fn repeat_pages_by_cursor_number_or_link() {
+    let document = "openapi: 3.1.0\npaths: {/items: {get: {operationId: list, parameters: [
+        {name: page, in: query, schema: {type: integer}}, {name: cursor, in: query, schema: {type: string}}]}}}";
+    let link = ("link", "</items?cursor=a%26b>; rel=next");
+    let by_cursor = |cursor: &str| json!({"while": cursor, "with": {"cursor": cursor}});
+    for (params, repeat, [first, last], second) in [
+        (json!({}), by_cursor("${a.last.more}"), [r#"{"more": "07"}"#, "{}"], "cursor=07"),
+        (json!({"page": 1}), json!({"while": "${a.last}", "add": {"page": 1}}), ["[1]", "[]"], "page=2"),
+        (json!({"with_headers": true}), by_cursor("${a.last.next.cursor}"), ["[1]", "[2]"], "cursor=a%26b"),
+    ] {
+        let (kit, service) = api(document, "").await;
+        service.reply(200, &[JSON, link], first);
+        service.reply(200, &[JSON], last);
+        let plan = json!({"steps": [{"id": "a", "tool": "list", "params": params, "repeat": repeat}]});
+        assert_eq!(kit.run(plan, &[]).await.status, RunStatus::Completed);
+        assert_eq!((service.requests().len(), service.last().line), (2, format!("GET /items?{second}")));
+    }
+}

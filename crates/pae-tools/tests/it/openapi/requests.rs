@@ -1,6 +1,6 @@
 //! What is sent: values in their places, and credentials.
 
-use pae_core::{Context, ToolErrorKind::Refused};
+use pae_core::{Context, ToolErrorKind::Refused, check_value};
 use pae_tools::openapi::ApiConfig;
 use serde_json::json;
 
@@ -59,6 +59,38 @@ async fn a_body_is_sent_as_the_document_says() {
 
     kit.ok("touchOrder", json!({"id": "1"})).await;
     assert_eq!(service.last().headers["content-length"], "0");
+}
+
+#[tokio::test]
+async fn a_file_is_given_by_its_content() {
+    let (kit, service) = api(SHOP, "").await;
+    let photos = json!([{"name": "a\"\r\n.svg", "media_type": "image/svg+xml", "text": "<svg/>"}, {"base64": "AG\nhp"}]);
+    let params = json!({"body": {"photos": photos, "caption": "Two"}});
+    assert_eq!(check_value(&kit.spec("addPhoto").input_schema, &params), Ok(()));
+    kit.ok("addPhoto", params).await;
+    let request = service.last();
+    let boundary = request.headers["content-type"].to_str().unwrap().rsplit('=').next().unwrap();
+    let expected = [
+        "--B\r\nContent-Disposition: form-data; name=\"caption\"\r\n\r\nTwo",
+        "--B\r\nContent-Disposition: form-data; name=\"photos\"; filename=\"a%22%0D%0A.svg\"",
+        "Content-Type: image/svg+xml\r\n\r\n<svg/>",
+        "--B\r\nContent-Disposition: form-data; name=\"photos\"; filename=\"photos\"",
+        "Content-Type: application/octet-stream\r\n\r\n\0hi",
+        "--B--\r\n",
+    ];
+    assert_eq!(request.body.replace(boundary, "B"), expected.join("\r\n"));
+
+    kit.ok("setLogo", json!({"body": {"base64": "AGhp", "media_type": "image/png"}})).await;
+    let request = service.last();
+    assert_eq!((request.headers["content-type"].as_bytes(), &*request.body), (&b"image/png"[..], "\0hi"));
+    for (file, says) in [
+        (json!({"name": "logo.png"}), "either `text` or `base64`"),
+        (json!({"base64": "logo.png"}), "is not base64"),
+        (json!({"text": "", "media_type": "a\r\nX-Admin: 1"}), "line break"),
+    ] {
+        kit.fails("setLogo", json!({"body": file}), Refused, says).await;
+        kit.fails("addPhoto", json!({"body": {"photos": [file]}}), Refused, says).await;
+    }
 }
 
 #[tokio::test]
