@@ -95,7 +95,7 @@ impl Run {
     }
 
     fn model_budget_spent(&self) -> Option<String> {
-        let (usage, limits) = (&self.state.usage, &self.env.limits);
+        let (usage, limits) = (&self.state.spent.usage, &self.env.limits);
         if usage.model_calls >= limits.model_calls {
             Some(format!(
                 "the limit of {} model calls was reached (`limits.model_calls`)",
@@ -122,8 +122,13 @@ impl Run {
         (!self.timed_out).then(|| self.time_limit())
     }
 
+    /// What is left of `limits.seconds` when the driver's clock reads `now`.
+    pub fn time_left(&self, now: Duration) -> Duration {
+        Duration::from_micros(self.time_limit()).saturating_sub(self.elapsed(now))
+    }
+
     fn time_limit(&self) -> Micros {
-        self.env.limits.seconds.saturating_mul(1_000_000)
+        self.env.limits.seconds.saturating_mul(1_000_000).saturating_add(self.state.spent.since)
     }
 
     pub(super) fn out_of_time(&self) -> bool {

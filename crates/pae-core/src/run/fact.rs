@@ -65,6 +65,8 @@ pub(super) enum Fact {
     /// It is `waiting` or `cancelled`.
     Paused(RunStatus),
     Ended,
+    /// After it had ended, a person had it carry on.
+    Retried(Box<Retried>),
     Warned(String),
     ModelCalled(Caller),
     ModelReplied {
@@ -258,6 +260,17 @@ impl Adopted {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct SavedPlan(#[serde(with = "as_draft")] pub(super) Arc<Program>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Retried {
+    pub(super) reason: String,
+    /// The steps to run anew, if any. Those that fell short and stay in the plan are reopened besides.
+    pub(super) adopted: Option<Adopted>,
+    /// A new `for_each` may take over finished instances of the one that it replaces.
+    pub(super) reuses: bool,
+    /// The planner is still to be asked when the steps have ended.
+    pub(super) extending: bool,
+}
 
 /// What a step is called with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use super::{
     Record, Settings,
     command::Caller,
-    fact::Fact,
+    fact::{Adopted, Fact},
     stamps::Stamps,
     state::{FrameId, NodeId, State},
 };
@@ -124,6 +124,11 @@ fn admits(state: &State, fact: &Fact) -> bool {
         Fact::Created(_) => false,
         Fact::Resumed(_) | Fact::Paused(_) | Fact::Ended | Fact::Warned(_) => true,
         Fact::Answered { .. } | Fact::Withdrawn(_) => true,
+        Fact::Retried(retried) => {
+            let is_sound =
+                |adopted: &Adopted| adopted.frame == FrameId::ROOT && adopted.removed.iter().all(exists);
+            state.ended && retried.adopted.as_ref().is_none_or(is_sound)
+        }
         Fact::Asked { by: Caller::Step(step), .. } => open(step),
         Fact::ModelCalled(caller)
         | Fact::ModelReplied { caller, .. }

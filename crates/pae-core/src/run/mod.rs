@@ -42,6 +42,7 @@ use std::{collections::VecDeque, time::Duration};
 pub use self::{
     budget::request_digest,
     command::{Batch, Call, Command, Consultation, Input, Question, Ticket},
+    decide::Rerun,
     fact::{FORMAT_VERSION, Record},
     follow_up::Handover,
     history::{DamagedHistory, History},
@@ -101,11 +102,15 @@ impl Run {
         answers: Vec<(RequestId, Answer)>,
         env: Environment,
     ) -> Result<Self, Problems> {
-        let mut run = Self { stamps: history.stamps, ..Self::new(history.state, env) };
+        let mut run = Self::from_history(history, env);
         if !run.status().is_final() {
             run.reopen(settings, answers)?;
         }
         Ok(run)
+    }
+
+    fn from_history(history: History, env: Environment) -> Self {
+        Self { stamps: history.stamps, ..Self::new(history.state, env) }
     }
 
     fn new(state: State, env: Environment) -> Self {

@@ -8,8 +8,8 @@ use super::{
     state::{FrameId, NodeId, State, StepState},
 };
 use crate::{
-    Event, EventKind, FailureKind, Occasion, PlanDraft, Progress, Report, RunStatus, StepReport, StepStatus,
-    plan::Need, run::command::Caller, value::null,
+    Event, EventKind, FailureKind, Occasion, PlanDraft, Progress, Report, Revision, RunStatus, StepReport,
+    StepStatus, plan::Need, run::command::Caller, value::null,
 };
 
 pub(super) fn millis(time: Micros) -> f64 {
@@ -54,9 +54,19 @@ impl State {
                 })
                 .map(|(name, value)| (name.clone(), Value::clone(value)))
                 .collect(),
-            revisions: self.plans.iter().filter_map(|plan| plan.revision().cloned()).collect(),
+            revisions: self.revisions(),
             warnings,
         }
+    }
+
+    fn revisions(&self) -> Vec<Revision> {
+        let mut revisions = Vec::from_iter(self.plans.iter().filter_map(|plan| plan.revision().cloned()));
+        for retry in &self.empty_revisions {
+            let next =
+                revisions.iter().position(|later| later.parent.is_none() && later.number > retry.number);
+            revisions.insert(next.unwrap_or(revisions.len()), retry.clone());
+        }
+        revisions
     }
 
     /// A step that never began, and whose id a later plan took over, is left out: the newer step stands for it.
@@ -65,7 +75,7 @@ impl State {
         self.walk(frame, &mut |id| {
             let node = &self[id];
             let untouched = !node.has_begun() && !node.is_done() && node.failure().is_none();
-            let superseded = untouched && self[self.listed(id)].shadowed;
+            let superseded = untouched && node.call.earlier.attempts == 0 && self[self.listed(id)].shadowed;
             if !superseded && !node.reused {
                 reports.push(self.step_report(id));
             }
@@ -142,14 +152,14 @@ impl State {
             result: node.result.clone(),
             note: node.call.note.clone(),
             error,
-            attempts: node.call.attempts,
+            attempts: node.call.attempts + node.call.earlier.attempts,
             started_ms: node.timing.started.map(millis),
             finished_ms: node.timing.finished.map(millis),
             description: self.draft(id).description.clone(),
             parent: parent.map(name),
             depends_on,
             params: node.call.params.clone().unwrap_or_else(null),
-            effect: node.call.effect,
+            effect: node.call.effect.or(node.call.earlier.effect),
             failure: (status == StepStatus::Failed)
                 .then(|| node.failure().map_or(FailureKind::Part, |failure| failure.kind)),
             retried: node.call.retried.clone(),
@@ -200,6 +210,19 @@ impl State {
                     .warnings
                     .iter()
                     .for_each(|message| push(EventKind::Warning { message: message.clone() }));
+            }
+            Fact::Retried(retried) => {
+                match &retried.adopted {
+                    Some(_) => latest_plan(),
+                    None => self
+                        .empty_revisions
+                        .last()
+                        .map(|revision| EventKind::Plan { revision: revision.clone() }),
+                }
+                .into_iter()
+                .for_each(&mut push);
+                let reopened = (0..self.nodes.len()).map(NodeId::at).filter(|id| !self[*id].has_ended());
+                reopened.for_each(|id| push(step(&id)));
             }
             Fact::Warned(message) => push(EventKind::Warning { message: message.clone() }),
             Fact::ModelReplied { .. } => push(EventKind::Usage { usage: self.usage }),

@@ -92,6 +92,10 @@ impl Run {
     fn idempotency_key(&self, id: NodeId, params: &Arc<Value>) -> Arc<str> {
         let loose = || self.state.ledger.loose_key(|| CallDigest::of(&self.state.step(id).tool, params));
         let known = self.state[id].call.key.as_ref().or_else(loose).cloned();
-        known.unwrap_or_else(|| format!("{}-{}", self.state.nonce, id.index()).into())
+        // A service may remember a failure under its key, so a retry of the run takes a new one.
+        known.unwrap_or_else(|| match self.state[id].call.earlier.attempts {
+            0 => format!("{}-{}", self.state.nonce, id.index()).into(),
+            earlier => format!("{}-{}-{earlier}", self.state.nonce, id.index()).into(),
+        })
     }
 }

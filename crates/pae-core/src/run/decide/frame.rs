@@ -70,7 +70,8 @@ impl Run {
 
     fn act_on(&mut self, frame: FrameId, verdict: Verdict) {
         let replans = self.env.limits.replans;
-        let may_replan = replan::is_allowed(&self.state, &self.env, frame) && self.state.replans < replans;
+        let may_replan =
+            replan::is_allowed(&self.state, &self.env, frame) && self.state.spent.replans < replans;
         match (verdict.judgement, verdict.question) {
             (_, Some(question)) if may_replan => self.ask_person(frame, RequestKind::Question, question),
             (Judgement::OffTrack, _) => {

@@ -8,9 +8,11 @@ mod frame;
 mod outcome;
 mod parts;
 mod reopen;
+mod retry;
 mod revise;
 mod step;
 
+pub use self::retry::Rerun;
 use super::{
     Run,
     fact::{Conclusion, Fact, Stop},

@@ -74,10 +74,10 @@ impl Run {
             .env
             .tools
             .get(&self.state.step(id).tool)
-            .is_some_and(|spec| node.call.retried.len() < spec.retries as usize);
+            .is_some_and(|spec| node.call.retries_used() < spec.retries as usize);
         let asked_wait = error.retry_after().unwrap_or_default();
         if retryable && retries_left && asked_wait <= LONGEST_RETRY_AFTER && self.abandonment(id).is_none() {
-            let wait = backoff(node.call.retried.len(), id).max(asked_wait);
+            let wait = backoff(node.call.retries_used(), id).max(asked_wait);
             self.emit(Fact::Retrying { step: id, error: message });
             self.schedule.wake_at(self.now + micros(wait), id);
         } else {

@@ -139,7 +139,7 @@ impl Run {
         let current = &self.state[frame];
         let turns = self.turn_limit(frame);
         let asks_again = kind == RevisionKind::Extend || plan.draft().continues;
-        if asks_again && current.plans.len() >= turns {
+        if asks_again && current.plans.len() - current.turns_before >= turns {
             return self.give_up(frame, format!("the limit of {turns} turns was reached"));
         }
         let diff = PlanDiff { state: &self.state, env: &self.env, frame, shown };

@@ -18,7 +18,7 @@ impl State {
     pub(super) fn adopt(&mut self, adopted: &Adopted) {
         let (frame, draft) = (adopted.frame, &adopted.plan.draft);
         let revision = Revision {
-            number: self[frame].plans.len() as u32 + 1,
+            number: self.next_revision(frame),
             parent: self[frame].parent.map(|parent| self[parent].name.clone()),
             kind: adopted.kind,
             reason: match &self[frame].phase {
@@ -111,7 +111,7 @@ impl State {
         self.wait_for(new, previous)
     }
 
-    fn wait_for(&mut self, id: NodeId, source: NodeId) -> u32 {
+    pub(super) fn wait_for(&mut self, id: NodeId, source: NodeId) -> u32 {
         if self[source].has_ended() {
             return 0;
         }
@@ -119,7 +119,7 @@ impl State {
         1
     }
 
-    fn follow(&mut self, id: NodeId, source: NodeId) -> u32 {
+    pub(super) fn follow(&mut self, id: NodeId, source: NodeId) -> u32 {
         let waits = !self[source].has_ended() && !self[source].is_expanded();
         let Some(fanout) = self[source].fanout.as_mut().filter(|_| waits) else { return 0 };
         fanout.followers.push(id);

@@ -25,6 +25,7 @@ impl State {
             Fact::Resumed(settings) => (self.settings, self.paused) = ((**settings).clone(), None),
             Fact::Paused(status) => self.paused = Some(*status),
             Fact::Ended => self.ended = true,
+            Fact::Retried(retried) => self.retry(retried),
             Fact::Warned(message) => self.add_warning(message),
             Fact::ModelCalled(caller) => self.charge(*caller, Usage::CALL),
             Fact::ModelFailed { details, .. } => self.model_log.add(Some(details), None),
@@ -40,6 +41,7 @@ impl State {
 
             Fact::Planning { frame, trigger } => {
                 self.replans += u32::from(trigger.is_some());
+                self.spent.replans += u32::from(trigger.is_some());
                 self.enter(*frame, Phase::planning(trigger.clone()));
             }
             Fact::Rejected { frame, rejection, state } => {
@@ -124,6 +126,7 @@ impl State {
             | Fact::Answered { .. }
             | Fact::Withdrawn(_)
             | Fact::Paused(_)
+            | Fact::Retried(_)
             | Fact::Ended => true,
             _ => false,
         }
@@ -140,7 +143,7 @@ impl State {
     }
 
     fn charge(&mut self, caller: Caller, more: Usage) {
-        self.usage = self.usage + more;
+        (self.usage, self.spent.usage) = (self.usage + more, self.spent.usage + more);
         if let Some(step) = self.step_of(caller) {
             self[step].call.usage = self[step].call.usage + more;
         }

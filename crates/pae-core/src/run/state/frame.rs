@@ -26,6 +26,8 @@ pub(in crate::run) struct Frame {
 
     pub phase: Phase,
     pub plans: Vec<PlanId>,
+    /// How many of them came before its latest retry, and so use up none of its turns.
+    pub turns_before: usize,
     pub planner_state: Arc<Value>,
     /// The planner is to be asked again when the steps have ended.
     pub extending: bool,
@@ -86,6 +88,7 @@ impl Frame {
             taint: Taint::default(),
             phase: Phase::planning(None),
             plans: Vec::new(),
+            turns_before: 0,
             planner_state: null(),
             extending: false,
             answer: None,

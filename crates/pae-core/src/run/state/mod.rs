@@ -10,6 +10,7 @@ mod ledger;
 mod lookup;
 mod node;
 mod requests;
+mod retry;
 mod step_facts;
 
 use std::{
@@ -28,7 +29,11 @@ pub(super) use self::{
     ledger::{Repeat, Summary},
     node::{Instance, Node, StepState},
 };
-use self::{constants::Constants, ledger::Ledger};
+use self::{
+    constants::Constants,
+    ledger::Ledger,
+    retry::{Rewrite, Spent},
+};
 use super::{
     Handover, Settings,
     command::Caller,
@@ -71,6 +76,10 @@ pub(super) struct State {
     pub(super) usage: Usage,
     pub(super) model_log: ModelLog,
     pub(super) replans: u32,
+    pub(super) spent: Spent,
+    /// The retries that brought no steps. They are revisions, but have no plan.
+    pub(super) empty_revisions: Vec<Revision>,
+    rewrites: HashMap<NodeId, Rewrite>,
     pub(super) begun: u32,
     pub(super) any_finished: bool,
     pub(super) evaluation: Option<Verdict>,
@@ -205,6 +214,9 @@ impl State {
             usage: Usage::default(),
             model_log: ModelLog::default(),
             replans: 0,
+            spent: Spent::default(),
+            empty_revisions: Vec::new(),
+            rewrites: HashMap::default(),
             begun: 0,
             any_finished: false,
             evaluation: None,

@@ -128,6 +128,28 @@ pub(in crate::run) struct CallRecord {
     pub attempts: u32,
     pub retried: Vec<Attempt>,
     pub usage: Usage,
+    pub earlier: EarlierTries,
+}
+
+/// What a step had done when a retry of the run reopened it.
+#[derive(Clone, Copy, Default)]
+pub(in crate::run) struct EarlierTries {
+    pub attempts: u32,
+    /// How many of [`CallRecord::retried`] are theirs.
+    pub errors: usize,
+    pub effect: Option<Effect>,
+    /// One of them is on the record of writes.
+    pub wrote: bool,
+}
+
+impl CallRecord {
+    pub(crate) fn retries_used(&self) -> usize {
+        self.retried.len() - self.earlier.errors
+    }
+
+    pub(crate) fn has_written(&self) -> bool {
+        self.may_have_written || self.earlier.wrote
+    }
 }
 
 /// The clock is too coarse to tell what came first, so starts and ends are counted too.

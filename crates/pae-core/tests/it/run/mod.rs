@@ -1,20 +1,24 @@
 //! The run state machine, driven by a simulation: no tool, model, person or disk here is real.
 
+mod answers;
 mod budgets;
 mod children;
 mod conditions;
 mod cuts;
 mod effects;
 mod final_plan;
+mod follow_ups;
 mod generate;
 mod groups;
 mod lookahead;
 mod loops;
+mod mixes;
 mod monitor;
 mod properties;
 mod repairs;
 mod replanning;
 mod resume;
+mod retry;
 mod rounds;
 mod scale;
 mod sim;
@@ -22,3 +26,4 @@ mod steps;
 mod turns;
 mod untrusted;
 mod values;
+mod writes;

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use pae_core::{Answer, Effect, EventKind, Report, RunStatus, StepReport, StepStatus, run::History};
+use pae_core::{Answer, Effect, EventKind, Report, Request, RunStatus, StepReport, StepStatus, run::History};
 
 use super::{Sim, world::key};
 
@@ -73,6 +73,10 @@ fn effects_are_accounted_for(sim: &Sim, report: &Report) {
     let mut landed = HashSet::new();
     for call in world.effects.iter().filter(|call| call.effect == Effect::Write) {
         let retried = world.answers.iter().any(|(_, answer)| *answer == Answer::Retry);
+        let asked_again = |request: &Request| {
+            request.step.as_ref() == Some(&call.step) && request.message.contains("ran before")
+        };
+        let retried = retried || world.requests.iter().any(asked_again);
         assert!(landed.insert(key(call)) || retried, "{} took effect twice", call.step);
         let tells = |step: &StepReport| step.params == call.params && step.effect.is_some();
         assert!(report.steps.iter().any(tells), "the report does not tell of {}", call.step);

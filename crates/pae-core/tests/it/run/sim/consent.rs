@@ -2,8 +2,8 @@
 //! run's own marks, so that a fault in those shows.
 
 use pae_core::{
-    Action, Answer, Approval, Catalog, Effect, PlanDraft, PlanRequest, Proposal, RequestKind, StepDraft,
-    StepStatus, ToolSpec, run::Call,
+    Action, Answer, AnsweredRequest, Approval, Catalog, Effect, PlanDraft, PlanRequest, Proposal,
+    RequestKind, StepDraft, StepStatus, ToolSpec, run::Call,
 };
 use serde_json::Value;
 
@@ -76,8 +76,13 @@ pub(super) fn audit(sim: &Sim, call: &Call) {
     }
     let yeses = world.requests.iter().filter(|request| {
         let yes = if request.kind == RequestKind::InDoubt { Answer::Retry } else { Answer::Approve };
-        (request.step.as_ref(), &request.params) == (Some(&call.step), &call.params)
-            && world.answers.contains(&(request.id.clone(), yes))
+        let given = world.answers.iter().find(|(id, _)| *id == request.id);
+        given.map(|(_, answer)| AnsweredRequest::new((*request).clone(), answer.clone())).is_some_and(
+            |given| {
+                let params = given.params.as_ref().unwrap_or(&request.params);
+                (request.step.as_ref(), params, given.answer) == (Some(&call.step), &call.params, yes)
+            },
+        )
     });
     let (waived, approved): (Vec<_>, Vec<_>) = yeses.partition(|request| world.waived.contains(&request.id));
     if approved.is_empty() {

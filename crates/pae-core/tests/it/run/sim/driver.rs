@@ -8,7 +8,7 @@ use std::{
 
 use pae_core::{
     Answer, Effect, Event, EventKind, ModelReply, Occasion, Problems, Report, Request, Tokens, ToolError,
-    run::{Call, Command, Consultation, History, Input, Question, Record, Run, Ticket},
+    run::{Call, Command, Consultation, History, Input, Question, Record, Rerun, Run, Ticket},
 };
 
 use super::{Script, World, audit, consent, tools};
@@ -90,6 +90,29 @@ impl Sim {
             sim.after(0, Happening::Input(Input::Answered(request, Answer::Approve)));
         }
         Ok(sim)
+    }
+
+    /// Another process retries the run, which has ended.
+    pub(crate) fn start_retry(&self, mut script: Script, rerun: Rerun) -> Result<Self, Problems> {
+        script.env.events = true;
+        let history = History::replay(&self.records()).unwrap();
+        let run = Run::retry(history, script.launch.settings.clone(), rerun, script.env.clone())?;
+        let mut world = self.world.clone();
+        world.log.push("-- retry".into());
+        Ok(Self { resumed: true, ..Self::new(run, script, world, self.journal.clone()) })
+    }
+
+    pub(crate) fn retry(&self, script: Script, rerun: Rerun) -> Self {
+        self.start_retry(script, rerun).unwrap().finish()
+    }
+
+    /// Runs a job as a follow-up of this run.
+    pub(crate) fn follow_up(&self, mut script: Script) -> Self {
+        script.launch.after = Some(History::replay(&self.records()).unwrap().handover(1 << 20));
+        script.launch.id = format!("{}+", self.report().run_id).into();
+        let mut sim = Self::start(script).unwrap();
+        sim.world.writes = self.world.writes_left_to_follow_up();
+        sim.finish()
     }
 
     /// Resumes from what was synced, and goes on to the end.
@@ -280,7 +303,9 @@ impl Sim {
         let slots = self.script.launch.settings.concurrency.unwrap_or(self.script.env.limits.concurrency);
         assert!(self.calls.len() <= slots, "{} calls are under way", self.calls.len());
         let ms = self.takes(call.params["ms"].as_u64().unwrap_or(10));
-        let mut outcome = tools::outcome(&call);
+        let is_down = self.script.down.contains(&&*call.tool);
+        let mut outcome =
+            if is_down { Err(ToolError::nothing_happened("down")) } else { tools::outcome(&call) };
         if !self.script.bare {
             let on_disk = self.synced == self.journal.len();
             assert!(call.effect == Effect::Read || on_disk, "{} was called before a sync", call.step);
@@ -288,7 +313,8 @@ impl Sim {
             if let (Ok(result), true) = (&outcome, self.script.env.tools.get(&call.tool).unwrap().untrusted) {
                 self.world.origins.note_untrusted_result(result);
             }
-            if call.effect != Effect::Read && (outcome.is_ok() || call.params["lands"] == true) {
+            self.world.note_write(&call, &outcome);
+            if call.effect != Effect::Read && !is_down && (outcome.is_ok() || call.params["lands"] == true) {
                 self.world.land(&call);
             }
             self.note(format!("call {}", call.step));
@@ -348,7 +374,7 @@ impl Sim {
         let (world, limits) = (&mut self.world, &self.script.env.limits);
         // A crash may lose the count of calls that were under way.
         let within = self.resumed || (world.model_calls < limits.model_calls && world.tokens < limits.tokens);
-        assert!(within && self.run.elapsed(self.now).as_secs() < limits.seconds, "the budget was spent");
+        assert!(within && !self.run.time_left(self.now).is_zero(), "the budget was spent");
         world.model_calls += 1;
         self.after(ms / 2, Happening::ModelReply(ticket, digest));
         Ok(())

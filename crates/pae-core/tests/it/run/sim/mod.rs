@@ -16,8 +16,8 @@ use expect_test::Expect;
 pub(super) use self::{
     driver::{Crash, Sim},
     notation::plan,
-    render::{outline, summary},
-    script::{Script, extend, replace, verdict},
+    render::{asked, outline, summary},
+    script::{Script, extend, from, replace, verdict, with_plan},
     tools::environment,
     world::World,
 };

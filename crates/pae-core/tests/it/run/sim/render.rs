@@ -53,3 +53,10 @@ pub(crate) fn outline(report: &Report) -> Vec<String> {
     lines.push(format!("{} {}", report.status, report.answer));
     lines
 }
+
+/// The open requests, each as `STEP: MESSAGE`.
+pub(crate) fn asked(sim: &Sim) -> String {
+    let requests = sim.report().requests.into_iter();
+    Vec::from_iter(requests.map(|request| format!("{}: {}", request.step.unwrap(), request.message)))
+        .join("; ")
+}

@@ -6,7 +6,7 @@ use futures::executor::block_on;
 use pae_core::{
     Answer, Catalog, Context, Findings, Judgement, Monitor, Observation, Occasion, PlanDraft, PlanRequest,
     Proposal, ReplanPolicy, Request, RequestKind, ToolSpec, Verdict,
-    run::{Environment, Launch, Limits, Settings},
+    run::{Environment, Launch, Limits, Rerun, Settings},
 };
 use serde_json::Value;
 
@@ -24,6 +24,8 @@ pub(crate) struct Script {
     pub monitor: Part<Observation, Verdict>,
     pub synthesizer: Part<Findings, Value>,
     pub person: Person,
+    /// The tools that refuse every connection.
+    pub down: Vec<&'static str>,
     /// Makes everything take a random time, from this seed.
     pub jitter: Option<u64>,
     /// Keep no journal, events or log, for runs too large to audit.
@@ -42,6 +44,7 @@ impl Script {
             monitor: Rc::new(|observation| Ok(by_policy(ReplanPolicy::default(), observation))),
             synthesizer: Rc::new(|_| Err("there is no synthesizer".into())),
             person: Rc::new(|_, _| None),
+            down: Vec::new(),
             jitter: None,
             bare: false,
         }
@@ -64,6 +67,11 @@ impl Script {
 
     pub(crate) fn allow(self, tool: &str) -> Self {
         self.settings(|settings| settings.allow.push(tool.into()))
+    }
+
+    pub(crate) fn down(mut self, tool: &'static str) -> Self {
+        self.down.push(tool);
+        self
     }
 
     pub(crate) fn slots(self, slots: usize) -> Self {
@@ -162,6 +170,18 @@ pub(crate) fn replace(steps: &str) -> Proposal {
 
 pub(crate) fn extend(steps: &str) -> Proposal {
     Proposal::extend(plan(steps))
+}
+
+pub(crate) fn from(step: &str) -> Rerun {
+    let mut rerun = Rerun::default();
+    rerun.from = Some(step.into());
+    rerun
+}
+
+pub(crate) fn with_plan(steps: &str) -> Rerun {
+    let mut rerun = Rerun::default();
+    rerun.plan = Some(plan(steps));
+    rerun
 }
 
 pub(crate) fn verdict(judgement: Judgement) -> Verdict {

@@ -3,7 +3,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use pae_core::{
-    Answer, Context, Effect, Findings, PlanRequest, Request, RequestId, RequestKind,
+    Answer, Context, Effect, Findings, PlanRequest, Request, RequestId, RequestKind, ToolError,
+    ToolErrorKind,
     run::{Call, Question},
 };
 use serde_json::Value;
@@ -22,6 +23,7 @@ pub(crate) struct World {
     pub answers: Vec<(RequestId, Answer)>,
     /// The approvals that a resume gave, because it allowed their tool.
     pub(super) waived: Vec<RequestId>,
+    pub(super) writes: Vec<Write>,
     pub(super) origins: Origins,
     pub model_calls: u64,
     pub tokens: u64,
@@ -30,7 +32,84 @@ pub(crate) struct World {
     doubted: HashMap<RequestId, String>,
 }
 
+/// A call of a `write`, in this run or one before it.
+#[derive(Clone)]
+pub(super) struct Write {
+    step: Option<pae_core::StepId>,
+    params: Arc<Value>,
+    may_have_happened: bool,
+    /// How many answers had been given in this run when it was made.
+    answers_before: usize,
+}
+
 impl World {
+    pub(super) fn note_write(&mut self, call: &Call, outcome: &Result<Value, ToolError>) {
+        let no_effect = |error: &ToolError| {
+            matches!(error.kind(), ToolErrorKind::NothingHappened | ToolErrorKind::Refused)
+        };
+        self.writes.extend((call.effect == Effect::Write).then(|| Write {
+            step: Some(call.step.clone()),
+            params: call.params.clone(),
+            may_have_happened: !outcome.as_ref().is_err_and(no_effect),
+            answers_before: self.answers.len(),
+        }));
+    }
+
+    /// A person's answers, each with its place among all answers and with its request.
+    fn answered(&self) -> impl Iterator<Item = (usize, &Request, &Answer)> {
+        let given = self.answers.iter().enumerate().filter(|(_, (id, _))| !self.waived.contains(id));
+        given.filter_map(|(at, (id, answer))| {
+            Some((at, self.requests.iter().rfind(|asked| asked.id == *id)?, answer))
+        })
+    }
+
+    /// Whether a person said, before answer number `until`, that the write did not happen.
+    fn was_disowned(&self, write: &Write, until: usize) -> bool {
+        self.answered().any(|(at, request, answer)| {
+            (write.answers_before..until).contains(&at)
+                && request.step == write.step
+                && matches!(answer, Answer::Failed | Answer::Retry)
+        })
+    }
+
+    pub(super) fn writes_left_to_follow_up(&self) -> Vec<Write> {
+        let left = self
+            .writes
+            .iter()
+            .filter(|write| write.may_have_happened && !self.was_disowned(write, usize::MAX));
+        left.map(|write| Write { step: None, answers_before: 0, ..write.clone() }).collect()
+    }
+
+    /// Writes are told apart by their parameter `n`, however it is spelt. Gives how many repeats there were.
+    pub(crate) fn assert_repeats_were_approved(&self) -> usize {
+        let n = |write: &Write| write.params["n"].to_string().trim_matches('"').parse::<f64>().unwrap();
+        let mut repeats = 0;
+        for (index, again) in self.writes.iter().enumerate().filter(|(_, write)| write.step.is_some()) {
+            let stands =
+                |write: &&Write| write.may_have_happened && !self.was_disowned(write, again.answers_before);
+            let Some(last) = self.writes[..index].iter().rfind(|write| n(write) == n(again) && stands(write))
+            else {
+                continue;
+            };
+            // An approval under which the step has already written is used up.
+            let since = if last.step == again.step { last.answers_before } else { 0 };
+            let approved = self.answered().any(|(at, request, answer)| {
+                (since..again.answers_before).contains(&at)
+                    && request.step == again.step
+                    && *answer == Answer::Approve
+            });
+            assert!(
+                approved,
+                "{:?} repeated {:?} unapproved\n{}",
+                again.step,
+                last.step,
+                self.log.join("\n")
+            );
+            repeats += 1;
+        }
+        repeats
+    }
+
     pub(super) fn land(&mut self, call: &Call) {
         let same_key = |done: &Call| key(done) == key(call);
         if call.effect == Effect::Write || !self.effects.iter().any(same_key) {

@@ -1,0 +1,178 @@
+//! Retrying a run that has ended: which steps a person's wish runs anew, and the revision that holds them.
+
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    PlanDraft, Problem, ProblemKind, Problems, RevisionKind, RunStatus, StepDraft, StepId,
+    run::{
+        Environment, History, Run, Settings,
+        fact::{Adopted, Fact, Retried},
+        launch::no_steps,
+        state::{FrameId, NodeId, Phase},
+        taint::Taint,
+    },
+};
+
+const ROOT: FrameId = FrameId::ROOT;
+
+/// What a retry runs besides the steps that fell short. The default is nothing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Rerun {
+    /// This step, and all that depend on it.
+    pub from: Option<StepId>,
+    /// The steps of this plan that are new or changed, and all that depend on those. It takes the place of the run's.
+    pub plan: Option<PlanDraft>,
+}
+
+impl Rerun {
+    /// Says why a run with this status cannot be retried so, if it cannot.
+    pub fn check(&self, status: RunStatus) -> Result<(), String> {
+        match status {
+            RunStatus::Completed if self.from.is_none() && self.plan.is_none() => {
+                Err("it has completed; name a step to run again, or give a plan".into())
+            }
+            _ if status.is_final() => Ok(()),
+            _ => Err(format!("it is {status}, and has not ended; resume it")),
+        }
+    }
+}
+
+impl Run {
+    /// Carries on with a run that has ended, under fresh budgets. Finished steps stay finished and denied ones denied,
+    /// unless `rerun` covers them. A write that may have happened needs approval to run again.
+    ///
+    /// Like a [resume](Self::resume), it may be refused, and then nothing changes.
+    pub fn retry(
+        history: History,
+        settings: Settings,
+        rerun: Rerun,
+        env: Environment,
+    ) -> Result<Self, Problems> {
+        rerun.check(history.status()).map_err(|why| Problem::new(ProblemKind::Format, why))?;
+        let mut run = Self::from_history(history, env);
+        let retried = run.plan_retry(rerun)?;
+        run.emit(Fact::Retried(Box::new(retried)));
+        run.reopen(settings, Vec::new())?;
+        Ok(run)
+    }
+
+    fn plan_retry(&self, Rerun { from, plan }: Rerun) -> Result<Retried, Problems> {
+        let (state, is_edited) = (&self.state, plan.is_some());
+        let reason = match (&from, is_edited) {
+            (_, true) => "retried with an edited plan".to_owned(),
+            (Some(step), _) => format!("retried from step `{step}`"),
+            (None, _) => "retried".to_owned(),
+        };
+        let extending = state[ROOT].extending && !is_edited;
+        let mut retried = Retried { reason, adopted: None, reuses: from.is_none(), extending };
+        if from.is_none() && !is_edited {
+            return Ok(retried);
+        }
+
+        let mut draft = plan.unwrap_or_else(|| state.current_plan(ROOT));
+        draft.steps.iter_mut().for_each(|step| step.make_canonical(self.env.plain_steps));
+        check_ids(&draft, from.as_ref())?;
+        if draft.steps.is_empty() && draft.output.is_none() {
+            return Err(no_steps().into());
+        }
+        let review = matches!(state[ROOT].phase, Phase::Reviewing) && !is_edited;
+        let (removed, taint) = self.steps_to_remove(&draft, from.as_ref(), review);
+        let is_removed: HashSet<NodeId> = removed.iter().copied().collect();
+        // What the instances of a `for_each` gave can be used even if a re-plan replaced it.
+        let stays =
+            |old: &NodeId| !is_removed.contains(old) && (!state[*old].replaced || state[*old].is_expanded());
+        let is_kept = |step: &StepDraft| {
+            let old = state.find(ROOT, &step.id).filter(stays);
+            old.is_some_and(|old| !state[old].replaced || (step.optional && self.is_unchanged(old, step)))
+        };
+        draft.steps.retain(|step| !is_kept(step));
+        let ignored = draft
+            .inputs
+            .iter()
+            .filter(|(name, new)| state[ROOT].inputs.get(*name).is_some_and(|old| **old != **new));
+        let ignored = Vec::from_iter(
+            ignored.map(|(name, _)| format!("input `{name}` keeps the value that the run had")),
+        );
+
+        let plan = self.check_among(ROOT, draft, &self.env.tools, &stays)?;
+        if let Some(reason) = self.too_many_steps(plan.program.steps.len()) {
+            return Err(Problem::new(ProblemKind::Limit, reason).into());
+        }
+        let mut adopted = Adopted::new(ROOT, RevisionKind::Retry, plan, review);
+        (adopted.removed, adopted.taint, adopted.seen) = (removed, taint, state[ROOT].ended);
+        adopted.warnings.extend(ignored);
+        retried.adopted = Some(adopted);
+        Ok(retried)
+    }
+
+    /// The steps that `draft` drops, or that are to run anew. And the taint of those that run anew as a planner wrote
+    /// them, which a retry must not wash off.
+    fn steps_to_remove(
+        &self,
+        draft: &PlanDraft,
+        from: Option<&StepId>,
+        review: bool,
+    ) -> (Vec<NodeId>, Taint) {
+        let state = &self.state;
+        let restated: HashMap<&StepId, &StepDraft> =
+            draft.steps.iter().map(|step| (&step.id, step)).collect();
+        let (mut removed, mut taint) = (HashSet::default(), Taint::default());
+        for plan in state[ROOT].plans.iter().map(|plan| &state[*plan]) {
+            // In dependency order, so that a step's sources have been judged.
+            let steps =
+                plan.program.order.iter().map(|index| NodeId::at(plan.first.index() + *index as usize));
+            for old in steps.filter(|old| !state[*old].replaced) {
+                let (node, id) = (&state[old], &state.step(old).id);
+                let must_run = from == Some(id)
+                    || (review && !node.has_begun() && !node.is_done())
+                    || node.edges.needs.iter().any(|source| removed.contains(source));
+                let goes = match restated.get(id) {
+                    None => node.fell_short(),
+                    Some(new) if !self.is_unchanged(old, new) => true,
+                    Some(_) if must_run => {
+                        taint.add(&plan.taint);
+                        true
+                    }
+                    Some(_) => false,
+                };
+                removed.extend(goes.then_some(old));
+            }
+        }
+        (state.steps_of(ROOT).filter(|old| removed.contains(old)).collect(), taint)
+    }
+
+    /// What no longer matters does not count: a description, waiting for a step that has finished, and whether a step
+    /// that finished was optional. `pae show --plan` may itself have changed the last two.
+    fn is_unchanged(&self, old: NodeId, new: &StepDraft) -> bool {
+        let (state, is_over) = (&self.state, self.state[old].is_done() || self.state[old].replaced);
+        let essence = |step: &StepDraft| -> Value {
+            let mut step = step.clone();
+            step.description = None;
+            step.optional &= !is_over;
+            step.depends_on
+                .retain(|id| !is_over && !state.find(ROOT, id).is_some_and(|source| state[source].is_done()));
+            step.depends_on.sort_unstable();
+            json!(step)
+        };
+        essence(state.draft(old)) == essence(new)
+    }
+}
+
+fn check_ids(draft: &PlanDraft, from: Option<&StepId>) -> Result<(), Problem> {
+    const NAMED: usize = 20;
+    let mut ids = HashSet::default();
+    if let Some(twice) = draft.steps.iter().find(|step| !ids.insert(&step.id)) {
+        return Err(Problem::new(ProblemKind::Id, "two steps have this id").in_step(&twice.id));
+    }
+    let Some(unknown) = from.filter(|from| !ids.contains(from)) else { return Ok(()) };
+    let known = Vec::from_iter(draft.steps.iter().take(NAMED).map(|step| step.id.as_str())).join(", ");
+    let more = if draft.steps.len() > NAMED { ", …" } else { "" };
+    let message = format!(
+        "a retry starts from a top-level step of the plan, and `{unknown}` is none; those are: {known}{more}"
+    );
+    Err(Problem::new(ProblemKind::Id, message))
+}
