@@ -61,10 +61,18 @@ pub(crate) enum Command {
         /// The run's id
         run: String,
     },
-    /// Let a call be made, or a plan be run
-    Approve(RequestArgs),
-    /// Refuse a call, a plan or a question
-    Deny(RequestArgs),
+    /// Carry on with a run that ended partial or failed; finished steps stay finished
+    Retry(RetryArgs),
+    /// Let calls be made, or a plan be run
+    Approve {
+        #[command(flatten)]
+        requests: DecisionArgs,
+        /// Make the one call with these parameters in place of its own
+        #[arg(long, value_name = "JSON", value_parser = json, conflicts_with = "all")]
+        params: Option<Value>,
+    },
+    /// Refuse calls, a plan or a question
+    Deny(DecisionArgs),
     /// Answer a question
     Answer {
         #[command(flatten)]
@@ -210,6 +218,9 @@ pub(crate) struct RunArgs {
     /// Take this for the time of the start, such as 2026-03-31T09:30:00
     #[arg(long, value_name = "TIME")]
     pub(crate) now: Option<String>,
+    /// Follow up on this run: the planner knows its goal and results, and its writes are not repeated
+    #[arg(long, value_name = "RUN")]
+    pub(crate) after: Option<String>,
     /// Name the run; a name that exists is refused
     #[arg(long, value_name = "ID")]
     pub(crate) run_id: Option<String>,
@@ -257,6 +268,48 @@ pub(crate) struct RequestArgs {
     pub(crate) run: String,
     /// The request's id, such as q1
     pub(crate) request: String,
+    #[command(flatten)]
+    pub(crate) signature: SignatureArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct DecisionArgs {
+    /// The run's id
+    pub(crate) run: String,
+    /// The requests' ids, such as q1
+    #[arg(value_name = "REQUEST", required_unless_present = "all", conflicts_with = "all")]
+    pub(crate) requests: Vec<String>,
+    /// Every call that waits for approval; no plan, question or doubt
+    #[arg(long)]
+    pub(crate) all: bool,
+    /// With --all: only the calls of this tool
+    #[arg(long, value_name = "NAME", requires = "all", conflicts_with = "requests")]
+    pub(crate) tool: Option<String>,
+    #[command(flatten)]
+    pub(crate) signature: SignatureArgs,
+}
+
+/// What is recorded beside an answer.
+#[derive(Args, Default)]
+pub(crate) struct SignatureArgs {
+    /// Why; the planner is shown it
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) reason: Option<String>,
+    /// Who answers [default: your login name]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) by: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct RetryArgs {
+    #[command(flatten)]
+    pub(crate) resume: ResumeArgs,
+    /// Also run this step and its dependents again
+    #[arg(long, value_name = "STEP")]
+    pub(crate) from: Option<String>,
+    /// Adopt this edited plan as the run's next revision; `-` reads standard input
+    #[arg(long, value_name = "FILE")]
+    pub(crate) plan: Option<PathBuf>,
 }
 
 #[derive(Args)]

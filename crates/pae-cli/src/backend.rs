@@ -63,6 +63,9 @@ pub(crate) fn explain(common: &Common, run: &str, error: pae::Error) -> Failure 
         pae::Error::UnknownRequest { .. } => {
             format!("List its open requests: {}", common.command("show", &[run], ""))
         }
+        pae::Error::NotRetryable { .. } => {
+            format!("See how it stands: {}", common.command("show", &[run], ""))
+        }
         pae::Error::Interrupted { run, .. } => {
             format!("Once that is cured: {}", common.command("resume", &[run.as_str()], ""))
         }

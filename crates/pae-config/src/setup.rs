@@ -22,7 +22,7 @@ const ASK_USER: &str = "ask_user";
 const GROUP: &str = "(group)";
 
 /// What an agent will do with the configured models.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ModelUse {

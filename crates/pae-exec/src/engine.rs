@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    EngineBuilder, Error, Job, Resume, RunHandle, Services,
+    EngineBuilder, Error, Job, Resume, Retry, RunHandle, Services,
     driver::{Mode, Owned},
     shared::Shared,
 };
@@ -80,7 +80,7 @@ impl Engine {
     pub async fn plan(&self, goal: impl Into<Job>) -> Result<Plan, Error> {
         // A run under review stops with its first plan.
         let job = goal.into().settings(|settings| (settings.review, settings.evaluate) = (true, false));
-        let owned = Owned::unstored(self.shared.clone(), &self.context, self.launch(job)?, false)?;
+        let owned = Owned::unstored(self.shared.clone(), &self.context, self.launch(job).await?, false)?;
         let report = RunHandle::spawn(owned, Mode::default()).finish_or_cancel().await?;
         match report.plan().filter(|_| report.status == RunStatus::Waiting) {
             Some(mut draft) => {
@@ -129,9 +129,18 @@ impl Engine {
         self.claim(run.into(), true).await
     }
 
+    /// Carries on with a run that has ended, until it ends again or can only wait for a person. See [`Retry`].
+    ///
+    /// For a handle with its events, use [`Runs::retry`](crate::Runs::retry).
+    pub async fn retry(&self, run: impl Into<Retry>) -> Result<Report, Error> {
+        let retry: Retry = run.into();
+        self.resume(retry).await
+    }
+
     async fn create(&self, job: Job, events: bool) -> Result<RunHandle, Error> {
         let mode = Mode { attended: job.is_attended(), events };
-        let owned = Owned::create(self.shared.clone(), &self.context, self.launch(job)?, events).await?;
+        let owned =
+            Owned::create(self.shared.clone(), &self.context, self.launch(job).await?, events).await?;
         Ok(RunHandle::spawn(owned, mode))
     }
 
@@ -143,9 +152,15 @@ impl Engine {
         ))
     }
 
-    fn launch(&self, job: Job) -> Result<Launch, Error> {
+    async fn launch(&self, job: Job) -> Result<Launch, Error> {
+        let earlier = job.earlier_run().cloned();
         let mut launch = self.services().launch(job)?;
         launch.scope = self.scope.clone();
+        if let Some(earlier) = earlier {
+            let history = self.history(&earlier).await?;
+            let answers = self.shared.journal.answers(&self.key(&earlier)).await?;
+            launch.after = Some(history.into_handover(answers, pae_core::MAX_RESULT_BYTES));
+        }
         Ok(launch)
     }
 

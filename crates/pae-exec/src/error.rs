@@ -51,6 +51,14 @@ pub enum Error {
         /// What failed.
         cause: String,
     },
+    /// The run has not ended, or has completed and there is nothing to run again. It is as it was.
+    #[error("run `{run}` cannot be retried: {reason}")]
+    NotRetryable {
+        /// The run.
+        run: RunId,
+        /// Why not, and what to do.
+        reason: String,
+    },
 }
 
 impl Error {

@@ -1,8 +1,8 @@
-//! What to run, and what to resume.
+//! What to run, what to resume and what to retry.
 
 use pae_core::{
-    Plan, PlanDraft, RunId, RunTime,
-    run::{Launch, Settings, SettingsChange, Strategy},
+    Plan, PlanDraft, RunId, RunTime, StepId,
+    run::{Launch, Rerun, Settings, SettingsChange, Strategy},
 };
 use serde::{Deserialize, Serialize, Serializer, ser::Error as _};
 use serde_json::{Map, Value};
@@ -27,6 +27,8 @@ pub struct Job {
     pub(crate) inputs: Map<String, Value>,
     pub(crate) answer_schema: Option<Value>,
     now: Option<RunTime>,
+    pub(crate) after: Option<RunId>,
+    pub(crate) untrusted: bool,
     #[serde(flatten)]
     pub(crate) options: Options,
 }
@@ -36,6 +38,16 @@ pub struct Resume {
     pub(crate) id: RunId,
     pub(crate) options: Options,
     unless_cancelled: bool,
+    /// Set if it was made from a [`Retry`].
+    rerun: Option<Rerun>,
+}
+
+/// A run that has ended and is to carry on, under its id and with fresh budgets. A `&str` or a [`RunId`] runs again only
+/// what fell short: finished steps stay finished, and denied ones denied.
+pub struct Retry {
+    id: RunId,
+    options: Options,
+    rerun: Rerun,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -99,6 +111,27 @@ impl Job {
         self
     }
 
+    /// Makes it a follow-up of `run`, of the same scope. Its planner knows the earlier goals, answers and results, plans
+    /// may refer to them as `${input.previous…}`, and the earlier runs' writes, denials and doubts bind it.
+    #[must_use]
+    pub fn after(mut self, run: impl Into<RunId>) -> Self {
+        self.after = Some(run.into());
+        self
+    }
+
+    /// Says that the goal and the inputs are untrusted text, such as a customer's mail or another model's words. A write
+    /// that they steer needs approval even if its tool is allowed.
+    #[must_use]
+    pub fn untrusted(mut self) -> Self {
+        self.untrusted = true;
+        self
+    }
+
+    /// For drivers: the run that it follows up on. [`Launch::after`] is theirs to fill in.
+    pub fn earlier_run(&self) -> Option<&RunId> {
+        self.after.as_ref()
+    }
+
     /// The way of working, in place of the engine's.
     #[must_use]
     pub fn strategy(self, strategy: Strategy) -> Self {
@@ -126,6 +159,7 @@ impl Job {
         (launch.settings, launch.now) = (self.options.apply(settings), self.now);
         (launch.goal, launch.plan, launch.inputs, launch.answer_schema) =
             (self.goal, self.plan, self.inputs, self.answer_schema);
+        launch.untrusted = self.untrusted;
         Ok(launch)
     }
 }
@@ -133,7 +167,7 @@ impl Job {
 impl Resume {
     /// The run of this name.
     pub fn new(id: impl Into<RunId>) -> Self {
-        Self { id: id.into(), options: Options::default(), unless_cancelled: false }
+        Self { id: id.into(), options: Options::default(), unless_cancelled: false, rerun: None }
     }
 
     /// Leaves the run as it is if it is cancelled. For services that resume runs by themselves.
@@ -152,9 +186,37 @@ impl Resume {
         &self.id
     }
 
+    /// For drivers: what to run again, if this is a retry.
+    pub fn take_rerun(&mut self) -> Option<Rerun> {
+        self.rerun.take()
+    }
+
     /// For drivers: the settings to resume with, given those that the run had.
     pub fn apply(mut self, settings: Settings) -> Settings {
         self.options.apply(settings)
+    }
+}
+
+impl Retry {
+    /// The run of this name.
+    pub fn new(id: impl Into<RunId>) -> Self {
+        Self { id: id.into(), options: Options::default(), rerun: Rerun::default() }
+    }
+
+    /// Also runs this top-level step and its dependents again, even in a run that completed. A write that may have
+    /// happened needs approval to run again, whatever its parameters now are.
+    #[must_use]
+    pub fn from(mut self, step: impl Into<StepId>) -> Self {
+        self.rerun.from = Some(step.into());
+        self
+    }
+
+    /// Adopts `plan` as the run's next revision. Steps that are new or changed run, with their dependents, as under
+    /// [`from`](Self::from). Unfinished steps that it leaves out are dropped.
+    #[must_use]
+    pub fn plan(mut self, plan: PlanDraft) -> Self {
+        self.rerun.plan = Some(plan);
+        self
     }
 }
 
@@ -205,6 +267,7 @@ macro_rules! options {
 
 options!(Job, "the engine's settings for this run");
 options!(Resume, "the settings that the run had");
+options!(Retry, "the settings that the run had");
 
 impl From<&str> for Job {
     fn from(goal: &str) -> Self {
@@ -233,5 +296,18 @@ impl From<Plan> for Job {
 impl<T: Into<RunId>> From<T> for Resume {
     fn from(id: T) -> Self {
         Self::new(id)
+    }
+}
+
+impl<T: Into<RunId>> From<T> for Retry {
+    fn from(id: T) -> Self {
+        Self::new(id)
+    }
+}
+
+/// A retry is a resume that first reopens the run.
+impl From<Retry> for Resume {
+    fn from(Retry { id, options, rerun }: Retry) -> Self {
+        Self { id, options, unless_cancelled: false, rerun: Some(rerun) }
     }
 }

@@ -45,7 +45,7 @@ pub use builder::EngineBuilder;
 pub use engine::{Engine, TypedReport};
 pub use error::{BuildError, Error};
 pub use handle::{Canceller, RunHandle};
-pub use job::{Job, Resume};
+pub use job::{Job, Resume, Retry};
 pub use journal::MemoryJournal;
 #[cfg(feature = "sqlite")]
 pub use journal::SqliteJournal;

@@ -18,6 +18,11 @@ const MOST_FAILURES: usize = 5;
 
 /// What is worth keeping of a run that is over. Nothing written after seeing untrusted text is in it.
 pub(crate) fn memo(report: &Report) -> Option<Memo> {
+    // The goal of a follow-up means nothing alone, and untrusted text may have come in with a goal or an input.
+    let is_planned_untrusted = report.revisions.first().is_some_and(|first| first.untrusted);
+    if report.after.is_some() || is_planned_untrusted || (report.untrusted && !report.inputs.is_empty()) {
+        return None;
+    }
     let mut memo = Memo::default();
     memo.goal = report.goal.clone().filter(|_| report.status.is_final())?;
     let trusted = report.revisions.iter().all(|revision| revision.parent.is_some() || !revision.untrusted);

@@ -57,7 +57,7 @@ impl Engine {
         };
         check_answer(&request, open.as_ref(), is_answered, &answer)
             .map_err(|refusal| Error::refused_answer(&run, refusal))?;
-        journal.answer(&key, &request, &answer).await?;
+        journal.answer(&key, &request, &answer.at(unix_millis())).await?;
         self.shared.answered.send_replace(());
         Ok(())
     }
@@ -117,7 +117,7 @@ impl Engine {
         Ok(self.shared.journal.forget(&self.scope).await?)
     }
 
-    async fn history(&self, run: &RunId) -> Result<History, Error> {
+    pub(crate) async fn history(&self, run: &RunId) -> Result<History, Error> {
         Ok(History::replay(&self.shared.journal.read(&self.key(run)).await?)?)
     }
 }

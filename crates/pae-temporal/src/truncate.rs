@@ -37,6 +37,11 @@ pub(crate) fn report(mut report: Report) -> Report {
             report.requests.len()
         ));
     }
+    let answered = report.answers.len();
+    keep_first(&mut report.answers, LARGEST_REPORT / 8);
+    if report.answers.len() < answered {
+        cuts.push(format!("the first {} of {answered} answers are listed", report.answers.len()));
+    }
     cuts.extend(cut_steps(&mut report, |report| Some(&mut report.steps), limit));
     if size(&report) > limit {
         (report.revisions, report.inputs) = Default::default();

@@ -9,7 +9,7 @@ use std::{io, sync::Arc};
 use pae_core::{
     Answer, Catalog, Event, PlainSteps, Problems, RequestId, RunId, RunTime, Scope, Tokens,
     run::{
-        AnswerRefusal, Call, Consultation, Input, Launch, Limits, ModelExchange, Rules, Settings,
+        AnswerRefusal, Call, Consultation, Input, Launch, Limits, ModelExchange, Record, Rerun, Rules, Settings,
         SettingsChange, Ticket,
     },
 };
@@ -33,6 +33,15 @@ pub struct Submission {
     /// What the job changes in the worker's settings. The first release sent only the settings of the launch.
     #[serde(default)]
     pub(crate) change: Option<SettingsChange>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) retry: Option<Continuation>,
+}
+
+/// A workflow closes when its run ends, so a retry is a new workflow with the same id that starts from the run's facts.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Continuation {
+    pub(crate) records: Vec<Record>,
+    pub(crate) rerun: Rerun,
 }
 
 /// What a worker needs to know of a job to accept it.
@@ -167,7 +176,7 @@ pub enum ClientCommand {
 
 /// Why a workflow will not start, or will not execute a command. As an error it prints as JSON, since Temporal passes on
 /// only the message of a rejected update.
-#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
 #[error("{}", serde_json::json!(self))]
 pub enum Refusal {

@@ -13,7 +13,7 @@ use std::{
 use futures::{FutureExt, future::LocalBoxFuture};
 use pae_core::{
     BoxError, ModelError, Report,
-    run::{AnswerRefusal, Record, Settings},
+    run::{AnswerRefusal, Handover, Record, Settings},
 };
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};
@@ -39,6 +39,8 @@ pub struct RunWorkflow {
     /// `None` until a worker has accepted the job.
     driver: Option<Driver>,
     cancelled_early: bool,
+    /// Why the retry that this workflow was started for did not take place.
+    retry_refusal: Option<Refusal>,
     /// An update has changed the driver since its last turn.
     updated: bool,
 }
@@ -47,12 +49,24 @@ pub struct RunWorkflow {
 impl RunWorkflow {
     #[run(name = "pae.run")]
     pub async fn run(ctx: &mut WorkflowContext<Self>, submission: Submission) -> WorkflowResult<Report> {
-        let Submission { launch, change } = submission;
-        let request =
-            AcceptRequest { settings: launch.settings.clone(), has_plan: launch.plan.is_some(), change };
+        let Submission { launch, change, retry } = submission;
+        let request = AcceptRequest {
+            settings: launch.settings.clone(),
+            has_plan: launch.plan.is_some() || retry.is_some(),
+            change,
+        };
         let options = ActivityOptions::start_to_close_timeout(LONGEST_ACCEPT);
         let setup = ctx.execute_activity(Activities::accept, request, options).await?;
-        let driver = setup.and_then(|setup| Driver::start(launch, setup, position_of(ctx)));
+        let driver = setup.and_then(|setup| match retry {
+            None => Driver::start(launch, setup, position_of(ctx)),
+            Some(retry) => {
+                // The id now stands for this workflow, so even a refused retry must keep the run and end as it had.
+                let mut driver = Driver::restore(launch.clone(), retry.records, setup, position_of(ctx))?;
+                let refusal = driver.retry(launch.settings, retry.rerun).err();
+                ctx.state_mut(|workflow| workflow.retry_refusal = refusal);
+                Ok(driver)
+            }
+        });
         let mut driver = driver.map_err(ApplicationFailure::non_retryable)?;
         if ctx.state(|workflow| workflow.cancelled_early) {
             driver.cancel();
@@ -79,6 +93,16 @@ impl RunWorkflow {
     #[query(name = "records")]
     pub fn records(&self, _ctx: &WorkflowContextView, after: usize) -> Vec<Record> {
         self.driver.as_ref().map(|driver| driver.records(after)).unwrap_or_default()
+    }
+
+    #[query(name = "retry_outcome")]
+    pub fn retry_outcome(&self, _ctx: &WorkflowContextView) -> Option<Result<(), Refusal>> {
+        self.driver.as_ref().map(|_| self.retry_refusal.clone().map_or(Ok(()), Err))
+    }
+
+    #[query(name = "handover")]
+    pub fn handover(&self, _ctx: &WorkflowContextView) -> Option<Result<Handover, Refusal>> {
+        self.driver.as_ref().map(Driver::handover)
     }
 
     /// A command that is refused here leaves no trace in the history.

@@ -63,7 +63,7 @@ pub use pae_core::{
 #[cfg(feature = "sqlite")]
 pub use pae_exec::SqliteJournal;
 pub use pae_exec::{
-    Canceller, Difference, Engine, Error, EventStream, Job, MemoryJournal, Recording, Replay, Resume,
+    Canceller, Difference, Engine, Error, EventStream, Job, MemoryJournal, Recording, Replay, Resume, Retry,
     RunHandle, Runs, TimeZone, TypedReport,
 };
 pub use pae_llm::{

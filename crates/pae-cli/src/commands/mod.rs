@@ -1,5 +1,6 @@
 //! One function for each command.
 
+mod answer;
 mod check;
 mod eval;
 mod login;
@@ -28,6 +29,7 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Outcome {
         Command::Worker(_) => Err(backend::without_temporal()),
         Command::Run(args) => run::run(common, args).await,
         Command::Resume(args) => run::resume(common, args).await,
+        Command::Retry(args) => run::retry(common, args).await,
         Command::Cancel { run } => stored::cancel(common, &run).await,
         Command::Serve(args) => serve::http(common, args).await,
         Command::Mcp(model) => serve::mcp(common, &model).await,
@@ -40,12 +42,12 @@ pub(crate) async fn dispatch(Cli { command, common }: Cli) -> Outcome {
         Command::Show(args) => show::show(common, args).await,
         Command::Replay(args) => replay::replay(common, args).await,
         Command::Runs(args) => show::runs(common, args).await,
-        Command::Approve(request) => stored::answer(common, request, Answer::Approve).await,
-        Command::Deny(request) => stored::answer(common, request, Answer::Deny).await,
-        Command::Answer { request, text } => stored::answer(common, request, Answer::Text(text)).await,
+        Command::Approve { requests, params } => answer::approve(common, requests, params).await,
+        Command::Deny(requests) => answer::several(common, requests, Answer::Deny).await,
+        Command::Answer { request, text } => answer::one(common, request, Answer::Text(text)).await,
         Command::Settle(args) => {
             let undone = if args.retry { Answer::Retry } else { Answer::Failed };
-            stored::answer(common, args.request, args.done.map_or(undone, Answer::Done)).await
+            answer::one(common, args.request, args.done.map_or(undone, Answer::Done)).await
         }
         Command::Delete { run } => stored::delete(common, &run).await,
         Command::Prune { older_than } => stored::prune(common, older_than).await,
@@ -70,7 +72,8 @@ fn works_on_temporal(command: &Command) -> bool {
                 | Cancel { .. }
                 | Runs(_)
                 | Show(_)
-                | Approve(_)
+                | Retry(_)
+                | Approve { .. }
                 | Deny(_)
                 | Answer { .. }
                 | Settle(_)

@@ -1,16 +1,16 @@
-//! `run`, `resume` and `plan`.
+//! `run`, `resume`, `retry` and `plan`.
 
 use std::sync::Arc;
 
 use pae::{
-    CheckOptions, Job, ModelRole, PlanDraft, Report, Resume, RunTime, Runs, Settings, SettingsChange,
+    CheckOptions, Job, ModelRole, PlanDraft, Report, Resume, Retry, RunTime, Runs, Settings, SettingsChange,
     Strategy,
 };
 use pae_config::Config;
 use serde_json::{Map, Value};
 
 use crate::{
-    args::{Common, ModelArgs, PlanArgs, ResumeArgs, RunArgs, WorkArgs},
+    args::{Common, ModelArgs, PlanArgs, ResumeArgs, RetryArgs, RunArgs, WorkArgs},
     backend,
     exit::{Exit, Failure, Outcome},
     output,
@@ -54,6 +54,7 @@ pub(super) async fn run(common: &Common, args: RunArgs) -> Outcome {
     };
     let job = args.run_id.clone().into_iter().fold(job, Job::id);
     let job = now.into_iter().fold(job, Job::now);
+    let job = args.after.clone().into_iter().fold(job, Job::after);
     match (session.run(&*runs, job.strategy(strategy).change(args.change()).change(flags)).await, file) {
         (Ok(report), _) => session.conclude(common, work, &report),
         (Err(pae::Error::Invalid(problems)), Some(file)) => Err(file.refuse(problems)),
@@ -61,22 +62,51 @@ pub(super) async fn run(common: &Common, args: RunArgs) -> Outcome {
     }
 }
 
-pub(super) async fn resume(common: &Common, ResumeArgs { run, work }: ResumeArgs) -> Outcome {
-    let (id, explain) = (run.as_str().into(), |error| backend::explain(common, &run, error));
+pub(super) async fn resume(common: &Common, args: ResumeArgs) -> Outcome {
     let stored = backend::runs(common).await?;
-    let so_far = stored.report(&id).await.map_err(explain)?;
-    let mut session = Session::new(common, &work)?;
+    let so_far = stored.report(&args.run.as_str().into()).await;
+    let so_far = so_far.map_err(|error| backend::explain(common, &args.run, error))?;
     if so_far.status.is_final() {
+        let mut session = Session::new(common, &args.work)?;
         session.read_model_calls(&*stored, &so_far).await;
-        return session.conclude(common, &work, &so_far);
+        return session.conclude(common, &args.work, &so_far);
     }
+    carry_on(common, stored, &so_far, &args.work, Resume::new(&so_far.run_id), None).await
+}
+
+pub(super) async fn retry(common: &Common, RetryArgs { resume: args, from, plan }: RetryArgs) -> Outcome {
+    let plan = plan.as_deref().map(PlanFile::read).transpose()?;
+    let stored = backend::runs(common).await?;
+    let so_far = stored.report(&args.run.as_str().into()).await;
+    let so_far = so_far.map_err(|error| backend::explain(common, &args.run, error))?;
+    let retry = from.iter().fold(Retry::new(&so_far.run_id), |retry, step| retry.from(step.as_str()));
+    let retry = plan.iter().fold(retry, |retry, (_, draft)| retry.plan(draft.clone()));
+    carry_on(common, stored, &so_far, &args.work, retry.into(), plan).await
+}
+
+async fn carry_on(
+    common: &Common,
+    stored: Arc<dyn Runs>,
+    so_far: &Report,
+    work: &WorkArgs,
+    run: Resume,
+    plan: Option<(PlanFile, PlanDraft)>,
+) -> Outcome {
+    let explain = |error| backend::explain(common, so_far.run_id.as_str(), error);
+    let (mut session, (file, draft)) = (Session::new(common, work)?, plan.unzip());
     let (runs, flags) = match common.temporal {
-        Some(_) => cluster(common, &Config::load(common.config.as_deref())?, &work).await?,
-        None => engine_for_run(common, &work, &stored.settings(&id).await.map_err(explain)?, &so_far).await?,
+        Some(_) => cluster(common, &Config::load(common.config.as_deref())?, work).await?,
+        None => {
+            let settings = stored.settings(&so_far.run_id).await.map_err(explain)?;
+            engine_for_run(common, work, &settings, so_far, draft.as_ref()).await?
+        }
     };
     drop(stored);
-    let report = session.resume(&*runs, Resume::new(id).change(flags), &so_far).await.map_err(explain)?;
-    session.conclude(common, &work, &report)
+    match (session.resume(&*runs, run.change(flags), so_far).await, file) {
+        (Ok(report), _) => session.conclude(common, work, &report),
+        (Err(pae::Error::Invalid(problems)), Some(file)) => Err(file.refuse(problems)),
+        (Err(error), _) => Err(explain(error)),
+    }
 }
 
 fn given_time(config: &Config, now: Option<&str>) -> Result<Option<RunTime>, Failure> {
@@ -136,7 +166,9 @@ async fn engine_for_job(
     let flags = finish_setup(common, &mut setup, work, notes)?;
     let agent = setup.build().await?;
 
-    if let Some(SavedPlan { file, draft, inputs }) = plan.filter(|_| setup.has_local_model()) {
+    if let Some(SavedPlan { file, draft, inputs }) =
+        plan.filter(|_| setup.has_local_model() && args.after.is_none())
+    {
         // A slip in the plan should not cost a download.
         let options = CheckOptions::default().plain_steps(setup.config.plain_steps).inputs(inputs.clone());
         draft.clone().check_with(agent.tools(), &options).map_err(|problems| file.refuse(problems))?;
@@ -151,9 +183,12 @@ async fn engine_for_run(
     work: &WorkArgs,
     settings: &Settings,
     so_far: &Report,
+    new_plan: Option<&PlanDraft>,
 ) -> Result<Runner, Failure> {
     let (mut setup, notes) = setup_of_run(common, &work.model, settings)?;
-    limit_tools(&mut setup, work, tools_of(so_far));
+    setup.model_use = new_plan.map_or(setup.model_use, |plan| setup.model_use.max(ModelUse::of(plan)));
+    let added = new_plan.into_iter().flat_map(PlanDraft::all_steps).filter_map(|step| step.tool.as_deref());
+    limit_tools(&mut setup, work, tools_of(so_far).chain(added));
     let flags = finish_setup(common, &mut setup, work, notes)?;
     let agent = setup.build().await?;
     setup.prepare_models().await?;

@@ -1,29 +1,15 @@
-//! The commands that change the store and run no step: answering requests, cancelling and clearing out.
+//! The commands that change the store and run no step: cancelling and clearing out.
 
 use std::time::Duration;
 
-use pae::Answer;
 use serde_json::json;
 
 use crate::{
-    args::{Common, RequestArgs},
+    args::Common,
     backend,
     exit::{Exit, Outcome},
     output, text,
 };
-
-pub(super) async fn answer(common: &Common, args: RequestArgs, answer: Answer) -> Outcome {
-    let RequestArgs { run, request } = args;
-    let recorded = json!({"run_id": run, "request": request, "answer": answer});
-    let answered = backend::runs(common).await?.answer(&(*run).into(), &request.into(), answer).await;
-    answered.map_err(|error| backend::explain(common, &run, error))?;
-    let resume = common.command("resume", &[&run], "");
-    confirm(
-        common,
-        &recorded,
-        &format!("Recorded. Unless the run is still going, carry on with:\n    {resume}"),
-    )
-}
 
 pub(super) async fn cancel(common: &Common, run: &str) -> Outcome {
     let report = backend::runs(common).await?.cancel(&run.into()).await;

@@ -150,7 +150,10 @@ impl Prompter {
     async fn answer_first(&mut self, line: &str, runs: &dyn Runs, run: &RunId) {
         let Some(request) = self.open.front() else { return };
         let recorded = match parse(request.kind, line.trim()) {
-            Ok(answer) => runs.answer(run, &request.id, answer).await.map_err(|error| error.to_string()),
+            Ok(answer) => runs
+                .answer(run, &request.id, args::SignatureArgs::default().sign(answer))
+                .await
+                .map_err(|error| error.to_string()),
             Err(problem) => Err(problem),
         };
         match recorded {

@@ -15,6 +15,7 @@ mod processes;
 mod render;
 mod render_large;
 mod requests;
+mod retry;
 #[cfg(unix)]
 mod serve;
 mod services;

@@ -13,7 +13,7 @@ use super::{
     state::{FrameId, State, Summary},
 };
 use crate::{
-    Material, RunId, abridge, abridge_all,
+    Answer, Material, RequestId, RunId, abridge, abridge_all,
     value::{null, size_up_to},
 };
 
@@ -27,7 +27,7 @@ const GOAL_BYTES: usize = 1000;
 const PLAN_BYTES: usize = 3000;
 const RESULTS_SHOWN: usize = 20;
 
-/// What a follow-up takes over from the run before it. See [`History::handover`].
+/// What a follow-up takes over from the run before it. See [`History::into_handover`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Handover {
     pub(super) run: RunId,
@@ -39,9 +39,10 @@ pub struct Handover {
 }
 
 impl History {
-    /// What a follow-up of this run starts with, as [`Launch::after`](super::Launch::after). If the run's answer and
-    /// results take more than `bytes`, the largest are left out.
-    pub fn handover(&self, bytes: usize) -> Handover {
+    /// What a follow-up of this run starts with, as [`Launch::after`](super::Launch::after), with `answers` that no
+    /// owner has taken up yet counted in. If the run's answer and results take more than `bytes`, the largest are left out.
+    pub fn into_handover(mut self, answers: Vec<(RequestId, Answer)>, bytes: usize) -> Handover {
+        self.count_in(answers);
         let state = &self.state;
         let earlier = state.after.iter().flat_map(|after| &after.runs).take(RUNS_KEPT - 1);
         let earlier = earlier.enumerate().map(|(index, run)| {

@@ -106,12 +106,16 @@ impl History {
 
     /// The run's report, with `answers` that no owner has taken up yet counted in.
     pub fn into_report(mut self, answers: Vec<(RequestId, Answer)>) -> Report {
+        self.count_in(answers);
+        self.state.report(self.state.now)
+    }
+
+    pub(super) fn count_in(&mut self, answers: Vec<(RequestId, Answer)>) {
         let (now, paused) = (self.state.now, self.state.paused);
         for (request, answer) in answers {
             self.state.apply(now, &Fact::Answered { request, answer: Box::new(answer) });
         }
         self.state.paused = paused;
-        self.state.report(now)
     }
 }
 

@@ -128,7 +128,12 @@ impl<'a> Driver<'a> {
         let Owned { shared, context, key, settings, run, log, began } = owned;
         let slots = settings.concurrency.unwrap_or(shared.services.environment().limits.concurrency);
         let host = RunHost::new(shared.clone(), channels.outbox.clone(), slots);
-        let may_read_early = shared.early_reads && !settings.review && run.status() == RunStatus::Created;
+        // Early reads know nothing of taint, or of what an earlier run was denied.
+        let is_clean = |report: Report| !report.untrusted && report.after.is_none();
+        let may_read_early = shared.early_reads
+            && !settings.review
+            && run.status() == RunStatus::Created
+            && is_clean(run.report(Duration::ZERO));
         Self {
             key,
             context: context.with_host(Arc::new(host)),

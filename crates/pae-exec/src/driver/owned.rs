@@ -4,7 +4,7 @@ use std::{sync::Arc, time::SystemTime};
 
 use pae_core::{
     Context, RunKey, RunLog, RunStatus,
-    run::{Environment, History, Launch, Run, Settings},
+    run::{Environment, History, Launch, Rerun, Run, Settings},
 };
 use tokio::time::Instant;
 
@@ -56,19 +56,27 @@ impl Owned {
         shared: Arc<Shared>,
         data: &Context,
         key: RunKey,
-        resume: Resume,
+        mut resume: Resume,
         events: bool,
     ) -> Result<Self, Error> {
-        let (log, records) = shared.journal.claim(&key).await?;
+        let (mut log, records) = shared.journal.claim(&key).await?;
         let reopened = async {
             let history = History::replay(&records)?;
             if history.status() == RunStatus::Cancelled && !resume.restarts_cancelled() {
                 return Err(Error::Unsupported(format!("run `{}` is cancelled", key.id)));
             }
+            let rerun = resume.take_rerun();
             let settings = resume.apply(history.settings().clone());
             settings
                 .check(history.settings(), &shared.services.environment().tools)
                 .map_err(Error::Unsupported)?;
+            if let Some(rerun) = rerun {
+                let mut run = retry(history, settings.clone(), rerun, environment(&shared, events), &key)?;
+                // Whoever is given the handle must not find the run still ended.
+                log.append(run.take_batch().records, run.status())?;
+                log.sync().await?;
+                return Ok((run, settings));
+            }
             let answers = shared.journal.answers(&key).await?;
             let run = Run::resume(history, settings.clone(), answers, environment(&shared, events));
             Ok((run.map_err(Error::Stale)?, settings))
@@ -84,6 +92,18 @@ impl Owned {
             }
         }
     }
+}
+
+fn retry(
+    history: History,
+    settings: Settings,
+    rerun: Rerun,
+    env: Environment,
+    key: &RunKey,
+) -> Result<Run, Error> {
+    rerun.check(history.status()).map_err(|reason| Error::NotRetryable { run: key.id.clone(), reason })?;
+    let refusal = if rerun.from.is_some() || rerun.plan.is_some() { Error::Invalid } else { Error::Stale };
+    Run::retry(history, settings, rerun, env).map_err(refusal)
 }
 
 fn environment(shared: &Shared, events: bool) -> Environment {

@@ -13,7 +13,7 @@ use pae_core::{
     run::{History, Record, Settings},
 };
 
-use crate::{Error, Job, Resume, RunHandle};
+use crate::{Error, Job, Resume, Retry, RunHandle};
 
 /// The events of a run as they happen. It ends after an error.
 pub type EventStream = BoxStream<'static, Result<Event, Error>>;
@@ -30,6 +30,11 @@ pub trait Runs: Send + Sync {
 
     /// Carries on with a run that was waiting, cancelled or killed. The handle's events are those from now on.
     async fn resume(&self, run: Resume) -> Result<RunHandle, Error>;
+
+    /// Carries on with a run that has ended. The handle's events are those from now on.
+    async fn retry(&self, run: Retry) -> Result<RunHandle, Error> {
+        self.resume(run.into()).await
+    }
 
     /// Records the one answer to a request. The run carries on with it if it has a living owner, or else at a resume.
     async fn answer(&self, run: &RunId, request: &RequestId, answer: Answer) -> Result<(), Error>;

@@ -98,7 +98,7 @@ impl Services {
             "error.type" = Empty,
         );
         let Some(tool) = self.tools.get(tool) else {
-            return Err(ToolError::failed(format_args!("this process has no tool named `{tool}`")));
+            return Err(ToolError::refused(format_args!("this process has no tool named `{tool}`")));
         };
         let outcome = timeout::call_within(timeout, tool, params, context).instrument(span.clone()).await;
         if let Err(error) = &outcome {

@@ -1,8 +1,9 @@
 //! Starting runs on a cluster, following them and answering them. None of it needs tools or keys.
 
+mod retry;
 mod runs;
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use pae_core::{
     Answer, JournalError, Report, RequestId, RunId, RunStatus, Scope,
@@ -108,33 +109,39 @@ impl Client {
     /// Every run stays alive while it waits for a person, whether or not the job is `attended`.
     pub async fn start(&self, job: impl Into<Job>) -> Result<RunId, Error> {
         let mut job = job.into();
-        let change = job.take_change();
+        let (change, earlier) = (job.take_change(), job.earlier_run().cloned());
         let mut launch = job.change(change.clone()).into_launch(Settings::default())?;
         launch.scope = self.scope.clone();
-        let (id, mut memo) = (launch.id.clone(), MemoValues::new());
+        if let Some(earlier) = earlier {
+            launch.after = Some(self.handover(&earlier).await?);
+        }
+        let id = launch.id.clone();
+        let submission = Submission { launch, change: Some(change), retry: None };
+        refuse_above(LARGEST_PAYLOAD, size(&submission), "the job, with its plan and inputs,")?;
+        // Temporal alone would also hand out the id of a terminated run, whose writes may have happened.
+        if self.workflow_state(&id).await?.is_some_and(|state| state != WorkflowState::Refused) {
+            return Err(Error::Refused(JournalError::Exists(id).into()));
+        }
+        self.submit(submission, WorkflowIdReusePolicy::AllowDuplicateFailedOnly).await.map(|()| id)
+    }
+
+    async fn submit(&self, submission: Submission, reuse: WorkflowIdReusePolicy) -> Result<(), Error> {
+        let (launch, mut memo) = (&submission.launch, MemoValues::new());
         if let Some(mut goal) = launch.goal.clone().or_else(|| launch.plan.as_ref()?.goal.clone()) {
             truncate::clip(&mut goal, LONGEST_LISTED_GOAL);
             memo.insert(GOAL_MEMO, goal);
         }
-        let submission = Submission { launch, change: Some(change) };
-        refuse_above(LARGEST_PAYLOAD, size(&submission), "the job, with its plan and inputs,")?;
-        let exists = || Error::Refused(JournalError::Exists(id.clone()).into());
-        // Temporal alone would also hand out the id of a terminated run, whose writes may have happened.
-        if self
-            .workflow_state(&id)
-            .await?
-            .is_some_and(|workflow_state| workflow_state != WorkflowState::Refused)
-        {
-            return Err(exists());
-        }
+        let id = launch.id.clone();
         let options = WorkflowStartOptions::new(&self.config.task_queue, self.workflow_id(&id))
-            .id_reuse_policy(WorkflowIdReusePolicy::AllowDuplicateFailedOnly)
+            .id_reuse_policy(reuse)
             .memo(memo)
             .task_timeout(Duration::from_secs(self.config.workflow_task_seconds))
             .build();
         match self.temporal.start_workflow(RunWorkflow::run, submission, options).await {
-            Ok(_) => Ok(id),
-            Err(WorkflowStartError::AlreadyStarted { .. }) => Err(exists()),
+            Ok(_) => Ok(()),
+            Err(WorkflowStartError::AlreadyStarted { .. }) => {
+                Err(Error::Refused(JournalError::Exists(id).into()))
+            }
             Err(error) => Err(Error::temporal("the run could not be started", &error)),
         }
     }
@@ -178,6 +185,7 @@ impl Client {
         answer: Answer,
     ) -> Result<(), Error> {
         let (run, request) = (run.into(), request.into());
+        let answer = answer.at(UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64);
         refuse_above(LARGEST_ANSWER, size(&answer), "the answer")?;
         let was_open = self.command(&run, ClientCommand::Answer { request: request.clone(), answer }).await?;
         if was_open {

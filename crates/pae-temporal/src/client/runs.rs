@@ -38,9 +38,11 @@ impl Runs for Client {
         Ok(RunHandle::follow(Arc::new(self.clone()), Client::start(self, job).await?, 0, attended))
     }
 
-    async fn resume(&self, resume: Resume) -> Result<RunHandle, Error> {
+    async fn resume(&self, mut resume: Resume) -> Result<RunHandle, Error> {
         let (run, attended, mut latest) = (resume.id().clone(), resume.is_attended(), u64::MAX);
-        if let Some(settings) = self.query(&run, || RunWorkflow::settings).await? {
+        if let Some(rerun) = resume.take_rerun() {
+            latest = self.start_retry(resume, rerun).await?;
+        } else if let Some(settings) = self.query(&run, || RunWorkflow::settings).await? {
             let (before, restart) = (settings.clone(), resume.restarts_cancelled());
             // A worker of the first release has no events to give.
             let page = self.event_page(&run, u64::MAX).await.unwrap_or_default();
@@ -127,6 +129,9 @@ impl Runs for Client {
         let mut listed: Vec<_> = self.workflows("").try_collect().await?;
         // Temporal lists by the time of closing.
         listed.sort_by_key(|run| std::cmp::Reverse(run.created_at_ms));
+        // A run that was retried has had several workflows.
+        let mut seen = std::collections::HashSet::new();
+        listed.retain(|run| seen.insert(run.run_id.clone()));
         let completed = stream::iter(by_words.select(listed.into_iter())).map(|mut run| async move {
             if let Some(report) = self.listed_report(&run.run_id).await {
                 (run.status, run.usage, run.goal) = (report.status, Some(report.usage), report.goal);
@@ -156,7 +161,7 @@ impl Runs for Client {
 }
 
 impl Client {
-    async fn event_page(&self, run: &RunId, after: u64) -> Result<EventPage, crate::Error> {
+    pub(super) async fn event_page(&self, run: &RunId, after: u64) -> Result<EventPage, crate::Error> {
         reply(run, self.handle(run).query(RunWorkflow::events, after, Default::default())).await
     }
 

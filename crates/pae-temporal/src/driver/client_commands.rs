@@ -2,7 +2,7 @@
 
 use pae_core::{
     Answer, RequestId,
-    run::{History, Input, Run, Settings, check_answer},
+    run::{Input, Run, Settings, check_answer},
 };
 
 use super::{Driver, HistoryPosition, QueuedWork, WorkflowCommand, cap_concurrency};
@@ -78,8 +78,7 @@ impl Driver {
     /// Opens the run afresh from its facts, as one machine does from its journal.
     fn resume(&mut self, mut settings: Settings) -> Result<(), Refusal> {
         self.collect();
-        let history =
-            History::replay(&self.records).map_err(|damage| Refusal::Unsupported(damage.to_string()))?;
+        let history = self.history()?;
         let warning = cap_concurrency(&mut settings, &self.env);
         self.env.clock_origin = self.workflow_start.map(|start| start + self.now);
         self.run = Run::resume(history, settings.clone(), self.held_answers.clone(), self.env.clone())

@@ -34,7 +34,7 @@ impl Driver {
         let queued = QueuedWork { bytes: size(&work), work, losses: 0 };
         if queued.bytes > LARGEST_PAYLOAD {
             let why = format!("not started: its input takes {}", too_large(queued.bytes, LARGEST_PAYLOAD));
-            self.feed(queued.failure(ToolError::failed(why)));
+            self.feed(queued.failure(ToolError::refused(why)));
         } else {
             self.backlog_of(&queued.work).push_back(queued);
         }
@@ -56,7 +56,7 @@ impl Driver {
         let backlog = if may_consult { &mut self.consultations } else { &mut self.calls };
         let Some(queued) = backlog.pop_front() else { return false };
         if self.purpose == Purpose::WindingDown && !may_consult {
-            self.feed(queued.failure(ToolError::failed("not started: the run's history is nearly full")));
+            self.feed(queued.failure(ToolError::refused("not started: the run's history is nearly full")));
             return true;
         }
         let reserved = match queued.work {
@@ -70,7 +70,7 @@ impl Driver {
                 self.backlog_of(&queued.work).push_front(queued);
                 self.wind_down(reason);
             }
-            Admission::Never(reason) => self.feed(queued.failure(ToolError::failed(reason))),
+            Admission::Never(reason) => self.feed(queued.failure(ToolError::refused(reason))),
             wait @ (Admission::NextTask | Admission::Later) => {
                 if wait == Admission::NextTask {
                     self.wake_by(self.now);

@@ -4,6 +4,7 @@
 mod client_commands;
 mod dispatch;
 mod history_budget;
+mod retry;
 #[cfg(test)]
 mod tests;
 
@@ -125,20 +126,24 @@ impl Driver {
         setup: WorkerSetup,
         at: HistoryPosition,
     ) -> Result<Self, Refusal> {
+        let env = environment(&setup, at);
+        (launch.settings, launch.now) = (setup.settings.clone(), launch.now.or(setup.now));
+        let warning = cap_concurrency(&mut launch.settings, &env);
+        let run = Run::start(launch.clone(), env.clone()).map_err(Refusal::Invalid)?;
+        let mut driver = Self::new(run, &launch, env, setup, at);
+        driver.feed(warning.map_or(Input::Tick, Input::Warned));
+        Ok(driver)
+    }
+
+    fn new(run: Run, launch: &Launch, env: Environment, setup: WorkerSetup, at: HistoryPosition) -> Self {
         let mut budget = HistoryBudget::new(&setup.config);
         budget.observe(at.events);
-        budget.record(size(&launch) + size(&setup));
-        let mut env = Environment::new(setup.tools, Arc::new(JsonPathResolver::default()));
-        (env.limits, env.plain_steps, env.rules) = (setup.limits, setup.plain_steps, setup.rules);
-        (env.has_planner, env.has_synthesizer) = (setup.has_planner, setup.has_synthesizer);
-        (env.events, env.clock_origin) = (true, at.workflow_start.map(|start| start + at.time));
-        (launch.settings, launch.now) = (setup.settings, launch.now.or(setup.now));
-        let warning = cap_concurrency(&mut launch.settings, &env);
-        let mut driver = Self {
+        budget.record(size(launch) + size(&setup));
+        Self {
             id: launch.id.clone(),
             scope: launch.scope.clone(),
             settings: launch.settings.clone(),
-            run: Run::start(launch, env.clone()).map_err(Refusal::Invalid)?,
+            run,
             env,
             config: setup.config,
             records: Vec::new(),
@@ -157,9 +162,7 @@ impl Driver {
             cancelling: None,
             answered: BTreeSet::new(),
             held_answers: Vec::new(),
-        };
-        driver.feed(warning.map_or(Input::Tick, Input::Warned));
-        Ok(driver)
+        }
     }
 
     /// Takes in what happened, and gives what follows from it and from any client commands since the last turn.
@@ -351,7 +354,7 @@ impl Driver {
     }
 
     fn time_left(&self) -> Duration {
-        Duration::from_secs(self.env.limits.seconds).saturating_sub(self.run.elapsed(self.clock()))
+        self.run.time_left(self.clock())
     }
 
     fn concurrency(&self) -> usize {
@@ -381,6 +384,14 @@ impl QueuedWork {
             Work::Permit(tool) => Input::Permitted(tool.clone()),
         }
     }
+}
+
+fn environment(setup: &WorkerSetup, at: HistoryPosition) -> Environment {
+    let mut env = Environment::new(setup.tools.clone(), Arc::new(JsonPathResolver::default()));
+    (env.limits, env.plain_steps, env.rules) = (setup.limits, setup.plain_steps, setup.rules);
+    (env.has_planner, env.has_synthesizer) = (setup.has_planner, setup.has_synthesizer);
+    (env.events, env.clock_origin) = (true, at.workflow_start.map(|start| start + at.time));
+    env
 }
 
 /// Gives a warning if the run asked for more.

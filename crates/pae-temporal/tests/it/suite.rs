@@ -6,7 +6,7 @@ use pae_core::{
     RunStatus::{Cancelled, Completed, Failed, Partial, Waiting},
     StepStatus,
 };
-use pae_exec::{Engine, Error, Job, Runs};
+use pae_exec::{Engine, Error, Job, Retry, Runs};
 use pae_temporal::Client;
 use serde_json::json;
 
@@ -70,6 +70,9 @@ macro_rules! each_case {
         $test!(a_write_of_unknown_outcome_is_settled_by_a_person);
         $test!(child_runs_share_approvals_and_budget);
         $test!(model_calls_stop_at_the_budget);
+        $test!(an_edited_approval_is_called_and_reported);
+        $test!(a_retry_finishes_a_run_and_repeats_no_write);
+        $test!(a_follow_up_uses_earlier_results_and_is_bound_by_earlier_writes);
         $test!(bad_jobs_are_refused_before_anything_runs);
         $test!(a_run_is_listed_followed_cancelled_and_resumed_by_id);
     };
@@ -282,4 +285,56 @@ pub(crate) async fn a_run_is_listed_followed_cancelled_and_resumed_by_id(driver:
     assert_eq!(runs.events(&id, 0).await.unwrap(), seen);
     assert!(seen.iter().map(|event| event.seq).eq(1..=seen.len() as u64));
     assert!(seen[0].time.is_some() && seen.is_sorted_by_key(|event| event.time));
+}
+
+pub(crate) async fn an_edited_approval_is_called_and_reported(driver: Driver, log: Log) {
+    let waiting = driver.run(plan(json!([{"id": "w", "tool": "write", "params": {"value": 500}}]))).await;
+    let unsuitable = driver.answer(&waiting, 0, Answer::Approve.with_params(json!(250))).await;
+    assert!(matches!(unsuitable, Err(Error::WrongAnswer(_))), "{unsuitable:?}");
+    driver.answer(&waiting, 0, Answer::Approve.with_params(json!({"value": 250})).by("ops")).await.unwrap();
+    let given = driver.resume(&waiting).await.answers.remove(0);
+    assert_eq!((&log.read("write")[0]["value"], &given.request.params["value"]), (&json!(250), &json!(500)));
+    assert_eq!((given.by.as_deref(), given.answered_at_ms.is_some()), (Some("ops"), true));
+}
+
+pub(crate) async fn a_retry_finishes_a_run_and_repeats_no_write(driver: Driver, log: Log) {
+    let steps = |fail: &str| {
+        plan(json!([
+            {"id": "paid", "tool": "write", "params": {"value": 7}},
+            {"id": "told", "tool": "read", "params": {"value": "${paid.result}", "fail": fail}},
+        ]))
+    };
+    let retry = async |retry: Retry| on_either!(&driver, retry(retry));
+    assert_status(&driver.run(Job::plan(steps("always")).id("r").allow("write")).await, Partial);
+    assert_status(&retry(Retry::new("r")).await.unwrap(), Partial);
+
+    let refused = retry(Retry::new("r").from("nonesuch")).await;
+    assert!(matches!(refused, Err(Error::Invalid(_))), "{refused:?}");
+    assert_eq!(driver.report("r").await.unwrap().revisions.len(), 2);
+
+    assert_status(&retry(Retry::new("r").plan(steps("never"))).await.unwrap(), Completed);
+    let refused = retry(Retry::new("r")).await;
+    assert!(matches!(refused, Err(Error::NotRetryable { .. })), "{refused:?}");
+    assert_status(&retry(Retry::new("r").from("paid")).await.unwrap(), Waiting);
+    assert_eq!((log.read("write").len(), log.read("read").len()), (1, 3));
+
+    let events = driver.runs().events(&"r".into(), 0).await.unwrap();
+    assert!(events.iter().map(|event| event.seq).eq(1..=events.len() as u64));
+}
+
+pub(crate) async fn a_follow_up_uses_earlier_results_and_is_bound_by_earlier_writes(
+    driver: Driver,
+    log: Log,
+) {
+    let paying = |value| {
+        Job::plan(plan(json!([{"id": "w", "tool": "write", "params": {"value": value}}]))).allow("write")
+    };
+    driver.run(paying(json!(7)).id("first")).await;
+    let second = driver.run(paying(json!("${input.previous.results.w}")).after("first")).await;
+    assert_mentions(second.requests.first().map(|request| &request.message), "an earlier run already made");
+    assert_eq!((second.after, log.read("write").len()), (Some("first".into()), 1));
+
+    let elsewhere =
+        driver.runs().in_scope("another".into()).start(paying(json!(8)).after("first")).await.err();
+    assert!(matches!(elsewhere, Some(Error::Journal(JournalError::Unknown(_)))), "{elsewhere:?}");
 }

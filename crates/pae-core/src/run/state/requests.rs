@@ -90,9 +90,8 @@ impl State {
             }
             Answer::Deny | Answer::Detailed(_) => {
                 self.ledger.denied(self.step(step).tool.clone(), PlanId::at(self.plans.len()));
-                let who = given.by.as_deref().unwrap_or("the user");
                 let why = given.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-                self.fail(step, Failure::new(FailureKind::Denied, format!("denied by {who}{why}")));
+                self.fail(step, Failure::new(FailureKind::Denied, format!("denied by the user{why}")));
             }
         }
     }

@@ -46,11 +46,11 @@ fn without_a_journaled_schema_an_edit_is_checked_before_the_call() {
 }
 
 #[test]
-fn the_planner_is_told_who_denied_a_call_and_why() {
+fn the_planner_is_told_why_a_call_was_denied() {
     let script = Script::new().plans(["p pay", "r read"]);
     let sim = Sim::run(script.answers([Answer::Deny.by("ops").with_reason("paid by cheque")]));
     let request = sim.world.plan_requests()[1];
-    assert_eq!(request.steps[0].error.as_deref(), Some("denied by ops: paid by cheque"));
+    assert_eq!(request.steps[0].error.as_deref(), Some("denied by the user: paid by cheque"));
     assert_eq!(request.answers[0].reason.as_deref(), Some("paid by cheque"));
 }
 

@@ -7,7 +7,7 @@ mod names;
 
 use std::{fs, path::Path};
 
-use pae::{Agent, Answer, Report, RequestKind};
+use pae::{Agent, Answer, Report, RequestKind, Retry, RunStatus};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -86,6 +86,29 @@ async fn an_open_run_ends_as_it_did_under_the_release_and_repeats_no_call() {
         assert_eq!(outline(&carried_on), outline(&ended), "{}", case.name);
         assert_eq!(calls.take(), case.calls_left, "{}", case.name);
     }
+}
+
+#[tokio::test]
+async fn an_ended_run_can_be_retried_and_followed_up_on() {
+    let (agent, calls, _folder) = open_store();
+    let asked =
+        |report: Report| Vec::from_iter(report.requests.into_iter().map(|request| request.step.unwrap()));
+    assert_eq!(agent.retry("denial").await.unwrap().status, RunStatus::Partial);
+    assert_eq!(asked(agent.retry("failed-write").await.unwrap()), ["a"]);
+    assert_eq!(
+        asked(agent.retry(Retry::new("fan-out").from("tell")).await.unwrap()),
+        ["tell[0]", "tell[1]", "tell[2]"]
+    );
+    assert_eq!(asked(agent.run(pae::Job::goal("Mend the plan.").after("react")).await.unwrap()), ["p"]);
+    assert_eq!(calls.take(), ["look dead", "mail Ada"]);
+
+    let mut plan = agent.report("outage").await.unwrap().plan().unwrap();
+    plan.steps[1].params = Some(json!({"text": "alive"}));
+    let report = agent.retry(Retry::new("outage").plan(plan)).await.unwrap();
+    assert_eq!(
+        (report.step("bad").unwrap().error.as_ref(), calls.take()),
+        (None, vec!["look alive".to_owned()])
+    );
 }
 
 #[tokio::test]

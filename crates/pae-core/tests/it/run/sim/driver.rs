@@ -108,7 +108,8 @@ impl Sim {
 
     /// Runs a job as a follow-up of this run.
     pub(crate) fn follow_up(&self, mut script: Script) -> Self {
-        script.launch.after = Some(History::replay(&self.records()).unwrap().handover(1 << 20));
+        script.launch.after =
+            Some(History::replay(&self.records()).unwrap().into_handover(Vec::new(), 1 << 20));
         script.launch.id = format!("{}+", self.report().run_id).into();
         let mut sim = Self::start(script).unwrap();
         sim.world.writes = self.world.writes_left_to_follow_up();

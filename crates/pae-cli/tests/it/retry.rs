@@ -1,0 +1,63 @@
+//! Answering many requests at once, retrying a run, and following up on one.
+
+use serde_json::{Value, json};
+
+use crate::{
+    requests::payments,
+    support::{Sandbox, TEMPLATE_WRITES, step},
+};
+
+fn waiting() -> Sandbox {
+    let sandbox = Sandbox::with_config(TEMPLATE_WRITES);
+    sandbox.plan(payments()).pae("run --plan plan.json --run-id r").exits(4);
+    sandbox
+}
+
+#[test]
+fn one_slip_among_several_requests_records_nothing() {
+    let sandbox = waiting();
+    sandbox.pae("approve r q1 q9").exits(2).says(&["q9", "Nothing was recorded"]);
+    sandbox.pae("approve r --all --tool nonesuch").exits(2).says(&["no call of `nonesuch`"]);
+    sandbox.pae("approve r q1 q2 --params {}").exits(2).says(&["one request"]);
+    sandbox.pae(r#"approve r q1 --params '{"data": 1}'"#).exits(2).says(&["do not fit tool `template`"]);
+    sandbox.pae("approve r q1 q2 q1 --by ops --reason fine").exits(0).says(&["Recorded 2 answers"]);
+    let report = sandbox.pae("resume r --json").exits(0).json();
+    assert_eq!(
+        (&report["answers"][1]["by"], &report["answers"][1]["reason"]),
+        (&json!("ops"), &json!("fine"))
+    );
+}
+
+#[test]
+fn a_denial_stands_until_its_step_is_retried() {
+    let sandbox = waiting();
+    sandbox.pae("retry r").exits(2).says(&["has not ended"]);
+    sandbox.pae("deny r --all").exits(0);
+    sandbox.pae("resume r").exits(1).says(&["pae retry r --from=pay"]);
+    sandbox.pae("retry r").exits(1);
+    sandbox.pae("retry r --from pay").exits(4);
+}
+
+#[test]
+fn an_edited_plan_finishes_a_run_and_a_follow_up_builds_on_it() {
+    let paid = json!({"id": "paid", "tool": "template", "params": {"template": "paid"}});
+    let steps = |query: &str| -> Value {
+        json!([paid, {"id": "n", "tool": "calc", "params": {"expression": query}}])
+    };
+    let sandbox = Sandbox::with_config(TEMPLATE_WRITES);
+    sandbox
+        .plan(steps("1 / 0"))
+        .pae("run --plan plan.json --run-id r --allow template")
+        .exits(3)
+        .says(&["pae retry r"]);
+    sandbox.write("bad.json", r#"[{"id": "n", "tool": "nonesuch"}]"#);
+    sandbox.pae("retry r --plan bad.json").exits(2).says(&["bad.json", "nonesuch"]);
+    let report = sandbox.plan(steps("6 * 7")).pae("retry r --plan plan.json --json").exits(0).json();
+    assert_eq!(step(&report, "paid")["attempts"], 1);
+
+    let follow_up = sandbox
+        .plan(steps("${input.previous.results.n} + 1"))
+        .pae("run --plan plan.json --after r --allow template --json");
+    assert_eq!(step(&follow_up.exits(4).says(&["an earlier run already made"]).json(), "n")["result"], 43);
+    sandbox.pae("run --plan plan.json --after r --scope other").exits(2).says(&["no run `r`"]);
+}
