@@ -9,8 +9,8 @@ use std::{io, sync::Arc};
 use pae_core::{
     Answer, Catalog, Event, PlainSteps, Problems, RequestId, RunId, RunTime, Scope, Tokens,
     run::{
-        AnswerRefusal, Call, Consultation, Input, Launch, Limits, ModelExchange, Record, Rerun, Rules, Settings,
-        SettingsChange, Ticket,
+        AnswerRefusal, Call, Consultation, Input, Launch, Limits, ModelExchange, Record, Rerun, Rules,
+        Settings, SettingsChange, Ticket,
     },
 };
 use serde::{Deserialize, Serialize};

@@ -4,6 +4,7 @@ mod board;
 mod log_lines;
 mod request_table;
 mod requests;
+mod retry_advice;
 mod rows;
 mod screen;
 

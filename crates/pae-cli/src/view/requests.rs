@@ -2,10 +2,13 @@
 
 use std::fmt::Write;
 
-use pae::{FailureKind, Report, Request, RequestKind, RunStatus};
+use pae::{Report, Request, RequestKind, RunStatus};
 use pae_report::requests::{self, Table};
 
-use super::request_table::{LEAST_ROWS, describe_table};
+use super::{
+    request_table::{LEAST_ROWS, describe_table},
+    retry_advice::how_to_finish,
+};
 use crate::{args::Common, text};
 
 /// The rest are left to `pae show`.
@@ -77,32 +80,9 @@ pub(crate) fn next_moves(common: &Common, report: &Report, limit: usize) -> Vec<
         });
     }
     if matches!(report.status, RunStatus::Partial | RunStatus::Failed) && !common.keeps_nothing() {
-        lines.push(how_to_finish(common, report));
+        lines.extend(how_to_finish(common, report));
     }
     lines
-}
-
-/// A plain retry leaves a denial standing, so where nothing else failed, only asking again can finish the run.
-fn how_to_finish(common: &Common, report: &Report) -> String {
-    let run = report.run_id.as_str();
-    let standing = report.steps.iter().filter(|step| !step.replaced && !step.optional);
-    let mut failed =
-        standing.filter(|step| step.failure.is_some_and(|kind| kind != FailureKind::Part)).peekable();
-    let was_stopped = report
-        .steps
-        .iter()
-        .any(|step| step.error.as_ref().is_some_and(|why| why.starts_with("the run was stopped")));
-    let first = failed.peek().and_then(|step| step.id.as_str().split(['[', '/']).next());
-    match first.filter(|_| !was_stopped && failed.all(|step| step.failure == Some(FailureKind::Denied))) {
-        Some(step) => {
-            let from = format!("--from={}", shlex::try_quote(step).unwrap_or_default());
-            format!(
-                "\nTo be asked again about what was denied:\n    {}",
-                common.command("retry", &[run], &from)
-            )
-        }
-        None => format!("\nTo run what is left:\n    {}", common.command("retry", &[run], "")),
-    }
 }
 
 /// The commands that answer a request.

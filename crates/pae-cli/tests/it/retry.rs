@@ -39,6 +39,21 @@ fn a_denial_stands_until_its_step_is_retried() {
 }
 
 #[test]
+fn no_command_is_offered_that_would_pay_again() {
+    let sandbox = waiting();
+    sandbox.pae("approve r q1").exits(0);
+    sandbox.pae("deny r q2").exits(0);
+    let ended = sandbox.pae("resume r").exits(3).says(&["pae retry r --plan edited.json"]);
+    assert!(!ended.stderr.contains("--from"), "{}", ended.stderr);
+
+    let edited = sandbox.pae("show r --plan").exits(0).stdout.replace("500", "50");
+    sandbox.write("edited.json", edited);
+    let report = sandbox.pae("retry r --plan edited.json --json").exits(4).json();
+    assert_eq!(report["requests"].as_array().unwrap().len(), 1);
+    assert_eq!(report["requests"][0]["params"]["data"]["amount"], 50);
+}
+
+#[test]
 fn an_edited_plan_finishes_a_run_and_a_follow_up_builds_on_it() {
     let paid = json!({"id": "paid", "tool": "template", "params": {"template": "paid"}});
     let steps = |query: &str| -> Value {

@@ -103,8 +103,7 @@ impl Run {
             ))
         } else if usage.input_tokens.saturating_add(usage.output_tokens) >= limits.tokens {
             Some(format!("the limit of {} tokens was reached (`limits.tokens`)", limits.tokens))
-        } else if let Some(limit) = limits.cost_usd.filter(|limit| self.state.model_log.known_cost >= *limit)
-        {
+        } else if let Some(limit) = limits.cost_usd.filter(|limit| self.state.spent.known_cost >= *limit) {
             Some(format!("the limit of {limit} was reached (`limits.cost_usd`)"))
         } else {
             self.out_of_time().then(|| self.time_limit_reached())
@@ -113,7 +112,7 @@ impl Run {
 
     pub(super) fn too_many_steps(&self, more: usize) -> Option<String> {
         let limit = self.env.limits.steps;
-        let passed = self.state.nodes.len() + more > limit;
+        let passed = self.state.nodes.len() - self.state.spent.steps_before + more > limit;
         passed.then(|| format!("the limit of {limit} steps would be passed (`limits.steps`)"))
     }
 

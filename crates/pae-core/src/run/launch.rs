@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use crate::{
-    Problem, ProblemKind, Problems, RevisionKind,
+    PlanDraft, Problem, ProblemKind, Problems, RevisionKind,
     check::Surroundings,
     run::{
         Environment, Handover, Launch,
@@ -14,6 +14,9 @@ use crate::{
     },
     value::limit_passed,
 };
+
+pub(super) const CONTINUE_IGNORED: &str =
+    "`continue` is ignored, so the plan may be only a start; with `--replan`, a model plans the rest";
 
 /// The first fact of a run.
 pub(super) fn create(launch: Launch, env: &Environment) -> Result<Created, Problems> {
@@ -32,23 +35,15 @@ pub(super) fn create(launch: Launch, env: &Environment) -> Result<Created, Probl
     let untrusted_goal = untrusted && goal.is_some();
     let goal = goal.or_else(|| plan.as_ref()?.goal.clone());
     let saved_plan = match plan {
-        Some(draft) if draft.steps.len() > env.limits.steps => {
-            let (count, limit) = (draft.steps.len(), env.limits.steps);
-            return refuse(
-                ProblemKind::Limit,
-                format!("the plan has {count} steps, and `limits.steps` is {limit}"),
-            );
-        }
-        Some(draft) if draft.steps.is_empty() && draft.output.is_none() => return Err(no_steps().into()),
         Some(mut draft) => {
+            check_size(&draft, env)?;
             let ignores_continue = draft.continues && !(settings.replan && env.has_planner);
             draft.continues &= !ignores_continue;
             let reads_values = env.rules.reads_values();
             let surroundings =
                 Surroundings { reads_values, ..Surroundings::new(env.plain_steps, &all_inputs) };
             let mut plan = draft.check_in(&env.tools, &surroundings)?;
-            let ignored = "`continue` is ignored, so the plan may be only a start; with `--replan`, a model plans the rest";
-            plan.warnings.extend(ignores_continue.then(|| Problem::new(ProblemKind::Slip, ignored)));
+            plan.warnings.extend(ignores_continue.then(|| Problem::new(ProblemKind::Slip, CONTINUE_IGNORED)));
             Some(Adopted::new(FrameId::ROOT, RevisionKind::Replace, plan, settings.review))
         }
         None if goal.as_ref().is_none_or(|goal| goal.trim().is_empty()) => {
@@ -91,6 +86,18 @@ pub(super) fn job_of(created: &Created) -> Launch {
         settings,
         after,
         untrusted,
+    }
+}
+
+/// Refuses a person's plan that is empty or too long.
+pub(super) fn check_size(draft: &PlanDraft, env: &Environment) -> Result<(), Problem> {
+    match (draft.steps.len(), env.limits.steps) {
+        (0, _) if draft.output.is_none() => Err(no_steps()),
+        (count, limit) if count > limit => {
+            let message = format!("the plan has {count} steps, and `limits.steps` is {limit}");
+            Err(Problem::new(ProblemKind::Limit, message))
+        }
+        _ => Ok(()),
     }
 }
 

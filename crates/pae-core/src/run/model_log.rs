@@ -14,7 +14,7 @@ use super::{
     micros,
     view::millis,
 };
-use crate::{ModelCall, ModelError, ModelReply, ModelRequest, ModelRole, Usage, Usd};
+use crate::{ModelCall, ModelError, ModelReply, ModelRequest, ModelRole, Usage};
 
 /// A piece ends after one of these. In JSON, the last two occur only outside strings.
 const BOUNDARIES: [&str; 3] = ["\\n\\n", "},{\"", "],\""];
@@ -77,15 +77,12 @@ impl CallDetails {
 /// What a run remembers of its model calls, besides their [`Usage`].
 #[derive(Default)]
 pub(super) struct ModelLog {
-    /// The cost of those replies whose cost is known.
-    pub(super) known_cost: Usd,
     pieces: Vec<Arc<str>>,
     numbers: HashMap<Arc<str>, usize>,
 }
 
 impl ModelLog {
-    pub(super) fn add(&mut self, details: Option<&CallDetails>, cost: Option<Usd>) {
-        self.known_cost = self.known_cost.saturating_add(cost.unwrap_or_default());
+    pub(super) fn add(&mut self, details: Option<&CallDetails>) {
         for piece in details.into_iter().flat_map(CallDetails::new_pieces) {
             self.numbers.insert(piece.clone(), self.pieces.len());
             self.pieces.push(piece.clone());

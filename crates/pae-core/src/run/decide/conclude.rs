@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    Occasion, RunKind, RunStatus,
+    Occasion, RevisionKind, RunKind, RunStatus,
     run::{
         Question, Run, Ticket,
         conclusion::{fit_answer, output, shortfall},
@@ -39,7 +39,8 @@ impl Run {
         }
         let given = given.map(|answer| answer.and_then(|answer| fit_answer(&self.state, id, answer)));
         // The author of a saved plan chose its output, and would not want a model's prose in its place.
-        let binding = is_root && self.state.saved_plan && frame.plans.len() == 1;
+        let mut later = frame.plans.iter().skip(1).filter_map(|plan| self.state[*plan].revision());
+        let binding = is_root && self.state.saved_plan && later.all(|plan| plan.kind == RevisionKind::Retry);
         let any_finished =
             self.state.steps_of(id).any(|step| self.state[step].is_done()) || shortfall.is_some();
         let may_synthesize = self.env.has_synthesizer && any_finished && !self.out_of_time();

@@ -1,4 +1,4 @@
-//! Retrying a run that has ended: which steps a person's wish runs anew, and the revision that holds them.
+//! Retrying a run that has ended: which steps a person has run anew, and the revision that holds them.
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
@@ -9,13 +9,22 @@ use crate::{
     run::{
         Environment, History, Run, Settings,
         fact::{Adopted, Fact, Retried},
-        launch::no_steps,
-        state::{FrameId, NodeId, Phase},
+        launch::{CONTINUE_IGNORED, check_size},
+        state::{FrameId, NodeId, Origin, Phase},
         taint::Taint,
     },
 };
 
 const ROOT: FrameId = FrameId::ROOT;
+
+/// What a retry takes out of the plan.
+#[derive(Default)]
+struct Removal {
+    steps: Vec<NodeId>,
+    /// What was held against those that run anew as a planner wrote them, which a retry must not wash off.
+    taint: Taint,
+    placeholders: Vec<StepId>,
+}
 
 /// What a retry runs besides the steps that fell short. The default is nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -54,40 +63,42 @@ impl Run {
     ) -> Result<Self, Problems> {
         rerun.check(history.status()).map_err(|why| Problem::new(ProblemKind::Format, why))?;
         let mut run = Self::from_history(history, env);
-        let retried = run.plan_retry(rerun)?;
+        let retried = run.plan_retry(rerun, &settings)?;
         run.emit(Fact::Retried(Box::new(retried)));
         run.reopen(settings, Vec::new())?;
         Ok(run)
     }
 
-    fn plan_retry(&self, Rerun { from, plan }: Rerun) -> Result<Retried, Problems> {
+    fn plan_retry(&self, Rerun { from, plan }: Rerun, settings: &Settings) -> Result<Retried, Problems> {
         let (state, is_edited) = (&self.state, plan.is_some());
         let reason = match (&from, is_edited) {
             (_, true) => "retried with an edited plan".to_owned(),
             (Some(step), _) => format!("retried from step `{step}`"),
             (None, _) => "retried".to_owned(),
         };
-        let extending = state[ROOT].extending && !is_edited;
+        let wants_more = plan.as_ref().is_some_and(|plan| plan.continues);
+        let may_plan = self.env.has_planner && (settings.replan || !state.saved_plan);
+        let extending = if is_edited { wants_more && may_plan } else { state[ROOT].extending };
         let mut retried = Retried { reason, adopted: None, reuses: from.is_none(), extending };
         if from.is_none() && !is_edited {
             return Ok(retried);
         }
 
         let mut draft = plan.unwrap_or_else(|| state.current_plan(ROOT));
+        let was_a_turn = state[ROOT].plans.last().is_some_and(|plan| state[*plan].program.draft.continues);
+        draft.continues = extending && (is_edited || was_a_turn);
         draft.steps.iter_mut().for_each(|step| step.make_canonical(self.env.plain_steps));
+        check_size(&draft, &self.env)?;
         check_ids(&draft, from.as_ref())?;
-        if draft.steps.is_empty() && draft.output.is_none() {
-            return Err(no_steps().into());
-        }
         let review = matches!(state[ROOT].phase, Phase::Reviewing) && !is_edited;
-        let (removed, taint) = self.steps_to_remove(&draft, from.as_ref(), review);
+        let Removal { steps: removed, taint, placeholders } =
+            self.steps_to_remove(&draft, from.as_ref(), review);
         let is_removed: HashSet<NodeId> = removed.iter().copied().collect();
-        // What the instances of a `for_each` gave can be used even if a re-plan replaced it.
-        let stays =
-            |old: &NodeId| !is_removed.contains(old) && (!state[*old].replaced || state[*old].is_expanded());
+        let stands = |old: NodeId| !is_removed.contains(&old) && !state[old].replaced;
+        // As in a re-plan, what a failed step did give can still be used.
+        let stays = |old: &NodeId| stands(*old) || state[*old].has_partial_result();
         let is_kept = |step: &StepDraft| {
-            let old = state.find(ROOT, &step.id).filter(stays);
-            old.is_some_and(|old| !state[old].replaced || (step.optional && self.is_unchanged(old, step)))
+            state.find(ROOT, &step.id).is_some_and(|old| stands(old) || self.is_salvaged_as(old, step))
         };
         draft.steps.retain(|step| !is_kept(step));
         let ignored = draft
@@ -99,28 +110,21 @@ impl Run {
         );
 
         let plan = self.check_among(ROOT, draft, &self.env.tools, &stays)?;
-        if let Some(reason) = self.too_many_steps(plan.program.steps.len()) {
-            return Err(Problem::new(ProblemKind::Limit, reason).into());
-        }
         let mut adopted = Adopted::new(ROOT, RevisionKind::Retry, plan, review);
         (adopted.removed, adopted.taint, adopted.seen) = (removed, taint, state[ROOT].ended);
+        adopted.placeholders = placeholders;
         adopted.warnings.extend(ignored);
+        adopted.warnings.extend((wants_more && !extending).then(|| CONTINUE_IGNORED.to_owned()));
         retried.adopted = Some(adopted);
         Ok(retried)
     }
 
-    /// The steps that `draft` drops, or that are to run anew. And the taint of those that run anew as a planner wrote
-    /// them, which a retry must not wash off.
-    fn steps_to_remove(
-        &self,
-        draft: &PlanDraft,
-        from: Option<&StepId>,
-        review: bool,
-    ) -> (Vec<NodeId>, Taint) {
+    /// The steps that `draft` drops, or that are to run anew.
+    fn steps_to_remove(&self, draft: &PlanDraft, from: Option<&StepId>, review: bool) -> Removal {
         let state = &self.state;
         let restated: HashMap<&StepId, &StepDraft> =
             draft.steps.iter().map(|step| (&step.id, step)).collect();
-        let (mut removed, mut taint) = (HashSet::default(), Taint::default());
+        let (mut removed, mut removal) = (HashSet::default(), Removal::default());
         for plan in state[ROOT].plans.iter().map(|plan| &state[*plan]) {
             // In dependency order, so that a step's sources have been judged.
             let steps =
@@ -133,8 +137,13 @@ impl Run {
                 let goes = match restated.get(id) {
                     None => node.fell_short(),
                     Some(new) if !self.is_unchanged(old, new) => true,
-                    Some(_) if must_run => {
-                        taint.add(&plan.taint);
+                    Some(new) if must_run => {
+                        removal.taint.add(&plan.taint);
+                        if let Origin::Written(_, suspect) = &plan.origin {
+                            let written = PlanDraft::new([(*new).clone()]);
+                            let ids = written.all_steps().map(|step| step.id.clone());
+                            removal.placeholders.extend(ids.filter(|id| suspect.contains(id)));
+                        }
                         true
                     }
                     Some(_) => false,
@@ -142,7 +151,15 @@ impl Run {
                 removed.extend(goes.then_some(old));
             }
         }
-        (state.steps_of(ROOT).filter(|old| removed.contains(old)).collect(), taint)
+        Removal { steps: state.steps_of(ROOT).filter(|old| removed.contains(old)).collect(), ..removal }
+    }
+
+    /// Whether `new` is how `pae show --plan` writes a step that a re-plan replaced, but whose result it used.
+    fn is_salvaged_as(&self, old: NodeId, new: &StepDraft) -> bool {
+        let (node, mut strict) = (&self.state[old], new.clone());
+        strict.expect.clone_from(&self.state.draft(old).expect);
+        let is_excused = new.optional || (new.expect.is_none() && strict.expect.is_some());
+        node.replaced && node.has_partial_result() && is_excused && self.is_unchanged(old, &strict)
     }
 
     /// What no longer matters does not count: a description, waiting for a step that has finished, and whether a step

@@ -43,7 +43,8 @@ impl Evaluator<'_> {
 
     /// For a loop whose latest round has finished.
     pub(in crate::run) fn after_round(&mut self, repeat: &Loop) -> AfterRound {
-        let rounds = self.state[self.id].instances();
+        let node = &self.state[self.id];
+        let rounds = &node.instances()[node.fanout.as_ref().map_or(0, |fanout| fanout.rounds_before)..];
         let still = format!("{} is still {}", repeat.condition, repeat.goes_on_if);
         let next = match (self.judge(&repeat.condition), rounds) {
             (Err(error), _) => AfterRound::Fail(self.bad_params(error)),

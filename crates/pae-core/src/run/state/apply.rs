@@ -28,10 +28,12 @@ impl State {
             Fact::Retried(retried) => self.retry(retried),
             Fact::Warned(message) => self.add_warning(message),
             Fact::ModelCalled(caller) => self.charge(*caller, Usage::CALL),
-            Fact::ModelFailed { details, .. } => self.model_log.add(Some(details), None),
+            Fact::ModelFailed { details, .. } => self.model_log.add(Some(details)),
             Fact::ModelReplied { caller, digest, reply, details } => {
                 self.charge(*caller, Usage::of_reply(reply));
-                self.model_log.add(details.as_deref(), reply.cost_usd);
+                self.model_log.add(details.as_deref());
+                self.spent.known_cost =
+                    self.spent.known_cost.saturating_add(reply.cost_usd.unwrap_or_default());
                 self.replies.entry(*caller).or_default().push((digest.clone(), (**reply).clone()));
             }
 

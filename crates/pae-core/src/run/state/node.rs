@@ -94,6 +94,8 @@ pub(in crate::run) struct Fanout {
     pub begun: bool,
     /// An instance has fallen short, so the whole will too.
     pub incomplete: bool,
+    /// How many of its rounds had finished at the run's latest retry. They do not count against `max`.
+    pub rounds_before: usize,
 }
 
 #[derive(Default)]

@@ -1,7 +1,7 @@
 //! Folds in a retry: a run that had ended carries on, with fresh budgets.
 //!
-//! What fell short is reopened where it stands, so a `for_each`, a group or a child run keeps its finished parts. What a
-//! person wants run anew comes as new steps, so that the report still tells of the old ones.
+//! What fell short is reopened where it stands, so a `for_each`, a loop, a group or a child run keeps its finished
+//! parts. What a person wants run anew comes as new steps, so that the report still tells of the old ones.
 
 use std::sync::Arc;
 
@@ -9,11 +9,11 @@ use foldhash::HashSet;
 use serde_json::Value;
 
 use super::{
-    FrameId, NodeId, Phase, State, StepState,
+    FrameId, NodeId, Origin, Phase, State, StepState,
     node::{CallRecord, EarlierTries},
 };
 use crate::{
-    Attempt, Effect, FailureKind, PlanDraft, Revision, RevisionKind, Usage,
+    Attempt, Effect, FailureKind, PlanDraft, Revision, RevisionKind, Usage, Usd,
     run::{
         fact::{Micros, Retried},
         view::millis,
@@ -25,8 +25,12 @@ use crate::{
 #[derive(Default)]
 pub(in crate::run) struct Spent {
     pub usage: Usage,
+    /// The cost of those replies whose cost is known.
+    pub known_cost: Usd,
     pub replans: u32,
     pub since: Micros,
+    /// How many steps there were at that time.
+    pub steps_before: usize,
 }
 
 /// Set on a step that takes the place of one whose write may have happened.
@@ -39,7 +43,7 @@ pub(in crate::run) struct Rewrite {
 impl State {
     pub(super) fn retry(&mut self, retried: &Retried) {
         (self.ended, self.evaluated, self.evaluation) = (false, false, None);
-        self.spent = Spent { since: self.now, ..Spent::default() };
+        self.spent = Spent { since: self.now, steps_before: self.nodes.len(), ..Spent::default() };
         self.remove(retried.adopted.as_ref().map_or(&[], |adopted| &adopted.removed));
         self.reopen_frame(FrameId::ROOT);
         let Some(adopted) = &retried.adopted else { return self.add_empty_revision(&retried.reason) };
@@ -47,8 +51,8 @@ impl State {
         self.adopt(adopted);
         let root = &mut self[FrameId::ROOT];
         (root.extending, root.answer) = (retried.extending, None);
-        if let Some(plan) = self.plans.last_mut() {
-            plan.revision.reason = Some(retried.reason.clone());
+        if let Some(Origin::Written(revision, _)) = self.plans.last_mut().map(|plan| &mut plan.origin) {
+            revision.reason = Some(retried.reason.clone());
         }
         for old in &adopted.removed {
             let new = self.find(FrameId::ROOT, &self.step(*old).id).filter(|new| new != old);
@@ -98,23 +102,22 @@ impl State {
 
     /// A step, its instances, and the steps of their frames.
     fn parts(&self, id: NodeId) -> Vec<NodeId> {
-        let mut parts = Vec::from_iter(self.with_instances(id));
-        for child in self.with_instances(id).filter_map(|id| self[id].child) {
-            self.walk(child, &mut |part| parts.push(part));
-        }
+        let mut parts = Vec::new();
+        self.walk_step(id, &mut |part| parts.push(part));
         parts
     }
 
     /// Whether a retry runs the step again after a write of it, or of a step that it is part of, may have happened.
     pub(in crate::run) fn reruns_write(&self, id: NodeId) -> bool {
-        let is_marked = |id: NodeId| {
-            let is_exempt = |rewrite: &Rewrite| {
-                self[id].item().is_some_and(|item| rewrite.unwritten_items.contains(item))
-            };
-            self.rewrites.get(&self.listed(id)).is_some_and(|rewrite| !is_exempt(rewrite))
-        };
-        self[id].call.earlier.wrote
-            || std::iter::successors(Some(id), |id| self[self[*id].frame].parent).any(is_marked)
+        // Up to the step of the run's own plan, and the item of its instance.
+        let (mut top, mut item) = (id, None);
+        while let Some(outer) =
+            self[top].instance.as_ref().map(|of| of.parent).or(self[self[top].frame].parent)
+        {
+            (top, item) = (outer, self[top].item());
+        }
+        let covers = |rewrite: &Rewrite| item.is_none_or(|item| !rewrite.unwritten_items.contains(item));
+        self[id].call.earlier.wrote || self.rewrites.get(&top).is_some_and(covers)
     }
 
     fn reopen_frame(&mut self, id: FrameId) {
@@ -141,7 +144,7 @@ impl State {
         let phase = match std::mem::replace(&mut frame.phase, Phase::Executing) {
             Phase::Reviewing => Phase::Reviewing,
             Phase::Planning { trigger, rejected, .. } if needs_plan => {
-                Phase::Planning { trigger, rejected, repairs: 0 }
+                Phase::Planning { trigger, rejected, repairs: 0, sound_draft: None }
             }
             _ => Phase::Executing,
         };
@@ -165,8 +168,9 @@ impl State {
             let short = Vec::from_iter(instances.filter(|instance| self.is_retryable(*instance)));
             short.iter().for_each(|instance| self.reopen_step(*instance, waiting));
             let incomplete = self[id].instances().iter().any(|instance| self[*instance].fell_short());
+            let finished = self[id].instances().len() - short.len();
             if let Some(fanout) = &mut self[id].fanout {
-                (fanout.open, fanout.incomplete) = (short.len(), incomplete);
+                (fanout.open, fanout.incomplete, fanout.rounds_before) = (short.len(), incomplete, finished);
             }
             self.set_state(id, StepState::Running);
         } else if let Some(child) = self[id].child {

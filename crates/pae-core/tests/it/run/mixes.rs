@@ -1,4 +1,4 @@
-//! Random mixes of failed writes, re-plans, retries and follow-ups, all drawing on the same few writes.
+//! Random mixes of failed writes, rounds, turns, re-plans, retries and follow-ups, over the same few writes.
 
 use std::cell::{Cell, RefCell};
 
@@ -30,20 +30,30 @@ fn random_plan(seed: u64, dice: &mut Rng, prefix: &str, may_nest: bool) -> PlanD
     let mut steps: Vec<Value> = Vec::new();
     for index in 0..dice.usize(1..5) {
         let mut next = |dice: &mut Rng| unused.pop().map(|n| write(seed, n, dice));
-        let mut step = match (dice.u8(0..8), next(dice)) {
+        let id = format!("{prefix}{index}");
+        let mut step = match (dice.u8(0..10), next(dice)) {
             (0, _) if may_nest => json!({"tool": "subplan", "params": {"task": "t"}}),
             (0..3, Some(first)) => {
                 json!({"tool": "write", "params": "${item}", "for_each": Vec::from_iter(next(dice).into_iter().chain([first]))})
             }
             (3..7, Some(params)) => json!({"tool": "write", "params": params}),
+            (7 | 8, Some(params)) => {
+                let inner = json!([
+                    {"id": "left", "tool": "read", "params": {"rounds": [1, 0]}},
+                    {"id": "do", "tool": "write", "params": params, "depends_on": ["left"]},
+                ]);
+                // The second round repeats the first one's write.
+                let repeat = json!({"while": format!("${{{id}.last.left}}"), "max": dice.u8(1..3)});
+                json!({"steps": inner, "repeat": repeat})
+            }
             _ => json!({"tool": "read", "params": {"fail": dice.bool().then_some("E42"), "at": prefix}}),
         };
-        step["id"] = json!(format!("{prefix}{index}"));
+        step["id"] = json!(id);
         step["depends_on"] =
             json!(Vec::from_iter(steps.iter().filter(|_| dice.u8(0..3) == 0).map(|step| &step["id"])));
         steps.push(step);
     }
-    PlanDraft::from_value(json!({"steps": steps})).unwrap()
+    PlanDraft::from_value(json!({"steps": steps, "continue": dice.u8(0..6) == 0})).unwrap()
 }
 
 /// The surroundings of one process: a planner and a tool that may be down, and a person of uncertain temper.

@@ -19,7 +19,15 @@ pub(super) fn assert_no_quiet_repeat(sim: &Sim) {
         });
         assert!(seen.insert(&call.params) || approved, "{} was repeated\n{}", call.step, sim.story());
     }
-    let keys: Vec<_> = world.effects.iter().map(|call| call.context(&Default::default())).collect();
+    // A write that a retry repeats with a person's approval keeps its key.
+    let asked_again = |step| {
+        world
+            .requests
+            .iter()
+            .any(|request| request.step.as_ref() == Some(step) && request.message.contains("ran before"))
+    };
+    let once = world.effects.iter().filter(|call| !asked_again(&call.step));
+    let keys: Vec<_> = once.map(|call| call.context(&Default::default())).collect();
     let distinct: HashSet<_> = keys.iter().map(|context| context.idempotency_key()).collect();
     assert_eq!(distinct.len(), keys.len(), "one call took effect twice\n{}", sim.story());
 }

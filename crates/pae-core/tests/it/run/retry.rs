@@ -2,7 +2,11 @@
 
 use pae_core::{Answer, Proposal, RevisionKind, RunStatus::*, run::Rerun};
 
-use super::sim::{Script, Sim, asked, extend, from, plan, with_plan};
+use super::{
+    generate::{for_seeds, wild},
+    properties::assert_no_quiet_repeat,
+    sim::{Script, Sim, asked, extend, from, plan, replace, with_plan},
+};
 
 const RAN_BEFORE: &str = "this step ran before, and its write may have taken effect";
 
@@ -149,6 +153,106 @@ fn an_edited_fan_out_asks_only_for_the_items_that_it_had_written() {
         (asked(&second), second.world.changes()),
         (format!("w[0]: {RAN_BEFORE}"), vec!["w[0]", "w[1]"])
     );
+}
+
+#[test]
+fn a_group_keeps_its_finished_steps_and_so_does_a_loop_its_rounds() {
+    let steps = "( n read {'rounds': [2, 1, 0]} | w write {'n': '${n.result}'} | m mail {'n': '${w.result}', 'k': '${n.result}'} )";
+    let script = saved(&format!("g {steps} {{'repeat': {{'while': '${{g.last.n}}'}}}}")).allow("mail");
+    let first = Sim::run(script.clone().down("mail"));
+    let second = first.retry(script, Rerun::default());
+    assert_eq!((first.report().status, second.report().status), (Partial, Completed));
+    assert_eq!(second.world.changes(), ["g[0]/w", "g[0]/m", "g[1]/w", "g[1]/m", "g[2]/w", "g[2]/m"]);
+    assert_eq!(second.report().step("g").unwrap().result.as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn a_loop_that_reached_its_max_or_made_no_progress_goes_on() {
+    for (rounds, max) in [("[3, 2, 1, 0]", 2), ("[1, 1, 2, 0]", 9)] {
+        let repeat = format!("{{'repeat': {{'while': '${{all.last}}', 'max': {max}}}}}");
+        let script = saved(&format!("all read {{'rounds': {rounds}}} {repeat}"));
+        let first = Sim::run(script.clone());
+        let second = first.retry(script, Rerun::default());
+        assert_eq!((second.report().status, called(&first, &second)), (Completed, "all[2] all[3]".into()));
+    }
+}
+
+#[test]
+fn from_asks_in_every_round_and_group_that_had_written() {
+    for (steps, expected) in [
+        ("g ( r read | w write {'n': '${r.result}'} )", "g/w"),
+        ("g write {'n': 0, 'rounds': [1, 0]} {'repeat': {'while': '${g.last}', 'add': {'n': 1}}}", "g[0]"),
+        ("g ( w write {'fail': '${item}'} ) {'for_each': ['rejected', null]}", "g[1]/w"),
+    ] {
+        let second = Sim::run(saved(steps)).retry(saved(steps), from("g"));
+        assert_eq!(asked(&second), format!("{expected}: {RAN_BEFORE}"));
+    }
+}
+
+#[test]
+fn a_write_whose_result_was_not_expected_asks_or_can_be_built_on() {
+    let script = saved("w write {'give': 7} {'expect': '${w.result} == 8'}; r read {'give': '${w.result}'}");
+    let first = Sim::run(script.clone());
+    assert_eq!(asked(&first.retry(script.clone(), Rerun::default())), format!("w: {RAN_BEFORE}"));
+
+    let second = first.retry(script, with_plan("r read {'give': '${w.result}'} => '${r.result}'"));
+    assert_eq!((second.report().status, &*second.report().answer()), (Completed, "7"));
+    assert_eq!(second.world.changes(), ["w"]);
+}
+
+#[test]
+fn a_planner_that_was_to_continue_is_asked_again() {
+    let mut start = plan("w write");
+    start.continues = true;
+    let first = Sim::run(Script::new().proposals([Proposal::replace(start.clone())]));
+    assert_eq!(first.report().status, Partial);
+    let rest = || Script::new().proposals([replace("r read {'give': '${w.result}'}")]);
+    let mut edited = Rerun::default();
+    edited.plan = Some(start);
+    for rerun in [Rerun::default(), edited.clone()] {
+        let second = first.retry(rest(), rerun);
+        assert_eq!((second.report().status, called(&first, &second)), (Completed, "r".into()));
+        assert!(second.world.plan_requests().last().unwrap().continued);
+    }
+    let unplanned = first.retry(Script::new(), edited).report();
+    assert!(unplanned.status == Completed && unplanned.warnings[0].contains("`continue` is ignored"));
+}
+
+#[test]
+fn from_keeps_the_doubt_about_a_placeholder() {
+    let mut slip = replace("a read {'fail': 'E42'}; w write {'to': '{a}'} {'depends_on': ['a']}");
+    slip.repair_slips = true;
+    let first = Sim::run(Script::new().proposals([slip.clone(), slip]));
+    let second = first.retry(Script::new(), with_plan("a read; w write {'to': '{a}'} {'depends_on': ['a']}"));
+    assert_eq!(asked(&second), "w: a parameter looks like a placeholder that was not filled in");
+}
+
+/// The random runs have groups, loops, turns, child runs and tight budgets.
+#[test]
+fn any_run_can_be_retried() {
+    for_seeds(100, |seed| {
+        let mut sim = Sim::run(wild(seed).down(["write", "read", "mail"][seed as usize % 3]));
+        for round in 0..2 {
+            let report = sim.report();
+            let listed =
+                Vec::from_iter(report.steps.iter().filter(|step| step.parent.is_none() && !step.replaced));
+            let mut rerun = Rerun::default();
+            match (seed / 3 + round) % 4 {
+                0 if !listed.is_empty() => rerun = from(listed[seed as usize % listed.len()].id.as_str()),
+                1 => rerun.plan = report.plan(),
+                _ => {}
+            }
+            // A plan may be refused where its planner gave an id a second meaning.
+            let may_be_refused =
+                rerun.check(report.status).is_err() || rerun.plan.is_some() || rerun.from.is_some();
+            match sim.start_retry(wild(seed), rerun) {
+                Ok(retried) => sim = retried.finish(),
+                Err(problems) => assert!(may_be_refused, "{problems}\n{}", sim.story()),
+            }
+            assert!(sim.report().status.is_final(), "{}", sim.story());
+            assert_no_quiet_repeat(&sim);
+        }
+    });
 }
 
 #[test]
