@@ -74,6 +74,13 @@ impl EngineBuilder {
         self.tool_override(tool, changes)
     }
 
+    /// Allows the calls of a tool that meet a [condition](ToolSpec::allow_if), such as `${params.amount} < 200`.
+    pub fn allow_if(self, tool: impl Into<String>, condition: impl Into<String>) -> Self {
+        let mut changes = ToolOverride::default();
+        changes.allow_if = Some(condition.into());
+        self.tool_override(tool, changes)
+    }
+
     /// The model that planners, monitors, synthesizers and tools reach through their context.
     pub fn model(mut self, model: impl Model + 'static) -> Self {
         self.models.general = Some(Arc::new(model));

@@ -132,6 +132,7 @@ impl AgentBuilder {
         saved_plan(name: impl Into<String>, plan: pae_core::PlanDraft);
         tool_override(tool: impl Into<String>, changes: ToolOverride);
         allow(tool: impl Into<String>);
+        allow_if(tool: impl Into<String>, condition: impl Into<String>);
         planner(planner: impl Planner + 'static);
         named_planner(name: impl Into<String>, planner: impl Planner + 'static);
         subplan_planner(planner: impl Planner + 'static);

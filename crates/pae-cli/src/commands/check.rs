@@ -111,7 +111,10 @@ fn rules(spec: &ToolSpec) -> String {
     let rules = [
         Some(spec.effect.to_string()),
         (!spec.effect_rules.is_empty()).then(|| "depending on the call".into()),
-        may_change.then(|| format!("approval: {}", text::name(spec.approval))),
+        match &spec.allow_if {
+            Some(rule) => Some(format!("allowed if {}", text::line(rule, usize::MAX))),
+            None => may_change.then(|| format!("approval: {}", text::name(spec.approval))),
+        },
         spec.untrusted.then(|| "untrusted".into()),
     ];
     rules.into_iter().flatten().collect::<Vec<_>>().join(", ")
@@ -133,6 +136,7 @@ fn describe(spec: &ToolSpec, seen: Option<&Value>) -> Value {
         "effect": spec.effect,
         "effect_rules": spec.effect_rules,
         "approval": spec.approval,
+        "allow_if": spec.allow_if,
         "untrusted": spec.untrusted,
         "content_params": spec.content_params,
         "timeout_ms": u64::try_from(spec.timeout.as_millis()).unwrap_or(u64::MAX),

@@ -138,6 +138,7 @@ impl Prompter {
                 return self.read_for_table(shown);
             }
         };
+        let answer = args::SignatureArgs::default().sign(answer);
         for id in shown {
             let Some(at) = self.open.iter().position(|open| open.id == id) else { continue };
             match runs.answer(run, &id, answer.clone()).await {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     requests::payments,
-    support::{Sandbox, TEMPLATE_WRITES, step},
+    support::{Sandbox, ScriptedServer, TEMPLATE_WRITES, step},
 };
 
 fn waiting() -> Sandbox {
@@ -75,4 +75,22 @@ fn an_edited_plan_finishes_a_run_and_a_follow_up_builds_on_it() {
         .pae("run --plan plan.json --after r --allow template --json");
     assert_eq!(step(&follow_up.exits(4).says(&["an earlier run already made"]).json(), "n")["result"], 43);
     sandbox.pae("run --plan plan.json --after r --scope other").exits(2).says(&["no run `r`"]);
+}
+
+#[test]
+fn a_follow_ups_planner_is_shown_the_earlier_run_and_refers_to_its_results() {
+    let plan = |expression: &str| json!({"steps": [{"id": "n", "tool": "calc", "params": {"expression": expression}}], "output": "${n.result}"});
+    let replies = [plan("6 * 7"), plan("2 * ${input.previous.results.n}")].map(|plan| plan.to_string());
+    let server = ScriptedServer::start(&[&replies[0], &replies[1]]);
+    let sandbox = Sandbox::with_config(&server.config());
+    sandbox.pae("run 'What is six times seven?' --run-id first").exits(0).prints("42\n");
+    sandbox.pae("run 'Now double it.' --after first").exits(0).prints("84\n");
+    let prompt = server.requests()[1].to_string();
+    assert!(prompt.contains("six times seven") && prompt.contains("previous.results.n"), "{prompt}");
+}
+
+#[test]
+fn a_slip_in_a_rule_is_refused_when_the_configuration_loads() {
+    let sandbox = Sandbox::with_config("[tools.sleep]\nallow_if = '${params.mss} < 5'");
+    sandbox.pae("tools").exits(2).says(&["`allow_if` of tool `sleep`", "did you mean `ms`"]);
 }

@@ -133,7 +133,10 @@ impl Lookahead {
         let params = fit_params(&self.env.tools, &step.tool, params.ok()?).ok()?;
         // No run tracks where these values came from, so any that a result gave may be untrusted.
         let unvouched_url = !spec.url_params.is_empty() && !matches!(step.params, Expr::Literal(_));
-        let risks = Risks { effect: spec.effect_of(&params), unvouched_url, ..Risks::default() };
+        let rule = self.env.tools.allow_rule(&step.tool);
+        let outside_rule = rule.is_some_and(|rule| rule.check(&params, None, &*self.env.resolver).is_err());
+        let risks =
+            Risks { effect: spec.effect_of(&params), unvouched_url, outside_rule, ..Risks::default() };
         let action = if spec.name == ASK_USER || spec.plan.is_some() {
             Action::Delegate
         } else {

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use jsonschema::Validator;
 use serde_json::{Value, json};
 
+use super::allow_rule::AllowRule;
 use crate::{Effect, ToolSpec};
 
 /// The model step. The core only knows its name; `pae-planner` implements it.
@@ -24,6 +25,7 @@ struct Inner {
     by_name: HashMap<String, usize>,
     /// Compiled on first use, so that a run pays only for the tools it names.
     validators: Vec<OnceLock<Option<Validator>>>,
+    allow_rules: HashMap<String, AllowRule>,
 }
 
 /// Why some tools cannot be used together.
@@ -36,6 +38,14 @@ pub enum CatalogError {
     /// The tool of this name has a rate limit that no call could meet.
     #[error("`per_second` of tool `{0}` must be a number of at least 0.0001")]
     BadRate(String),
+    /// A tool's [`allow_if`](ToolSpec::allow_if) could never work.
+    #[error("`allow_if` of tool `{tool}`: {reason}")]
+    BadRule {
+        /// The tool's name.
+        tool: String,
+        /// What is wrong.
+        reason: String,
+    },
 }
 
 impl Catalog {
@@ -49,6 +59,9 @@ impl Catalog {
             if inner.by_name.insert(spec.name.clone(), inner.specs.len()).is_some() {
                 return Err(CatalogError::Duplicate(spec.name));
             }
+            let rule = AllowRule::of(&spec)
+                .map_err(|reason| CatalogError::BadRule { tool: spec.name.clone(), reason })?;
+            inner.allow_rules.extend(rule.map(|rule| (spec.name.clone(), rule)));
             inner.specs.push(spec);
             inner.validators.push(OnceLock::new());
         }
@@ -63,6 +76,10 @@ impl Catalog {
     /// The spec with this name.
     pub fn get(&self, name: &str) -> Option<&ToolSpec> {
         self.0.by_name.get(name).map(|index| &self.0.specs[*index])
+    }
+
+    pub(crate) fn allow_rule(&self, name: &str) -> Option<&AllowRule> {
+        self.0.allow_rules.get(name)
     }
 
     /// The tools that `keep` accepts.

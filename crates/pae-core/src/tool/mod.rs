@@ -1,5 +1,6 @@
 //! A tool: a spec that planners and the checker read, and a handler that does the work.
 
+mod allow_rule;
 pub(crate) mod catalog;
 mod error;
 mod foreign_error;

@@ -44,6 +44,10 @@ pub struct ToolSpec {
     pub uses_model: bool,
     /// Whether a call that is not a `read` waits for a person.
     pub approval: Approval,
+    /// A condition on a call, such as `${params.amount} < 200`, in place of `approval`. Calls that meet it are
+    /// [allowed](Approval::Allow). The others, and those for which it cannot be judged, wait for a person.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allow_if: Option<String>,
     /// How long one attempt may take.
     pub timeout: Duration,
     /// How many times a call is tried again, where its effect and its error allow that.
@@ -97,6 +101,7 @@ impl ToolSpec {
             computes: false,
             uses_model: false,
             approval: Approval::default(),
+            allow_if: None,
             timeout: Duration::from_secs(120),
             retries: 2,
             per_second: None,
@@ -215,6 +220,8 @@ pub struct ToolOverride {
     pub output_schema: Option<Value>,
     /// See [`ToolSpec::approval`].
     pub approval: Option<Approval>,
+    /// See [`ToolSpec::allow_if`].
+    pub allow_if: Option<String>,
     /// See [`ToolSpec::timeout`].
     pub timeout_ms: Option<u64>,
     /// See [`ToolSpec::retries`].
@@ -241,6 +248,7 @@ impl ToolOverride {
         spec.untrusted = self.untrusted.unwrap_or(spec.untrusted);
         spec.vouches = self.vouches.unwrap_or(spec.vouches);
         spec.approval = self.approval.unwrap_or(spec.approval);
+        spec.allow_if = self.allow_if.clone().or(spec.allow_if.take());
         spec.timeout = self.timeout_ms.map_or(spec.timeout, Duration::from_millis);
         spec.retries = self.retries.unwrap_or(spec.retries);
         spec.per_second = self.per_second.or(spec.per_second);

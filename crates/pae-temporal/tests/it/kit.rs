@@ -163,6 +163,8 @@ pub(crate) fn engine(folder: &Path, worker: &str) -> EngineBuilder {
         .tool(tool("think", Effect::Read))
         .tool(tool("slow", Effect::Read).configure(|spec| spec.timeout = Duration::from_millis(100)))
         .tool(tool("limited", Effect::Read).configure(|spec| spec.per_second = Some(50.0)))
+        .tool(tool("ruled", Effect::Write))
+        .allow_if("ruled", "${params.value} < 200")
         .model(scripted())
         .planner(scripted())
         .subplan_planner(scripted())

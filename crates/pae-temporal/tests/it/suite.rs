@@ -70,6 +70,7 @@ macro_rules! each_case {
         $test!(a_write_of_unknown_outcome_is_settled_by_a_person);
         $test!(child_runs_share_approvals_and_budget);
         $test!(model_calls_stop_at_the_budget);
+        $test!(a_rule_lets_only_the_calls_that_meet_it_through);
         $test!(an_edited_approval_is_called_and_reported);
         $test!(a_retry_finishes_a_run_and_repeats_no_write);
         $test!(a_follow_up_uses_earlier_results_and_is_bound_by_earlier_writes);
@@ -285,6 +286,15 @@ pub(crate) async fn a_run_is_listed_followed_cancelled_and_resumed_by_id(driver:
     assert_eq!(runs.events(&id, 0).await.unwrap(), seen);
     assert!(seen.iter().map(|event| event.seq).eq(1..=seen.len() as u64));
     assert!(seen[0].time.is_some() && seen.is_sorted_by_key(|event| event.time));
+}
+
+pub(crate) async fn a_rule_lets_only_the_calls_that_meet_it_through(driver: Driver, log: Log) {
+    let steps =
+        json!([{"id": "w", "tool": "ruled", "for_each": [5, 500, null], "params": {"value": "${item}"}}]);
+    let waiting = driver.run(Job::plan(plan(steps)).allow("ruled")).await;
+    assert_mentions(waiting.requests.first().map(|request| &request.message), "`allow_if` is false");
+    assert_mentions(waiting.requests.get(1).map(|request| &request.message), "cannot be judged");
+    assert_eq!(log.read("ruled").len(), 1);
 }
 
 pub(crate) async fn an_edited_approval_is_called_and_reported(driver: Driver, log: Log) {

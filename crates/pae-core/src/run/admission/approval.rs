@@ -2,11 +2,16 @@
 
 use crate::{Approval, Effect, run::state::Repeat};
 
+/// A person is shown the rule's own words in its place.
+pub(super) const OUTSIDE_RULE: &str = "its tool's `allow_if` does not cover it";
+
 /// What is known about a call whose parameters are resolved.
 #[derive(Clone, Copy, Debug, Default)]
 pub(in crate::run) struct Risks {
     pub(in crate::run) effect: Effect,
     pub(in crate::run) approval: Approval,
+    /// Its tool's `allow_if` is false for it, or cannot be judged.
+    pub(in crate::run) outside_rule: bool,
     /// Untrusted text reached a parameter that is not content.
     pub(in crate::run) steered: bool,
     /// It contacts an address made from untrusted text, which neither the goal nor any tool gave word for word.
@@ -38,6 +43,7 @@ impl Risks {
             (self.unvouched_url, "its address was put together from untrusted text"),
             (changes && self.steered, "untrusted text reached its parameters"),
             (changes && self.placeholder, "a parameter looks like a placeholder that was not filled in"),
+            (self.outside_rule, OUTSIDE_RULE),
             (changes && self.approval == Approval::Ask, "it changes something, and the tool is not allowed"),
         ];
         let reason = reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason));

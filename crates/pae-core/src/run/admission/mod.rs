@@ -7,7 +7,7 @@ mod approval;
 mod provenance;
 mod risks;
 
-pub(super) use self::{approval::Risks, provenance::tainted_params};
+pub(super) use self::{approval::Risks, provenance::tainted_params, risks::explain};
 use super::{
     Environment, replan,
     resolve::Prepared,

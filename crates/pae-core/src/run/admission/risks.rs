@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Risks, provenance};
+use super::{Risks, approval::OUTSIDE_RULE, provenance};
 use crate::{
     Approval, Effect, ToolSpec,
     run::{
@@ -19,7 +19,9 @@ pub(super) fn assess(state: &State, env: &Environment, id: NodeId, call: &Prepar
     let Some(spec) = env.tools.get(tool).filter(|_| !passed) else {
         return Risks { effect: call.effect, approval: Approval::Never, ..Risks::default() };
     };
-    let allowed = spec.approval == Approval::Ask && state.settings.allow.contains(&spec.name);
+    let rule = check_rule(state, env, id, call);
+    let allowed =
+        rule.is_some() || (spec.approval == Approval::Ask && state.settings.allow.contains(&spec.name));
     let tainted = !call.taint.is_empty();
     let unvouched = |name: &String| {
         !call.params[name].is_null()
@@ -29,6 +31,7 @@ pub(super) fn assess(state: &State, env: &Environment, id: NodeId, call: &Prepar
     Risks {
         effect: call.effect,
         approval: if allowed { Approval::Allow } else { spec.approval },
+        outside_rule: matches!(rule, Some(Err(_))),
         steered: tainted && call.effect != Effect::Read && is_steered(state, env, id, spec, &call.params),
         unvouched_url: tainted && spec.url_params.iter().any(unvouched),
         placeholder: matches!(&state[author.plan].origin, Origin::Written(_, steps) if steps.contains(&state.step(id).id)),
@@ -36,6 +39,26 @@ pub(super) fn assess(state: &State, env: &Environment, id: NodeId, call: &Prepar
         follows_doubt: state.ledger.follows_doubt(tool, author),
         repeat: if call.effect == Effect::Write { repeat(state, env, id, &call.params) } else { None },
     }
+}
+
+/// What a person is told, given admission's reason to ask.
+pub(in crate::run) fn explain(
+    why: &str,
+    state: &State,
+    env: &Environment,
+    id: NodeId,
+    call: &Prepared,
+) -> String {
+    match check_rule(state, env, id, call) {
+        Some(Err(objection)) if why == OUTSIDE_RULE => objection,
+        _ => why.to_owned(),
+    }
+}
+
+/// `None` if the tool has no `allow_if`.
+fn check_rule(state: &State, env: &Environment, id: NodeId, call: &Prepared) -> Option<Result<(), String>> {
+    let rule = env.tools.allow_rule(&state.step(id).tool)?;
+    Some(rule.check(&call.params, state.background.now, &*env.resolver))
 }
 
 /// Whether untrusted text has a say in more than the content of a tainted call.

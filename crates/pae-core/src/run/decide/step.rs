@@ -8,7 +8,7 @@ use crate::{
     FailureKind, Request, RequestKind,
     run::{
         Run,
-        admission::{Action, Admission, Candidate, admit, tainted_params},
+        admission::{Action, Admission, Candidate, admit, explain, tainted_params},
         command::Caller,
         fact::{Fact, Skip, SkipCause},
         resolve::{Evaluator, NoResult, Prepared, Work},
@@ -91,7 +91,8 @@ impl Run {
         match (admission, call) {
             (Admission::Start, _) => return true,
             (Admission::Ask(why), Some(call)) => {
-                self.ask_about(id, RequestKind::Approval, why.into(), call.params.clone(), &call.taint);
+                let why = explain(why, &self.state, &self.env, id, call);
+                self.ask_about(id, RequestKind::Approval, why, call.params.clone(), &call.taint);
             }
             (Admission::HoldForMonitor, _) => {
                 self.schedule.hold(frame, id, true);

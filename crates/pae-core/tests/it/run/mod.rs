@@ -1,5 +1,6 @@
 //! The run state machine, driven by a simulation: no tool, model, person or disk here is real.
 
+mod allow_rules;
 mod answers;
 mod budgets;
 mod children;
