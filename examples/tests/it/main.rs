@@ -3,3 +3,4 @@
 mod demo;
 mod dependencies;
 mod untrusted;
+mod writes;

@@ -6,6 +6,8 @@ mod crash;
 mod docs;
 mod eval;
 mod goals;
+#[cfg(target_os = "linux")]
+mod late_refunds;
 #[cfg(unix)]
 mod mcp;
 mod model_calls;
