@@ -64,8 +64,8 @@ impl WholePlanner {
             request.rejected.as_ref().map(|it| format!("{} {}", it.text, it.problems)).unwrap_or_default();
         let named = rejected.split(|c: char| c.is_whitespace() || "\"`,".contains(c));
         let used = request.plan.all_steps().filter_map(|step| step.tool.as_deref());
-        let named = named.chain(asked.iter().map(String::as_str)).chain(used);
-        let more_tools = describe(&[tools.relevant.clone(), tools.hidden_among(named)].concat());
+        let named: Vec<&str> = named.chain(asked.iter().map(String::as_str)).chain(used).collect();
+        let more_tools = describe(&tools.relevant_with(&named, &request.seen_results, bytes * 3 / 4));
 
         let materials = Results::of_materials(&request.materials, bytes / 2);
         let results = Results::of_steps(&request.steps, Purpose::Planning, bytes);

@@ -3,7 +3,7 @@
 mod describe;
 mod rank;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use pae_core::ToolSpec;
 
@@ -22,13 +22,15 @@ const MOST_ADDED: usize = 24;
 /// How many tools a search by words finds.
 const MOST_FOUND: usize = 5;
 
-/// The tools that are described in full, and the rest. Each list keeps the catalogue's order.
+/// The tools that are described in full, and the rest. Each list of tools keeps the catalogue's order.
 pub(crate) struct Selection<'a> {
     /// Described whatever the goal: all tools if they fit, or else the built-in ones.
     pub(crate) fixed: Vec<&'a ToolSpec>,
     /// Described because they are relevant to the goal.
     pub(crate) relevant: Vec<&'a ToolSpec>,
     pub(crate) hidden: Vec<&'a ToolSpec>,
+    /// The names of `relevant`, the most relevant first.
+    ranked: Vec<&'a str>,
 }
 
 impl<'a> Selection<'a> {
@@ -37,19 +39,34 @@ impl<'a> Selection<'a> {
     pub(crate) fn new(tools: Vec<&'a ToolSpec>, seen: &SeenResults, goal: &str, bytes: usize) -> Self {
         let (fixed, optional): (Vec<_>, Vec<_>) = tools.iter().partition(|tool| is_built_in(tool));
         if count_fitting(&optional, seen, bytes) == optional.len() {
-            return Self { fixed: tools, relevant: Vec::new(), hidden: Vec::new() };
+            return Self { fixed: tools, relevant: Vec::new(), hidden: Vec::new(), ranked: Vec::new() };
         }
         let ranked = rank(&optional, goal);
-        let chosen: HashSet<&str> =
+        let ranked: Vec<&str> =
             ranked[..count_fitting(&ranked, seen, bytes / 2)].iter().map(|tool| &*tool.name).collect();
-        let (relevant, hidden) = optional.iter().partition(|tool| chosen.contains(&*tool.name));
-        Self { fixed, relevant, hidden }
+        let (relevant, hidden) = optional.iter().partition(|tool| ranked.contains(&&*tool.name));
+        Self { fixed, relevant, hidden, ranked }
     }
 
-    /// Those of the named tools that are hidden, in the order named.
-    pub(crate) fn hidden_among<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Vec<&'a ToolSpec> {
+    /// The relevant tools, and then those of `names` that are hidden. Where together they would take more than
+    /// `bytes`, the least relevant are dropped, but never one that is named.
+    pub(crate) fn relevant_with(
+        &self,
+        names: &[&str],
+        seen: &SeenResults,
+        bytes: usize,
+    ) -> Vec<&'a ToolSpec> {
         let mut hidden: BTreeMap<&str, _> = self.hidden.iter().map(|tool| (&*tool.name, *tool)).collect();
-        names.into_iter().filter_map(|name| hidden.remove(name)).take(MOST_ADDED).collect()
+        let added: Vec<_> = names.iter().filter_map(|name| hidden.remove(name)).take(MOST_ADDED).collect();
+        let mut shown = [&self.relevant[..], &added].concat();
+        let mut unnamed = self.ranked.iter().rev().filter(|name| !names.contains(name));
+        while !added.is_empty()
+            && describe(&shown, seen).len() > bytes
+            && let Some(least_relevant) = unnamed.next()
+        {
+            shown.retain(|tool| tool.name != *least_relevant);
+        }
+        shown
     }
 }
 

@@ -257,6 +257,19 @@ fn hidden_tools_are_described_when_asked_for_by_name_or_by_words() {
 }
 
 #[test]
+fn tools_that_are_asked_for_replace_the_least_relevant() {
+    let tool = |name: String| ToolSpec::new(name, "Long. ".repeat(150));
+    let tools = (0..200).map(|n| tool(format!("tool{n}"))).chain([tool("bills".into())]);
+    let names: Vec<String> = (100..120).chain([14]).map(|n| format!("tool{n}")).collect();
+    let script = Script::texts([&json!({"steps": [], "describe": names}).to_string(), PLAN]);
+    script.plan(&WholePlanner::default(), &request("Get my bills", tools.collect::<Vec<_>>()));
+    let shows = |call, name: &str| script.prompt(call).contains(&format!("- {name} "));
+    assert!(names.iter().all(|name| shows(1, name)) && shows(1, "bills"));
+    assert_eq!([shows(0, "tool14"), shows(0, "tool13"), shows(1, "tool13")], [true, true, false]);
+    assert!(script.prompt(1).len() <= script.prompt(0).len() + 9000);
+}
+
+#[test]
 fn the_new_forms_fit_the_reply_schema_and_are_read() {
     let plan = json!({"continue": true, "steps": [
         {"id": "sweep", "repeat": {"while": "${sweep.last.find}"}, "steps": [{"id": "find", "tool": "t"}]},
