@@ -50,6 +50,14 @@ impl Activities {
         // A task of its own, so that a tool that hogs its thread is not taken for lost.
         let mut heartbeats = JoinSet::new();
         heartbeats.spawn(send_heartbeats(ctx.clone()));
+        let _turn = match &task.work {
+            Work::Call(call) => tokio::select! {
+                biased;
+                turn = self.engine.services().turn(&call.tool) => Some(turn),
+                () = ctx.cancelled() => return Ok(Outcome::NotStarted("it was waiting for its turn".into()).into()),
+            },
+            _ => None,
+        };
         let host = Arc::new(ActivityHost::new(self.engine.clone(), ctx.clone(), &task));
         let context = self.engine.scoped(task.scope).context(&task.run).with_host(host.clone());
         let outcome = tokio::select! {
@@ -85,7 +93,10 @@ impl Activities {
     async fn work(&self, work: Work, run: &Context) -> Input {
         let services = self.engine.services();
         match work {
-            Work::Call(call) => Input::Returned(call.ticket, self.call(call, run).await),
+            Work::Call(call) => {
+                let context = call.context(run);
+                Input::returned(call.ticket, self.call(call, context.clone()).await, context.noted())
+            }
             Work::Consult(consultation, settings) => {
                 services.consult(&consultation, &settings, &consultation.context(run)).await
             }
@@ -96,7 +107,7 @@ impl Activities {
         }
     }
 
-    async fn call(&self, call: Call, run: &Context) -> Result<serde_json::Value, ToolError> {
+    async fn call(&self, call: Call, context: Context) -> Result<serde_json::Value, ToolError> {
         // The run has judged approval and retries by the spec of the worker that accepted it.
         let effect = self.engine.tools().get(&call.tool).map(|spec| spec.effect_of(&call.params));
         if let Some(effect) = effect.filter(|effect| *effect > call.effect) {
@@ -106,7 +117,6 @@ impl Activities {
                 call.effect
             )));
         }
-        let context = call.context(run);
         self.engine.services().call(&call.tool, call.params, call.timeout, context).await.map_err(clipped)
     }
 }

@@ -165,7 +165,7 @@ fn shortened(steps: &[StepReport], share: usize) -> Vec<StepReport> {
         shorten(&mut step.result, share);
         shorten(&mut step.params, share);
         let retried = step.retried.iter_mut().map(|attempt| &mut attempt.error);
-        step.error.iter_mut().chain(retried).for_each(|error| clip(error, share));
+        step.error.iter_mut().chain(&mut step.note).chain(retried).for_each(|text| clip(text, share));
     }
     steps
 }

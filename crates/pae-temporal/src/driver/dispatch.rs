@@ -87,7 +87,11 @@ impl Driver {
             Work::Call(call) => (
                 Some(&call.tool),
                 format!("{}: {}", call.step, call.tool),
-                call.timeout.saturating_add(TIMEOUT_GRACE).min(LONGEST_WAIT),
+                match self.env.tools.get(&call.tool) {
+                    // Nobody knows how long it will wait for its turn on the worker.
+                    Some(spec) if !spec.concurrency.is_empty() => LONGEST_WAIT,
+                    _ => call.timeout.saturating_add(TIMEOUT_GRACE).min(LONGEST_WAIT),
+                },
             ),
             Work::Consult(..) => (None, "planner, monitor or synthesizer".to_owned(), LONGEST_WAIT),
             Work::Permit(tool) => (Some(tool), format!("rate limit of {tool}"), LONGEST_WAIT),

@@ -306,6 +306,12 @@ impl Driver {
                 Command::Consult(consultation) => {
                     self.enqueue(Work::Consult(consultation, self.settings.clone()))
                 }
+                // A turn among other runs' calls is the worker's to give, within the call's own activity.
+                Command::Permit(tool)
+                    if self.env.tools.get(&tool).is_some_and(|spec| spec.per_second.is_none()) =>
+                {
+                    self.feed(Input::Permitted(tool));
+                }
                 Command::Permit(tool) => self.enqueue(Work::Permit(tool)),
                 Command::Abort(ticket) => self.abort(ticket),
                 _ => self.feed(Input::Stop("this driver is older than its state machine".into())),

@@ -80,8 +80,14 @@ async fn act(
         (Some("unknown"), _) => Err(ToolError::unknown("the connection broke")),
         (_, Some(kib)) => Ok("x".repeat(kib as usize * 1024).into()),
         _ if params["scope"] == true => Ok(cx.scope().as_str().into()),
+        _ if params["briefing"] == true => Ok(briefing(&cx)),
         _ => Ok(params["value"].clone()),
     }
+}
+
+/// The time and the instructions that a call is given.
+fn briefing(cx: &Context) -> Value {
+    json!([cx.now(), cx.instructions()])
 }
 
 async fn ask_model(cx: &Context) -> Result<ModelReply, ModelError> {
@@ -122,6 +128,15 @@ impl Planner for Scripted {
             ("pay", _) => {
                 Proposal::replace(plan(json!([{"id": "p", "tool": "write", "params": {"value": 5}}])))
             }
+            ("pick", 0) => Proposal::replace(plan(json!({
+                "steps": [{"id": "all", "tool": "read", "params": {"value": ["Ada", "Sam"]}}],
+                "continue": true,
+            }))),
+            ("pick", _) => Proposal::replace(plan(json!({
+                "steps": [{"id": "one", "tool": "read", "params": {"value": request.steps[0].result[1]}}],
+                "output": "${one.result}",
+            }))),
+            ("tell", _) => Proposal::done(Some(briefing(cx))),
             ("look", 0) => {
                 Proposal::extend(plan(json!([{"id": "l", "tool": "read", "params": {"value": "seen"}}])))
             }
@@ -165,12 +180,32 @@ pub(crate) fn engine(folder: &Path, worker: &str) -> EngineBuilder {
         .tool(tool("limited", Effect::Read).configure(|spec| spec.per_second = Some(50.0)))
         .tool(tool("ruled", Effect::Write))
         .allow_if("ruled", "${params.value} < 200")
+        .tool(one_at_a_time())
         .model(scripted())
         .planner(scripted())
         .subplan_planner(scripted())
         .agent_planner(scripted())
         .synthesizer(scripted())
         .limits(limits)
+        .time_zone("Asia/Kolkata".parse().unwrap())
+        .instructions("Use euros.")
+}
+
+/// `single`: fails if another call of it is under way, and leaves its parameters as a note.
+fn one_at_a_time() -> Tool {
+    let input = json!({"type": "object", "properties": {"n": {"type": "integer"}}});
+    let mut spec = ToolSpec::new("single", "").with_effect(Effect::Read).with_input(input);
+    spec.concurrency.push(pae_core::ConcurrencyLimit::new("single", std::num::NonZeroUsize::MIN));
+    let busy = Arc::new(tokio::sync::Mutex::new(()));
+    Tool::new(spec, move |params, cx| {
+        let alone = busy.clone().try_lock_owned().map_err(ToolError::failed);
+        async move {
+            let _alone = alone?;
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            cx.note(params.to_string());
+            Ok(Value::Null)
+        }
+    })
 }
 
 pub(crate) fn plan(plan: Value) -> PlanDraft {

@@ -1,10 +1,12 @@
 //! One behavioural suite. Each case is written once, and runs on one machine and on Temporal.
 
+use std::time::{Duration, Instant};
+
 use futures::{StreamExt, TryStreamExt};
 use pae_core::{
     Answer, Event, FailureKind, JournalError, Report, RequestFilter, RequestKind, RunFilter, RunId,
     RunStatus::{Cancelled, Completed, Failed, Partial, Waiting},
-    StepStatus,
+    StepReport, StepStatus,
 };
 use pae_exec::{Engine, Error, Job, Retry, Runs};
 use pae_temporal::Client;
@@ -63,6 +65,15 @@ macro_rules! each_case {
     ($test:ident) => {
         $test!(references_carry_values_and_types);
         $test!(fan_out_keeps_order_and_obeys_conditions);
+        $test!(runs_take_turns_and_notes_are_kept);
+        $test!(json_text_is_looked_into_and_parameters_are_converted);
+        $test!(a_condition_covers_a_group);
+        $test!(rounds_pause_and_end_at_their_limit);
+        $test!(a_loop_carries_on_after_each_approval);
+        $test!(a_cancel_cuts_a_pause_short);
+        $test!(an_unexpected_result_fails_its_step);
+        $test!(a_plan_continues_with_no_replan);
+        $test!(every_call_knows_the_time_of_the_start);
         $test!(errors_are_retried_by_one_layer);
         $test!(a_replan_keeps_finished_work);
         $test!(an_approval_takes_one_answer);
@@ -121,6 +132,117 @@ pub(crate) async fn fan_out_keeps_order_and_obeys_conditions(driver: Driver, log
     }));
     assert_eq!(*driver.run(plan).await.answer, json!(["#3", null, "#1", "#2"]));
     assert_eq!((log.read("limited").len(), log.read("read").len()), (4, 4));
+}
+
+pub(crate) async fn runs_take_turns_and_notes_are_kept(driver: Driver, _: Log) {
+    let plan =
+        || plan(json!([{"id": "a", "tool": "single", "for_each": [1, 2, 3], "params": {"n": "${item}"}}]));
+    for report in <[_; 2]>::from(tokio::join!(driver.run(plan()), driver.run(plan()))) {
+        assert_status(&report, Completed);
+        assert_eq!(report.step("a[1]").unwrap().note.as_deref(), Some(r#"{"n":2}"#));
+    }
+}
+
+pub(crate) async fn json_text_is_looked_into_and_parameters_are_converted(driver: Driver, log: Log) {
+    let plan = plan(json!([
+        {"id": "json", "tool": "read", "params": {"value": r#"{"items": [{"n": "417"}]}"#}},
+        {"id": "count", "tool": "single", "params": {"n": "${json.result.items[0].n}"}},
+        {"id": "prose", "tool": "read", "params": {"value": "Account 12 is on hold"}},
+        {"id": "pay", "tool": "write", "unless": "${prose.result[?@.hold]}"},
+    ]));
+    let report = driver.run(Job::plan(plan).allow("write")).await;
+    assert_eq!(*report.step("count").unwrap().params, json!({"n": 417}));
+    assert_mentions(report.step("pay").unwrap().error.as_ref(), "Account 12");
+    assert_eq!((report.status, log.read("write").len()), (Partial, 0));
+}
+
+pub(crate) async fn a_condition_covers_a_group(driver: Driver, log: Log) {
+    let plan = plan(json!({
+        "steps": [{"id": "g", "for_each": [5, 200], "when": "${item} > 100", "steps": [
+            {"id": "look", "tool": "read", "params": {"value": "${item}"}},
+            {"id": "pay", "tool": "write", "params": {"value": "${look.result}"}},
+        ]}],
+        "output": "${g.result}",
+    }));
+    let waiting = driver.run(plan).await;
+    assert_eq!(waiting.requests[0].step, Some("g[1]/pay".into()));
+    driver.answer(&waiting, 0, Answer::Approve).await.unwrap();
+    assert_eq!(*driver.resume(&waiting).await.answer, json!([null, {"look": 200, "pay": 200}]));
+    assert_eq!((log.read("read").len(), log.read("write").len()), (1, 1));
+}
+
+/// A step `all` that counts up from 1 until it gives 3.
+fn counting(tool: &str, wait_ms: u64, max: u64) -> Job {
+    let repeat = json!({"until": "${all.last} == 3", "add": {"value": 1}, "wait_ms": wait_ms, "max": max});
+    Job::plan(plan(json!({
+        "steps": [{"id": "all", "tool": tool, "params": {"value": 1}, "repeat": repeat}],
+        "output": "${all.result}",
+    })))
+}
+
+pub(crate) async fn rounds_pause_and_end_at_their_limit(driver: Driver, _: Log) {
+    let began = Instant::now();
+    assert_eq!(*driver.run(counting("read", 1000, 3)).await.answer, json!([1, 2, 3]));
+    assert!(began.elapsed() > Duration::from_millis(1900), "{:?}", began.elapsed());
+
+    let report = driver.run(counting("read", 0, 2)).await;
+    assert_mentions(report.step("all").unwrap().error.as_ref(), "`max`");
+}
+
+pub(crate) async fn a_loop_carries_on_after_each_approval(driver: Driver, log: Log) {
+    let mut report = driver.run(counting("write", 10, 3)).await;
+    for round in 0..3 {
+        assert_eq!(report.requests[0].step, Some(format!("all[{round}]").into()));
+        assert_eq!(log.read("write").len(), round);
+        driver.answer(&report, 0, Answer::Approve).await.unwrap();
+        report = driver.resume(&report).await;
+    }
+    assert_eq!((&*report.answer, log.read("write").len()), (&json!([1, 2, 3]), 3));
+}
+
+pub(crate) async fn a_cancel_cuts_a_pause_short(driver: Driver, log: Log) {
+    let (runs, id) = (driver.runs(), RunId::from("poll"));
+    let _handle = runs.start(counting("read", 600_000, 3).id(&id)).await.unwrap();
+    let is_done = |step: &StepReport| step.status == StepStatus::Completed;
+    while !driver.report("poll").await.unwrap().step("all[0]").is_some_and(is_done) {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    assert_status(&runs.cancel(&id).await.unwrap(), Cancelled);
+    assert_eq!(log.read("read").len(), 1);
+}
+
+pub(crate) async fn an_unexpected_result_fails_its_step(driver: Driver, log: Log) {
+    let plan = plan(json!([
+        {"id": "who", "tool": "read", "params": {"value": ["Sam A", "Sam B"]}, "expect": "length(${who.result}) == 1"},
+        {"id": "mail", "tool": "write", "params": {"value": "${who.result[0]}"}},
+    ]));
+    let report = driver.run(Job::plan(plan).allow("write")).await;
+    assert_mentions(report.steps[0].error.as_ref(), "`expect`");
+    assert_eq!((report.steps[1].status, log.read("write").len()), (StepStatus::Skipped, 0));
+}
+
+pub(crate) async fn a_plan_continues_with_no_replan(driver: Driver, log: Log) {
+    let report = driver.run(Job::goal("pick")).await;
+    assert_status(&report, Completed);
+    assert_eq!((&*report.answer, report.replans), (&json!("Sam"), 0));
+    assert_eq!((report.usage.model_calls, log.read("read").len()), (2, 2));
+}
+
+pub(crate) async fn every_call_knows_the_time_of_the_start(driver: Driver, _: Log) {
+    let job = || {
+        Job::plan(plan(json!({
+            "steps": [{"id": "a", "tool": "think", "params": {"briefing": true}}],
+            "output": ["${run.today}", "${run.now}", "${a.result}"],
+        })))
+    };
+    let now = "2023-11-30T23:30:00-05:00";
+    let told = json!([now, "Use euros."]);
+    assert_eq!(*driver.run(job().now(now.parse().unwrap())).await.answer, json!(["2023-11-30", now, told]));
+    assert_eq!(*driver.run(Job::goal("tell").now(now.parse().unwrap())).await.answer, told);
+
+    // By default it is the time in the engine's zone, which on Temporal is a worker's.
+    let answer = driver.run(job()).await.answer;
+    assert!(answer[1].as_str().unwrap().ends_with("+05:30") && answer[1] == answer[2][0], "{answer}");
 }
 
 pub(crate) async fn errors_are_retried_by_one_layer(driver: Driver, log: Log) {
@@ -268,7 +390,7 @@ pub(crate) async fn a_run_is_listed_followed_cancelled_and_resumed_by_id(driver:
     let listed = loop {
         match runs.list(&RunFilter::search("ada")).await.unwrap().pop() {
             Some(run) => break run,
-            None => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
+            None => tokio::time::sleep(Duration::from_millis(100)).await,
         }
     };
     assert_eq!((&listed.run_id, listed.status), (&id, Waiting));

@@ -72,6 +72,20 @@ async fn an_unreadable_reply_fails_its_call_and_no_other() {
 }
 
 #[tokio::test]
+async fn with_concurrency_no_write_is_lost_behind_another_tools_call() {
+    let plan = json!({"steps": [
+        {"id": "die", "tool": "s_die"},
+        {"id": "pay", "tool": "s_say", "for_each": (0..80).collect::<Vec<_>>(), "params": {"content": [], "n": "${item}"}},
+    ]});
+    let kit = server("concurrency = 1").await;
+    let report = kit.run(plan, &["s_die", "s_say"]).await;
+    let statuses = ["die", "pay"].map(|id| report.step(id).unwrap().status);
+    assert_eq!(statuses, [StepStatus::InDoubt, StepStatus::Completed], "{report:#?}");
+    assert_eq!(kit.read("say.log").lines().count(), 80);
+    assert_refused(&[], &[(&table("s", "legacy", "concurrency = 0"), "nonzero")]).await;
+}
+
+#[tokio::test]
 async fn waiting_for_a_server_that_takes_one_call_at_a_time_is_no_time_out() {
     let mut kit = server("").await;
     let timeout = std::time::Duration::from_secs(2);
