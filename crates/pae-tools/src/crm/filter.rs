@@ -24,9 +24,17 @@ pub struct CustomerFilter {
 impl CustomerFilter {
     /// Whether `customer` passes.
     pub fn matches(&self, customer: &Customer) -> bool {
-        holds(&self.country, &customer.country, |wanted, found| country_key(wanted) == country_key(found))
-            && holds(&self.state, &customer.state, same)
-            && holds(&self.city, &customer.city, same)
+        self.matches_at(customer, [&customer.city, &customer.state, &customer.country])
+    }
+
+    pub(super) fn matches_at(
+        &self,
+        customer: &Customer,
+        [city, state, country]: [&Option<String>; 3],
+    ) -> bool {
+        holds(&self.country, country, |wanted, found| country_key(wanted) == country_key(found))
+            && holds(&self.state, state, same)
+            && holds(&self.city, city, same)
             && holds(&self.company, &customer.company, |wanted, found| has_words(found, wanted))
             && (holds(&self.owner, &customer.owner_id, same)
                 || holds(&self.owner, &customer.owner_name, |wanted, found| has_words(found, wanted)))

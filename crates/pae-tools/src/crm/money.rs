@@ -11,7 +11,7 @@ use crate::builtin::number;
 
 /// A decimal amount, made from text such as `"19.99"`. In a result it is a JSON number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Money(Decimal);
+pub struct Money(pub(super) Decimal);
 
 impl Money {
     /// Amounts are below 10^15, so no sum of them can overflow.

@@ -73,6 +73,15 @@ pub struct Sales {
     pub currency: Option<String>,
     /// The date of the latest.
     pub last_date: Option<String>,
+    /// Their city, state and country, where those are not the customer's.
+    pub(super) place: Option<Box<[Option<String>; 3]>>,
+}
+
+impl Sales {
+    /// The city, state and country of these orders of `customer`.
+    pub(super) fn place<'a>(&'a self, customer: &'a Customer) -> [&'a Option<String>; 3] {
+        self.place.as_deref().map_or([&customer.city, &customer.state, &customer.country], <[_; 3]>::each_ref)
+    }
 }
 
 /// A support request. Strangers wrote its text.

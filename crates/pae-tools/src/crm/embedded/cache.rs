@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// Raise this when the tables, or the reading of exports, change within one version of the crate.
-const LAYOUT: u32 = 2;
+const LAYOUT: u32 = 3;
 
 pub(super) struct Imported {
     pub lookups: Pool,

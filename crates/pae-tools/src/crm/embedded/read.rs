@@ -155,21 +155,29 @@ pub(super) fn sales(connection: &Connection, filter: &OrderFilter, grain: Grain)
     let by_currency = if currency == "NULL" { "" } else { ", currency" };
     // Whoever asks for a stage by name means it.
     let orders = if filter.status.is_some() && has_excluded(connection)? {
-        "(SELECT * FROM orders UNION ALL SELECT * FROM excluded_orders)"
+        "(SELECT rowid, * FROM orders UNION ALL SELECT rowid, * FROM excluded_orders) AS orders"
     } else {
         "orders"
     };
+    let has_places = connection.prepare_cached("SELECT 1 FROM _places")?.exists([])?;
+    let [places, by_place] = if has_places {
+        ["LEFT JOIN _places ON _line = orders.rowid", ", _city, _state, _country"]
+    } else {
+        [""; 2]
+    };
     let sql = format!(
-        "SELECT customer_id, count(*), total(total), {currency}, max(date) FROM {orders}
+        "SELECT customer_id, count(*), total(total), {currency}, max(date){by_place} FROM {orders} {places}
          WHERE (:from IS NULL OR date >= :from) AND (:to IS NULL OR date <= :to)
            AND (:status IS NULL OR {status} = :status COLLATE NOCASE)
            AND (:currency IS NULL OR {currency} = :currency COLLATE NOCASE)
-         GROUP BY customer_id{by_currency}{by_month}"
+         GROUP BY customer_id{by_currency}{by_month}{by_place}"
     );
     let params = named_params! {":from": filter.from, ":to": filter.to, ":status": filter.status, ":currency": filter.currency};
     let mut statement = connection.prepare_cached(&sql)?;
     let rows = statement.query_map(params, |row| {
+        let place = if has_places { [row.get(5)?, row.get(6)?, row.get(7)?] } else { Default::default() };
         Ok(Sales {
+            place: place.iter().any(Option::is_some).then(|| Box::new(place)),
             customer_id: row.get(0)?,
             order_count: row.get::<_, i64>(1)?.unsigned_abs(),
             total: Money::from_float(row.get(2)?).unwrap_or_default(),

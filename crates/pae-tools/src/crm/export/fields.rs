@@ -34,6 +34,8 @@ pub(in crate::crm) enum Field {
     Title,
     Date,
     Total,
+    /// What `Total` is multiplied by, where that is a unit price.
+    Quantity,
     Currency,
     Status,
     /// How far a deal has got.
@@ -51,9 +53,9 @@ impl Field {
         matches!(self, Self::Id | Self::Customer | Self::Date | Self::Total)
     }
 
-    /// Whether it decides what is revenue. It has no column of its own in SQL.
-    pub(super) fn is_verdict(self) -> bool {
-        matches!(self, Self::Stage | Self::Won)
+    /// Whether it only goes into other fields, and so has no column of its own in SQL.
+    pub(super) fn is_indirect(self) -> bool {
+        matches!(self, Self::Stage | Self::Won | Self::Quantity)
     }
 }
 
@@ -74,7 +76,7 @@ impl Kind {
             ],
             Self::Orders => &[
                 (Id, "order_id"), (Customer, "customer_id"), (Date, "date"), (Total, "total"),
-                (Currency, "currency"), (Status, "status"), (Stage, "stage"), (Won, "won"),
+                (Currency, "currency"), (Status, "status"), (Stage, "stage"), (Won, "won"), (Quantity, "quantity"),
             ],
             Self::Tickets => &[
                 (Id, "ticket_id"), (Customer, "customer_id"), (Date, "date"), (Subject, "subject"),

@@ -6,7 +6,7 @@ use super::{
     Export, Field, Kind,
     grid::Grid,
     unit::Unit,
-    vocabulary::{is, mentions, words},
+    vocabulary::{mentions, words},
 };
 use crate::crm::{
     CrmError,
@@ -49,17 +49,16 @@ impl Header {
             if let Some(wanted) = export.columns.get(name).filter(|wanted| !wanted.is_empty()) {
                 let exact = header.titles.iter().position(|title| title == wanted);
                 let at = exact.or_else(|| header.keys.iter().position(|[whole, _]| *whole == key(wanted)));
-                header.fields.extend(at.map(|at| (field, Column { at, kept: field.is_verdict() })));
+                header.fields.extend(at.map(|at| (field, Column { at, kept: field.is_indirect() })));
             }
         }
         for &(field, name) in kind.fields().iter().filter(|(_, name)| !export.columns.contains_key(*name)) {
             let own = format!("{kind}.{name}");
             let lists = match field {
                 Field::Customer => &["customer_id", "person_id", "company_id", "customer_name"][..],
+                Field::Name if !foreign.is_empty() => &[&own, "shared_name"],
                 // The numbers under `Name` are on every line of an order, and its `Id` only on the first.
-                Field::Id
-                    if header.titles.iter().any(|title| is("line_items", title)) && kind == Kind::Orders =>
-                {
+                Field::Id if header.titled("line_items").is_some() && kind == Kind::Orders => {
                     &["order_name", &own]
                 }
                 _ => &[&own, name],
@@ -115,6 +114,11 @@ impl Header {
         self.column(field).is_some()
     }
 
+    /// The first column whose title is in a list of the vocabulary, whether or not it is a field.
+    pub(in crate::crm) fn titled(&self, list: &str) -> Option<usize> {
+        self.keys.iter().position(|[whole, _]| words(list).contains(&whole.as_str()))
+    }
+
     /// Whether these customers are people rather than companies.
     pub(in crate::crm) fn lists_people(&self) -> bool {
         let named = self.column(Field::Name).or(self.column(Field::FirstName));
@@ -165,9 +169,16 @@ impl Header {
             format!("more than {MAX_COLUMNS} columns")
         } else if let Some(field) = self.missing(export) {
             let (titles, kind) = (self.titles.join(", "), export.kind);
+            let besides = match (kind, field) {
+                (Kind::Orders, "total") => ", and if that is a unit price, also `orders.quantity`",
+                (Kind::Orders | Kind::Tickets, "customer_id") | (Kind::Orders, "date") => {
+                    ", or \"\" for none"
+                }
+                _ => "",
+            };
             format!(
                 "no column for `{field}` among: {titles:.500}; name it with `{kind}.{field} = \"HEADER\"` \
-                 in [crm.columns]"
+                 in [crm.columns]{besides}"
             )
         } else if let Some(title) = vital.map(|(_, column)| &self.titles[column.at]).find(twice) {
             format!("two columns are headed `{title}`; rename one")

@@ -209,6 +209,7 @@ impl<'a> Table<'a> {
         let leading =
             self.header.titles.iter().take_while(|title| title.is_empty() || title.ends_with(['↑', '↓']));
         let mut group = vec![Cell::default(); leading.count()];
+        let deleted = self.header.titled("deleted");
         self.grid.scan(self.export, &mut |line, cells| {
             let mut row = Row::new(self, line, cells);
             if line <= self.header.line || row.is_filler() {
@@ -223,8 +224,12 @@ impl<'a> Table<'a> {
                 remarks.add(line, why);
                 return Ok(ControlFlow::Continue(()));
             }
+            if deleted.and_then(|at| row.text_at(at)).is_some_and(|flag| vocabulary::is("yes", flag)) {
+                remarks.add(line, "left out, as it is marked as deleted");
+                return Ok(ControlFlow::Continue(()));
+            }
             row.check_width(*usual_width.get_or_insert(cells.len()), remarks)?;
-            amount.map_err(|why| row.unread(Field::Total, why))?;
+            amount.map_err(|(field, why)| row.unread(field, why))?;
             row.moment = moment.map_err(|why| row.unread(Field::Date, why))?;
             let grouped;
             if !group.is_empty() {
@@ -267,6 +272,18 @@ impl<'a> Table<'a> {
         if let Some(scale) = self.scale.filter(|_| self.export.scale.is_none()) {
             let what = format!(
                 "amounts were multiplied by {scale}, as their unit says; `scale` in [crm] changes that"
+            );
+            remarks.add(self.header.line, &what);
+        }
+        let mut rivals = self.header.find(Kind::Orders, Field::Total, &["orders.total"]);
+        rivals.retain(|column| !vocabulary::mentions("converted", &self.header.titles[column.at]));
+        if let [used, rival, ..] = rivals[..]
+            && self.header.column(Field::Total) == Some(used.at)
+            && !self.export.columns.contains_key("total")
+        {
+            let [used, rival] = [used, rival].map(|column| &self.header.titles[column.at]);
+            let what = format!(
+                "the amount is `{used:.80}`, not `{rival:.80}`; `orders.total` in [crm.columns] chooses"
             );
             remarks.add(self.header.line, &what);
         }

@@ -115,6 +115,10 @@ impl ReportRows {
         {
             return false;
         }
+        // Another table below the orders, as when a workbook's sheets are saved as one file.
+        if header.has(Field::Total) && row.value(Field::Total).is_none() {
+            return true;
+        }
         let words = label.split_whitespace().count();
         let is_prose = label.ends_with([':', '：'])
             || (words > 1 && (label.contains([':', '©']) || is_under(Field::Id)))

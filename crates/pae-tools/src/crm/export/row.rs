@@ -5,7 +5,7 @@ use super::{
     grid::{Cell, Grid},
     vocabulary::words,
 };
-use crate::crm::CrmError;
+use crate::crm::{CrmError, Money};
 
 pub(in crate::crm) struct Row<'a> {
     pub(super) table: &'a Table<'a>,
@@ -86,12 +86,23 @@ impl<'a> Row<'a> {
         self.cell(field).filter(|cell| !says_nothing(&cell.text))
     }
 
-    pub(super) fn read_amount(&self) -> Result<Option<Amount>, Unread> {
-        let Some(Cell { text, typed }) = self.value(Field::Total) else { return Ok(None) };
-        let stated = if *typed { Some(DecimalMark::Point) } else { self.table.export.decimal };
-        let Amount { money, currency } = amount::read(text, stated, || self.table.survey().decimal())?;
+    fn read_number(&self, field: Field) -> Result<Option<Amount>, (Field, Unread)> {
+        let read = |Cell { text, typed }: &Cell| {
+            let stated = if *typed { Some(DecimalMark::Point) } else { self.table.export.decimal };
+            amount::read(text, stated, || self.table.survey().decimal()).map_err(|why| (field, why))
+        };
+        self.value(field).map(read).transpose()
+    }
+
+    pub(super) fn read_amount(&self) -> Result<Option<Amount>, (Field, Unread)> {
+        let Some(Amount { money, currency }) = self.read_number(Field::Total)? else { return Ok(None) };
+        let quantity = self.read_number(Field::Quantity)?.map(|quantity| quantity.money.0);
+        if quantity.is_none() && self.table.header.has(Field::Quantity) {
+            return Ok(None);
+        }
+        let money = quantity.into_iter().chain(self.table.scale).try_fold(money, Money::times);
         Ok(Some(Amount {
-            money: self.table.scale.map_or(Some(money), |scale| money.times(scale)).ok_or(Unread::Invalid)?,
+            money: money.ok_or((Field::Total, Unread::Invalid))?,
             currency: self.text(Field::Currency).map(str::to_uppercase).or(currency),
         }))
     }
@@ -105,7 +116,7 @@ impl<'a> Row<'a> {
     pub(super) fn unread(&self, field: Field, why: Unread) -> CrmError {
         let (text, export) = (self.text(field).unwrap_or_default(), self.table.export);
         let (what, doubt, stated) = match field {
-            Field::Total => (
+            Field::Total | Field::Quantity => (
                 "an amount",
                 "thousands or decimals; set `decimal = \".\"` or `decimal = \",\"` in [crm]",
                 export.decimal.map(|_| " with the `decimal` set in [crm]"),

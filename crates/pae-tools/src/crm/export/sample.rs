@@ -2,7 +2,14 @@
 
 use std::{collections::BTreeSet, ops::ControlFlow};
 
-use super::{Export, Field, Header, amount, grid::Grid, header::Column, stage, unit::Unit, vocabulary::is};
+use super::{
+    Export, Field, Header, amount,
+    grid::Grid,
+    header::Column,
+    stage,
+    unit::Unit,
+    vocabulary::{is, mentions, words},
+};
 use crate::crm::matching::key;
 
 const ROWS: usize = 10_000;
@@ -53,16 +60,27 @@ impl Sample {
         let kept = |at| [Column { at, kept: true }];
         let Some(total) = header.column(Field::Total) else { return };
 
+        // The currency that a deal was made in is not that of its converted amount.
+        let is_converted = mentions("converted", &header.titles[total]);
+        if unset(Field::Currency) && is_converted {
+            header.assign(Field::Currency, []);
+        }
         if unset(Field::Currency)
             && !header.has(Field::Currency)
             && !Unit::of(&header.titles[total]).names_currency
         {
             // Each amount may have its own, such as `Amount Currency` or `Currency of Value`, and it is nearby.
             let is_code = |value: &str| amount::currency(value).is_some() && !is_capitalised(value);
-            let codes = free.iter().copied().filter(|at| self.mostly(*at, is_code));
+            let has_names = |at: usize| {
+                let title = key(&header.titles[at]);
+                words("orders.currency").iter().any(|word| title.contains(word))
+                    && self.mostly(at, |value| !value.contains(char::is_numeric))
+            };
+            let codes = free.iter().copied().filter(|at| self.mostly(*at, is_code) || has_names(*at));
             let own = key(&header.titles[total]);
             let extra_length =
                 |at: usize| key(&header.titles[at]).strip_prefix(&own).map_or(usize::MAX, str::len);
+            let codes = codes.filter(|at| !is_converted || extra_length(*at) < usize::MAX);
             if let Some(at) = codes.min_by_key(|at| (extra_length(*at), at.abs_diff(total), *at < total)) {
                 header.assign(Field::Currency, kept(at));
             }

@@ -24,6 +24,8 @@ pub(in crate::crm) enum Revenue {
     /// A column says yes or no.
     Flagged,
     Won,
+    /// It has a date, since that is when it was won.
+    Dated,
     /// There are stages, but they say nothing of winning or losing, so every row counts.
     Doubtful,
     All,
@@ -45,6 +47,14 @@ impl Revenue {
             && !table.export.columns.contains_key("stage")
         {
             Self::Flagged
+        } else if table
+            .header
+            .titled("won_dates")
+            .is_some_and(|at| table.header.column(Field::Date) == Some(at))
+            && !values(Field::Stage).any(is_won)
+            && !table.export.columns.contains_key("stage")
+        {
+            Self::Dated
         } else if values(Field::Stage).any(telling) {
             Self::Won
         } else if values(Field::Stage).next().is_some() {
@@ -67,6 +77,7 @@ impl Revenue {
             }
             Self::Flagged => row.text(Field::Won).is_some_and(|flag| is("yes", flag)),
             Self::Won => row.stage().is_some_and(is_won),
+            Self::Dated => row.moment.is_some(),
             Self::Doubtful | Self::All => true,
         }
     }

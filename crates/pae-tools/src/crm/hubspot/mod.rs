@@ -153,6 +153,7 @@ impl Crm for HubSpot {
         let mut contacts = self.client.contacts_of(&DEALS, &deals).await?;
         let orders = deals.iter().map(order).collect::<Result<Vec<_>, _>>()?;
         let sales = orders.into_iter().filter(|order| wanted.matches(order)).map(|order| Sales {
+            place: None,
             customer_id: contacts.remove(&order.order_id),
             order_count: 1,
             total: order.total.unwrap_or_default(),

@@ -155,10 +155,11 @@ impl GroupBy {
         let named = |name: &'a Option<String>| name.as_deref().map(|name| (key(name), name));
         let period =
             |length| sales.last_date.as_deref()?.get(..length).map(|period| (period.to_owned(), period));
+        let [city, state, country] = customer.map_or([&None; 3], |customer| sales.place(customer));
         match self {
-            Self::Country => customer?.country.as_deref().map(|name| (country_key(name), name)),
-            Self::State => named(&customer?.state),
-            Self::City => named(&customer?.city),
+            Self::Country => country.as_deref().map(|name| (country_key(name), name)),
+            Self::State => named(state),
+            Self::City => named(city),
             Self::Company => named(&customer?.company),
             Self::Owner => {
                 let id = customer?.owner_id.as_deref()?;
@@ -235,7 +236,7 @@ pub(super) async fn revenue(crm: Shared, args: SumRevenue, context: Context) -> 
     .await
 }
 
-/// The customers that pass a filter, and their sales.
+/// The sales that pass a filter, and the customers who pass it or have such sales.
 struct Selection<'a> {
     customers: Vec<&'a Customer>,
     /// With no filter, this includes the sales of unknown customers.
@@ -250,15 +251,19 @@ impl<'a> Selection<'a> {
         filter: &CustomerFilter,
         sales: &'a [Sales],
     ) -> Result<Self, ToolError> {
-        let customers: Vec<_> = candidates.iter().filter(|customer| filter.matches(customer)).collect();
-        let by_id: HashMap<_, _> =
-            customers.iter().map(|&customer| (&customer.customer_id, customer)).collect();
+        let mut by_id: HashMap<_, _> =
+            candidates.iter().map(|customer| (&customer.customer_id, (customer, false))).collect();
         let unfiltered = *filter == CustomerFilter::default();
-        let sales: Vec<_> = sales
-            .iter()
-            .map(|sales| (sales.customer_id.as_ref().and_then(|id| by_id.get(id).copied()), sales))
-            .filter(|(customer, _)| customer.is_some() || unfiltered)
-            .collect();
+        let passing = |sales: &'a Sales| match sales.customer_id.as_ref().and_then(|id| by_id.get_mut(id)) {
+            Some((customer, has_sales)) => filter.matches_at(customer, sales.place(customer)).then(|| {
+                *has_sales = true;
+                (Some(*customer), sales)
+            }),
+            None => unfiltered.then_some((None, sales)),
+        };
+        let sales: Vec<_> = sales.iter().filter_map(passing).collect();
+        let passes = |customer: &&Customer| by_id[&customer.customer_id].1 || filter.matches(customer);
+        let customers: Vec<_> = candidates.iter().filter(passes).collect();
         let currency = one_currency(sales.iter().map(|(_, sales)| &sales.currency))?;
         let hint = customers.is_empty().then(|| known_values(candidates, filter)).flatten();
         Ok(Self { customers, sales, currency, hint })

@@ -73,6 +73,85 @@ async fn stages_that_are_not_understood_name_their_setting() {
 }
 
 #[tokio::test]
+async fn deals_without_a_stage_go_by_their_won_time_or_warn() {
+    let deals =
+        "Deal - Title,Deal - Organization,Deal - Value,Deal - Won time\nA,1,1000,2024-01-01\nB,2,50000,\n";
+    assert_says(&check(deals, "", 1000.0, 1).await.warnings(), "not won (1, worth 50000)");
+    let deals = deals.replace("Won time", "Expected close date");
+    assert_says(&check(&deals, "", 51000.0, 2).await.warnings(), "no column says which deals were won");
+    assert!(!check(&deals, "columns.orders.stage = ''", 51000.0, 2).await.warnings().contains("were won"));
+}
+
+#[tokio::test]
+async fn deleted_rows_and_other_tables_are_no_orders() {
+    let orders = "id,customer,date,amount,IsDeleted\n1,1,2024-01-01,5,false\n2,1,2024-01-02,7,true\n\
+                  Person,Region,,,\nAnna,West,,,\n";
+    let warnings = check(orders, "", 5.0, 1).await.warnings();
+    assert_says(&warnings, "line 3: left out, as it is marked as deleted");
+    assert_says(&warnings, "line 4 and 1 more: left out as a footer");
+}
+
+#[tokio::test]
+async fn a_converted_amount_is_not_in_its_deals_currency() {
+    let orders = |titles: &str| {
+        format!("id,customer,date,{titles}\n1,1,2024-01-01,5,USD,USD\n2,1,2024-01-02,7,JPY,USD\n")
+    };
+    check(&orders("Amount in company currency,Currency,Other"), "", 12.0, 2).await;
+    let kit =
+        check(&orders("Amount (converted),Opportunity Currency,Amount (converted) Currency"), "", 12.0, 2)
+            .await;
+    assert_eq!(kit.ok("crm_revenue", json!({})).await["currency"], "USD");
+
+    let named = orders("Amount,Currency of Amount,Other").replace("USD", "US Dollar").replace("JPY", "Yen");
+    load(named, "")
+        .await
+        .unwrap()
+        .fails("crm_revenue", json!({}), Failed, "choose one with `currency`")
+        .await;
+}
+
+#[tokio::test]
+async fn advice_on_the_amount_works() {
+    let priced =
+        "InvoiceNo,CustomerID,InvoiceDate,Quantity,UnitPrice\n7,1,2024-01-01,6,2.55\n7,1,2024-01-01,6,2.55\n";
+    assert_says(&load(priced, "").await.err().unwrap(), "a unit price, also `orders.quantity`");
+    let settings = "columns.orders = { total = 'UnitPrice', quantity = 'Quantity' }";
+    check(priced, settings, 30.6, 1).await;
+    assert_says(&load(priced.replace(",6,", ",six,"), settings).await.err().unwrap(), "line 2: `six` is not");
+
+    let both = "customer,date,Amount,Revenue\n1,2024-01-01,2,50\n";
+    assert_says(&check(both, "", 2.0, 1).await.warnings(), "`Amount`, not `Revenue`; `orders.total`");
+    assert_eq!(check(both, "columns.orders.total = 'Revenue'", 50.0, 1).await.warnings(), "");
+}
+
+#[tokio::test]
+async fn lines_without_an_id_are_one_deal_or_a_warning() {
+    let report = "Opportunity Name,Account Name,Stage,Close Date,Amount,Role\nRenewal,1,Won,2024-01-01,50,Buyer\n\
+                  Renewal,1,Won,2024-01-01,50,User\nRenewal,1,Won,2025-01-01,50,Buyer\n";
+    assert_says(&check(report, "", 100.0, 2).await.warnings(), "was counted once");
+
+    let lines = "Bon,customer,date,total\n7,1,2024-01-01,200\n7,1,2024-01-01,40\n";
+    assert_says(&check(lines, "", 240.0, 2).await.warnings(), "line 3: it has the customer and date of");
+    assert_eq!(check(lines, "columns.orders.order_id = 'Bon'", 240.0, 1).await.warnings(), "");
+    assert_eq!(check(lines, "columns.orders.order_id = ''", 240.0, 2).await.warnings(), "");
+}
+
+#[tokio::test]
+async fn in_a_flat_file_each_order_has_its_own_place() {
+    let orders = "order id,customer,date,state,sales,stage\n1,Ann,2024-01-01,Ohio,1,Won\n2,Ann,2024-01-02,Utah,20,Lost\n\
+                  3,Ann,2024-01-03,Utah,300,Won\n3,Ann,2024-01-03,Utah,4000,Won\n4,Tom,2024-01-04,Ohio,50000,Won\n";
+    let kit = Kit::new(&[("o.csv", orders)], "[crm]\norders = 'o.csv'").await;
+    let groups = &kit.ok("crm_revenue", json!({"group_by": "state"})).await["groups"];
+    assert_eq!(
+        [column(groups, "name"), column(groups, "revenue")],
+        [json!(["Ohio", "Utah"]), json!([50001, 4300])]
+    );
+    let buyers = &kit.ok("crm_customers", json!({"state": "utah"})).await["customers"];
+    assert_eq!([column(buyers, "name"), column(buyers, "revenue")], [json!(["Ann"]), json!([4300])]);
+    assert_eq!(kit.ok("crm_revenue", json!({"state": "Utah", "order_status": "lost"})).await["revenue"], 20);
+}
+
+#[tokio::test]
 async fn a_total_is_no_order() {
     let orders = "id,customer,date,total,currency\nW-1,1,2024-01-01,200.40,EUR\nW-2,2,2024-01-02,800,EUR\n";
     let totals = [
@@ -92,6 +171,8 @@ async fn a_total_is_no_order() {
         let flat = Kit::new(&[("o.csv", &format!("{orders}{total}\n"))], "[crm]\norders = 'o.csv'").await;
         assert_eq!(flat.ok("crm_customers", json!({})).await["customer_count"], 2, "{total}");
     }
+    let above = orders.replacen("\n", "\n,,,1000.40,EUR\n", 1);
+    assert_says(&check(&above, "", 1000.4, 2).await.warnings(), "line 2: left out as a row of totals");
     let subtotals = ",,,1000.40,\nW-3,3,2024-01-03,5,EUR\n,3,,5,\n,,,1005.40,\n";
     check(&format!("{orders}{subtotals}"), "", 1005.4, 3).await;
     // Orders that only look like one.

@@ -152,6 +152,10 @@ async fn salesforce_data_export() {
         )
     });
     agrees(&load(&accounts, &deals).await, won, by_company).await;
+    // A report shows the first 15 characters of the ids that a data export has.
+    let long = |text: &str| text.replace("0015g0000", "0015g000000000");
+    agrees(&load(&long(&accounts).replace(",false,", "AAB,false,"), &long(&deals)).await, won, by_company)
+        .await;
     agrees(&load_flat(&deals).await, won, |b| format!("0015g0000{}", b.company_id)).await;
 }
 
@@ -214,9 +218,10 @@ async fn hubspot() {
                 b.person, b.first, b.last, b.email, b.company
             )
         });
-    let companies = of_buyers("Record ID,Company name,Company owner,City,Country/Region", |b| {
-        format!("{},{},Priya Raman,Oslo,Norway", b.company_id, b.company)
-    });
+    let companies =
+        of_buyers("Record ID,Company name,Company owner,City,Country/Region,Associated Contact", |b| {
+            format!("{},{},Priya Raman,Oslo,Norway,{} ({})", b.company_id, b.company, b.name, b.email)
+        });
     let header = "Record ID,Deal Name,Deal Stage,Create Date,Close Date,Deal owner,Amount,Associated Contact,\
                   Associated Company,Associated Contact IDs,Associated Company IDs";
     let deals = of_sales(header, |s| {

@@ -43,7 +43,13 @@ impl Directory {
 
 /// Punctuation tells ids and addresses apart, but not names. Spreadsheets drop the zeros that lead a number.
 fn alias_key(text: &str) -> String {
-    if text.contains(|c: char| c.is_ascii_digit() || c == '@') {
+    // Salesforce's reports show 15 characters of an id, whose case matters, and its data exports add three.
+    if let (15 | 18, Some(short)) = (text.len(), text.get(..15))
+        && short.starts_with("00")
+        && short.contains(char::is_alphabetic)
+    {
+        short.to_owned()
+    } else if text.contains(|c: char| c.is_ascii_digit() || c == '@') {
         text.trim_start_matches('0').to_lowercase()
     } else {
         key(text)

@@ -37,11 +37,14 @@ pub(super) fn merge(
         return refuse(rounded, problem);
     }
     let title = table.header.column(Field::Total).map_or("", |at| &table.header.titles[at]);
+    let of_lines = vocabulary::is("line_totals", title) || table.header.has(Field::Quantity);
     let once = match table.export.repeated_amounts {
         Some(stated) => stated == RepeatedAmounts::Once,
-        None if alike <= differing || vocabulary::is("line_totals", title) => false,
+        None if alike <= differing || of_lines => false,
         None if differing == 0
-            && (table.header.has(Field::Stage) || vocabulary::is("order_totals", title)) =>
+            && (table.header.has(Field::Stage)
+                || table.header.titled("line_items").is_some()
+                || vocabulary::is("order_totals", title)) =>
         {
             let what = "an amount that the rows of one order repeat was counted once; `repeated_amounts = \
              \"add\"` in [crm] adds them";
@@ -70,7 +73,7 @@ pub(super) fn merge(
     } else {
         keys += ", customer_id";
         // Unless only an order's first row has an amount.
-        if alike + differing > 0 || vocabulary::is("line_totals", title) {
+        if alike + differing > 0 || of_lines {
             let priced = "total IS NULL AND order_id IN (SELECT order_id FROM orders WHERE total NOT NULL)";
             writer.remark_where(priced, "a line of an order has no amount")?;
         }

@@ -56,7 +56,8 @@ pub(super) fn build(
         connection.execute_batch(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32768; BEGIN;
              CREATE TABLE _facts (name TEXT, value TEXT);
-             CREATE TABLE _keys (key TEXT, line INTEGER);",
+             CREATE TABLE _keys (key TEXT, line INTEGER);
+             CREATE TABLE _places (_line INTEGER PRIMARY KEY, _city TEXT, _state TEXT, _country TEXT);",
         )?;
         make_sums_exact(&connection)?;
         let mut import = Import {
@@ -164,16 +165,20 @@ impl Import<'_> {
             ("country", Field::Country),
         ];
         let mut index = self.connection.prepare("INSERT INTO _keys VALUES (?, ?)")?;
+        let mut add_place = self.connection.prepare("INSERT INTO _places VALUES (?, ?, ?, ?)")?;
         let mut named_owners = false;
         let mut places = HashMap::new();
         self.to_people = table.header.lists_people();
         writer.load(columns, &copied, &|_| false, |row, remarks| {
-            let place =
-                [Field::City, Field::State, Field::Country].map(|field| row.text(field).unwrap_or_default());
-            if let Some((id, _)) = identify(row).filter(|_| table.orders.is_some() && place != [""; 3])
-                && *places.entry(id).or_insert_with(|| place.join("\n")) != place.join("\n")
-            {
-                remarks.add(row.line, MOVED);
+            // In a file of both, a customer's place is that of their first row, and each order keeps its own.
+            let place @ [city, state, country] =
+                [Field::City, Field::State, Field::Country].map(|field| row.text(field));
+            if let Some((id, _)) = row.is_shared().then(|| identify(row)).flatten() {
+                let own = place.map(|part| part.map(str::to_owned));
+                if *places.entry(id).or_insert_with(|| own.clone()) != own && place != [None; 3] {
+                    add_place.execute(params![row.line.cast_signed(), city, state, country])?;
+                    remarks.add(row.line, MOVED);
+                }
             }
             let Some((id, name)) = enrol(row, &mut self.customers, remarks)? else { return Ok(None) };
             let (email, company) = (row.text(Field::Email), row.text(Field::Company));
@@ -244,8 +249,8 @@ impl Import<'_> {
     }
 }
 
-const MOVED: &str =
-    "its customer has another city, state or country on an earlier row; filters and groups use the first";
+const MOVED: &str = "its customer has another city, state or country on an earlier row; revenue goes by each order's own, and \
+     the table customers has the first";
 
 /// Adds the person of `row` to `directory`, and gives their id and name if they are new.
 fn enrol(

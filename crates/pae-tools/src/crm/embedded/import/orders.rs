@@ -1,5 +1,7 @@
 //! Turns rows into orders, and sets aside the deals that are no revenue.
 
+use std::collections::HashMap;
+
 use rusqlite::Connection;
 
 use super::{
@@ -29,8 +31,15 @@ impl Import<'_> {
             Column::text("_excluded").if_used(),
         ];
         let (mut last_id, mut excluded) = (None, None);
+        // A report without ids has a row for each product or contact of a deal, all with its name, customer and date.
+        let (deal_name, mut deals) =
+            (header.titled("deal_names").filter(|_| lacks_ids(table)), HashMap::new());
         writer.load(columns, &[], &|written| self.customers.knows(written), |row, _| {
-            let id = record_id(row);
+            let mut id = record_id(row);
+            if let Some(name) = deal_name.and_then(|at| row.text_at(at)) {
+                let deal = [Some(name), row.text(Field::Customer), row.text(Field::Date)];
+                id = deals.entry(deal.map(|part| part.map(str::to_owned))).or_insert(id).clone();
+            }
             // Only the first line of an order may have its stage.
             if row.stage().or(row.text(Field::Won)).is_some() || last_id.as_ref() != Some(&id) {
                 excluded = (!revenue.counts(row)).then(|| row.stage().unwrap_or("not won").to_owned());
@@ -50,6 +59,13 @@ impl Import<'_> {
             ]))
         })?;
         let connection = self.connection;
+        let leading_total = "rowid = (SELECT min(rowid) FROM orders) AND order_id = 'line ' || rowid
+            AND date IS NULL AND customer_id IS NULL
+            AND abs((SELECT total(total) FROM orders) - 2 * total) < abs(total) / 1000";
+        if header.has(Field::Date) {
+            writer.remark_where(leading_total, "left out as a row of totals")?;
+            connection.execute(&format!("DELETE FROM orders WHERE {leading_total}"), [])?;
+        }
         let currencies =
             if has(connection, "currency") { tally(connection, "currency")? } else { Vec::new() };
         // A lone currency sign is formatting: the file says what it would say without it.
@@ -86,6 +102,19 @@ impl Import<'_> {
             writer.remark_where("date IS NULL", "an order has no date, and is in no period")?;
         }
         self.review_customers(writer, table)?;
+        let are_deals = header.titled("deal_names").is_some();
+        if are_deals && revenue == Revenue::All && !table.export.columns.contains_key("stage") {
+            let what = "no column says which deals were won, so all count as revenue; `orders.stage` in [crm.columns] \
+                        names one, or \"\" for none";
+            writer.remarks.add(header.line, what);
+        }
+        if lacks_ids(table) && !are_deals {
+            let repeats = "customer_id NOT NULL AND date NOT NULL
+                           AND rowid NOT IN (SELECT min(rowid) FROM orders GROUP BY customer_id, date)";
+            let what = "it has the customer and date of an earlier row, and counts as another order; if such rows \
+                        are one order, name its id with `orders.order_id` in [crm.columns], and otherwise set that to \"\"";
+            writer.remark_where(repeats, what)?;
+        }
         if has(connection, "currency") {
             writer.details.push(format!("currencies: {}", listing(&tally(connection, "currency")?)));
             if header.has(Field::Currency) {
@@ -113,6 +142,11 @@ impl Import<'_> {
     }
 }
 
+/// Whether the orders have no ids, and not because the settings say so.
+fn lacks_ids(table: &Table<'_>) -> bool {
+    !table.header.has(Field::Id) && !table.export.columns.contains_key("order_id")
+}
+
 /// Moves the deals that are no revenue to `excluded_orders`.
 fn exclude(connection: &Connection, writer: &mut Writer<'_>, merged: bool) -> Result<(), Fault> {
     let currency = if has(connection, "currency") { "coalesce(' ' || currency, '')" } else { "''" };
@@ -129,11 +163,15 @@ fn exclude(connection: &Connection, writer: &mut Writer<'_>, merged: bool) -> Re
         .collect::<Result<_, _>>()?;
     let what = format!("left out of orders and revenue by stage: {}; {CHOOSE_STAGES}", stages.join(", "));
     writer.remark_where("_excluded NOT NULL", &what)?;
-    connection.execute_batch(
-        "CREATE TABLE excluded_orders AS SELECT * FROM orders WHERE _excluded NOT NULL;
+    // A copy keeps its `rowid`, the line in the file, only if each column is named.
+    let names = "SELECT group_concat(format('\"%w\"', name)) FROM pragma_table_info('orders')";
+    let names: String = connection.query_row(names, [], |row| row.get(0))?;
+    connection.execute_batch(&format!(
+        "CREATE TABLE excluded_orders AS SELECT * FROM orders WHERE false;
+         INSERT INTO excluded_orders (rowid, {names}) SELECT rowid, * FROM orders WHERE _excluded NOT NULL;
          ALTER TABLE excluded_orders DROP COLUMN _excluded;
-         CREATE INDEX _excluded_of ON excluded_orders (customer_id)",
-    )?;
+         CREATE INDEX _excluded_of ON excluded_orders (customer_id)"
+    ))?;
     for table in ["orders"].into_iter().chain(merged.then_some("order_lines")) {
         connection.execute_batch(&format!(
             "DELETE FROM {table} WHERE _excluded NOT NULL; ALTER TABLE {table} DROP COLUMN _excluded"
