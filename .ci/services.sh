@@ -14,9 +14,9 @@ servers=()
 trap 'kill "${servers[@]}" 2>/dev/null; wait; rm -rf "$work"' EXIT
 trap 'exit 130' INT TERM
 
-# Neither server runs as root, and another user may be unable to read the cache. So only the downloads are kept there.
+# Gitea does not run as root, and another user may be unable to read the cache. So only the downloads are kept there.
 CONDA_PKGS_DIRS=$cache/conda-packages micromamba create --yes --quiet --prefix "$work/env" \
-    --override-channels --channel conda-forge gitea=1.25.5 postgresql=18.6
+    --override-channels --channel conda-forge gitea=1.25.5
 bin=$work/env/bin data=$work/data user=$(id -un)
 mkdir -p "$data/custom/conf"
 as_user=(env -i -C "$data" PATH="$bin:/usr/bin:/bin" HOME="$data" GITEA_WORK_DIR="$data")
@@ -30,12 +30,6 @@ free_port() {
     python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
 }
 
-# certificate NAME OPENSSL_ARGUMENT...
-certificate() {
-    "$bin/openssl" req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj "/CN=$1" \
-        -keyout "$data/$1.key" -out "$data/$1.pem" "${@:2}" 2>/dev/null
-}
-
 # wait_for NAME COMMAND...
 wait_for() {
     for _ in $(seq 120); do
@@ -47,12 +41,7 @@ wait_for() {
     exit 1
 }
 
-certificate ca
-certificate other-ca
-certificate server -CA "$data/ca.pem" -CAkey "$data/ca.key" \
-    -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1
-password=$("$bin/openssl" rand -hex 12)
-echo "$password" >"$data/password"
+password=$(python3 -c 'import secrets; print(secrets.token_hex(12))')
 gitea_port=$(free_port)
 cat >"$data/custom/conf/app.ini" <<INI
 RUN_USER = $user
@@ -80,16 +69,7 @@ PAE_GITEA_TOKEN=$("${as_user[@]}" gitea admin user generate-access-token --usern
 "${as_user[@]}" gitea web >>"$work/gitea.log" 2>&1 &
 servers+=($!)
 
-postgres_port=$(free_port)
-"${as_user[@]}" initdb --pgdata postgres --username admin --pwfile password --auth scram-sha-256 \
-    --encoding UTF8 --no-sync >"$work/postgres.log"
-"${as_user[@]}" postgres -D postgres -h 127.0.0.1 -p "$postgres_port" -k '' -c timezone=UTC -c fsync=off -c ssl=on \
-    -c ssl_cert_file="$data/server.pem" -c ssl_key_file="$data/server.key" >>"$work/postgres.log" 2>&1 &
-servers+=($!)
-
-export PAE_GITEA=127.0.0.1:$gitea_port PAE_GITEA_TOKEN PAE_POSTGRES_CERTS=$data
-export PAE_POSTGRES=postgres://admin:$password@127.0.0.1:$postgres_port/postgres
-wait_for postgres "$bin/pg_isready" -h 127.0.0.1 -p "$postgres_port" -U admin
+export PAE_GITEA=127.0.0.1:$gitea_port PAE_GITEA_TOKEN
 wait_for gitea curl --fail --noproxy '*' "http://$PAE_GITEA/api/healthz"
 
-"${CARGO:-cargo}" test --test it -- --ignored "$@"
+.ci/with_postgres.sh "$cache" "${CARGO:-cargo}" test --test it -- --ignored "$@"

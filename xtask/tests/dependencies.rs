@@ -8,8 +8,10 @@ use serde_json::Value;
 const ALLOWED: &[(&str, &[&str])] = &[
     ("pae-core", &[]),
     ("pae-planner", &["pae-core"]),
-    ("pae-exec", &["pae-core"]),
-    ("pae-tools", &["pae-core"]),
+    ("pae-postgres", &[]),
+    ("pae-exec", &["pae-core", "pae-postgres"]),
+    ("pae-tools", &["pae-core", "pae-postgres"]),
+    ("pae-journal-suite", &["pae-core", "pae-exec"]),
     ("pae-llm", &["pae-core"]),
     ("pae", &["pae-core", "pae-exec", "pae-llm", "pae-planner", "pae-tools"]),
     ("pae-config", &["pae", "pae-server", "pae-temporal"]),
@@ -53,7 +55,7 @@ fn crates_do_not_know_what_they_must_never_know() {
     for (package, forbidden) in [
         ("pae-core", &["tokio", "reqwest", "hyper", "rusqlite", "handlebars"][..]),
         ("pae-planner", &["tokio", "reqwest", "rusqlite"]),
-        ("pae-exec", &["reqwest", "handlebars"]),
+        ("pae-exec", &["reqwest", "handlebars", "tokio-postgres"]),
         ("pae-llm", &["candle-core", "rusqlite"]),
         ("pae-report", &["tokio", "reqwest", "rusqlite"]),
         ("pae-config", &["clap", "temporalio-sdk"]),

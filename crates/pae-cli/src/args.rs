@@ -29,8 +29,9 @@ pub(crate) struct Common {
     /// The configuration [default: ./pae.toml, if it is there]
     #[arg(long, global = true, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
-    /// Where runs are kept; `:memory:` keeps nothing [default: in the user's data folder]
-    #[arg(long, global = true, value_name = "FILE")]
+    /// Where runs are kept: a file or a `postgres://` URL; `:memory:` keeps nothing [default: PAE_STORE, or a file in
+    /// the user's data folder]
+    #[arg(long, global = true, value_name = "FILE|URL")]
     pub(crate) store: Option<PathBuf>,
     /// Whose runs these are, such as a tenant
     #[arg(long, global = true, value_name = "NAME")]

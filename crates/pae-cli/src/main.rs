@@ -37,7 +37,8 @@ fn main() -> ExitCode {
     run(cli).unwrap_or_else(|failure| failure.report(json)).into()
 }
 
-fn run(cli: Cli) -> Outcome {
+fn run(mut cli: Cli) -> Outcome {
+    cli.common.store = cli.common.store.or_else(setup::store_from_environment);
     start_tracing(matches!(cli.command, Command::Serve(_) | Command::Mcp(_)))?;
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|error| Failure::refused(format!("cannot start threads: {error}")))?;

@@ -55,7 +55,7 @@ pub struct Setup {
     pub config: Config,
     /// What the models are needed for.
     pub model_use: ModelUse,
-    /// The SQLite file for runs. Without one, they are kept in memory.
+    /// The SQLite file for runs, or with pae's feature `postgres` a `postgres://` URL. Without one, they are kept in memory.
     pub store: Option<PathBuf>,
     /// Show the planner similar past runs.
     pub memory: bool,

@@ -29,7 +29,9 @@ pub use tool::{
 };
 pub use traits::{
     context::{Context, Host, Material},
-    journal::{Journal, JournalError, OpenRequest, RequestFilter, RunFilter, RunKey, RunLog, RunSummary},
+    journal::{
+        Journal, JournalError, Notice, OpenRequest, RequestFilter, RunFilter, RunKey, RunLog, RunSummary,
+    },
     model::{
         FinishReason, Message, Model, ModelError, ModelErrorKind, ModelProfile, ModelReply, ModelRequest,
         ModelRole, TextSink, Tokens, ToolCall, ToolOffer,

@@ -47,6 +47,8 @@ pub use error::{BuildError, Error};
 pub use handle::{Canceller, RunHandle};
 pub use job::{Job, Resume, Retry};
 pub use journal::MemoryJournal;
+#[cfg(feature = "postgres")]
+pub use journal::PostgresJournal;
 #[cfg(feature = "sqlite")]
 pub use journal::SqliteJournal;
 pub use replay::{Difference, Recording, Replay};

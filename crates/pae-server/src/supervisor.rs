@@ -226,11 +226,13 @@ impl Supervisor {
     async fn observe(&self, key: &RunKey, mut handle: RunHandle) -> Result<Report, Error> {
         let mut shutdown = std::pin::pin!(self.shutting_down().fuse());
         let (mut asked, mut send_at) = (Vec::<Request>::new(), Instant::now());
+        // A run that another server ended just before this one took it up has no events, and has been announced.
+        let mut has_events = false;
         loop {
             tokio::select! {
                 () = &mut shutdown => handle.suspend(),
                 () = async { sleep_until(send_at).await }, if !asked.is_empty() => self.announce_requests(key, &mut asked),
-                event = handle.next_event() => match event.map(|event| event.kind) {
+                event = handle.next_event() => match event.inspect(|_| has_events = true).map(|event| event.kind) {
                     None => break,
                     Some(EventKind::Asked { request }) if self.webhook.is_some() => {
                         if asked.is_empty() {
@@ -246,7 +248,7 @@ impl Supervisor {
         }
         self.announce_requests(key, &mut asked);
         let report = handle.finish().await?;
-        if report.status.is_stopped() {
+        if has_events && report.status.is_stopped() {
             self.announce_end(key, &report);
         }
         Ok(report)

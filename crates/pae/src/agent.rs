@@ -43,7 +43,7 @@ pub struct AgentBuilder {
     error: Option<BuildError>,
     #[cfg(feature = "planner")]
     pub(crate) stock: crate::stock::Stock,
-    #[cfg(feature = "sqlite")]
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
     store: Option<std::path::PathBuf>,
 }
 
@@ -120,7 +120,8 @@ impl AgentBuilder {
     }
 
     /// Keeps runs in the SQLite file at `path`, so that they survive crashes and other processes can answer them.
-    #[cfg(feature = "sqlite")]
+    /// With the feature `postgres`, it may also be a `postgres://` URL, which is first contacted when it is used.
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
     pub fn store(mut self, path: impl Into<std::path::PathBuf>) -> Self {
         self.store = Some(path.into());
         self
@@ -157,9 +158,9 @@ impl AgentBuilder {
         let stock = Engine::builder().tools(pae_tools::builtins());
         #[cfg(feature = "planner")]
         let stock = self.stock.add_to(stock, &self.engine);
-        #[cfg(feature = "sqlite")]
+        #[cfg(any(feature = "postgres", feature = "sqlite"))]
         let stock = match self.store {
-            Some(path) => stock.journal(pae_exec::SqliteJournal::open(path)?),
+            Some(path) => crate::store::add_to(stock, &path)?,
             None => stock,
         };
         Ok(Agent(self.engine.or(stock).build()?))

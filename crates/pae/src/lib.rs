@@ -37,6 +37,7 @@
 //! |---|---|---|
 //! | `planner` | yes | The model-backed planners, monitor, synthesizer and model steps |
 //! | `sqlite` | yes | The journal that survives crashes |
+//! | `postgres` | no | The journal that several machines share |
 //! | `local` | no | `local:` models, which run in process |
 //! | `crm`, `hubspot`, `search`, `fetch`, `shell`, `files`, `mcp`, `openapi`, `db`, `all-tools` | no | The modules of [`tools`] |
 
@@ -44,22 +45,26 @@ mod agent;
 mod replay;
 #[cfg(feature = "planner")]
 mod stock;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod store;
 
 pub use agent::{Agent, AgentBuilder, BuildError, IntoModel};
 pub use pae_core::{
     Action, Answer, AnsweredRequest, Approval, Attempt, BoxError, Catalog, CatalogError, CheckOptions,
     Context, DetailedAnswer, Digest, Effect, EffectRule, Event, EventKind, FailureKind, Findings,
     FinishReason, Handler, Journal, JournalError, Judgement, Material, Memo, Message, Model, ModelCall,
-    ModelError, ModelErrorKind, ModelProfile, ModelReply, ModelRequest, ModelRole, Monitor, Observation,
-    Occasion, OpenRequest, PlainSteps, Plan, PlanDraft, PlanRequest, Planner, Problem, ProblemKind, Problems,
-    Progress, Proposal, Rejection, Repeat, ReplanPolicy, Report, Request, RequestFilter, RequestId,
-    RequestKind, Revision, RevisionKind, RunFilter, RunId, RunKey, RunKind, RunLog, RunStatus, RunSummary,
-    RunTime, Scope, SeenResult, StepDraft, StepId, StepReport, StepStatus, Synthesizer, TextSink, Tokens,
-    Tool, ToolCall, ToolError, ToolErrorKind, ToolOffer, ToolOverride, ToolSpec, Usage, Usd, Verdict,
-    abridge, async_trait, check_value, json_in_text,
+    ModelError, ModelErrorKind, ModelProfile, ModelReply, ModelRequest, ModelRole, Monitor, Notice,
+    Observation, Occasion, OpenRequest, PlainSteps, Plan, PlanDraft, PlanRequest, Planner, Problem,
+    ProblemKind, Problems, Progress, Proposal, Rejection, Repeat, ReplanPolicy, Report, Request,
+    RequestFilter, RequestId, RequestKind, Revision, RevisionKind, RunFilter, RunId, RunKey, RunKind, RunLog,
+    RunStatus, RunSummary, RunTime, Scope, SeenResult, StepDraft, StepId, StepReport, StepStatus,
+    Synthesizer, TextSink, Tokens, Tool, ToolCall, ToolError, ToolErrorKind, ToolOffer, ToolOverride,
+    ToolSpec, Usage, Usd, Verdict, abridge, async_trait, check_value, json_in_text,
     run::{Limits, Record, Settings, SettingsChange, Strategy},
     schema_of,
 };
+#[cfg(feature = "postgres")]
+pub use pae_exec::PostgresJournal;
 #[cfg(feature = "sqlite")]
 pub use pae_exec::SqliteJournal;
 pub use pae_exec::{
@@ -79,3 +84,5 @@ pub use pae_planner::{
 pub use pae_tools as tools;
 #[cfg(feature = "planner")]
 pub use stock::PlannerKind;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+pub use store::store_url;

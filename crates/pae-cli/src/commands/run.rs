@@ -242,7 +242,7 @@ fn finish_setup(
     notes.config.clone_from(&setup.config.path);
     notes.model_use = Some(setup.model_use).filter(|used| *used != ModelUse::Required || setup.has_model());
     setup.memory |= notes.memory;
-    setup.store = common.store_file()?;
+    setup.store = common.store_location()?;
     let mut change = work.change();
     notes.save(&mut change);
     Ok(change)

@@ -76,8 +76,10 @@ async fn engine(
 ) -> Result<Arc<dyn Runs>, Failure> {
     let mut notes = Notes::default();
     let mut setup = Setup::new(common, config, &notes.choose(model)?);
-    setup.store = common.store_file()?;
+    setup.store = common.store_location()?;
     let agent = setup.build().await?;
+    // Postgres is contacted on first use, and a wrong URL must not wait for the first request.
+    agent.runnable().await?;
     setup.prepare_models().await?;
     options.has_model = setup.model(ModelRole::Planner).is_some();
     (notes.config, notes.served) = (setup.config.path.clone(), true);

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use pae::{Agent, EXAMPLE_MODEL, ModelRole, SettingsChange};
+use pae::{Agent, EXAMPLE_MODEL, ModelRole, PostgresJournal, SettingsChange, store_url};
 pub(crate) use pae_config::ModelUse;
 use pae_config::{Config, ModelChoice, data_dir};
 
@@ -85,19 +85,36 @@ pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
+pub(crate) fn store_from_environment() -> Option<PathBuf> {
+    variable("PAE_STORE").map(|store| store.trim().into())
+}
+
 impl Common {
-    /// The file that runs are kept in; `None` if they are not kept.
-    pub(crate) fn store_file(&self) -> Result<Option<PathBuf>, Failure> {
+    /// The file or URL that runs are kept in; `None` if they are not kept.
+    pub(crate) fn store_location(&self) -> Result<Option<PathBuf>, Failure> {
         match &self.store {
             Some(path) => Ok((!self.keeps_nothing()).then(|| path.clone())),
             None => Ok(Some(data_dir()?.join("runs.db"))),
         }
     }
 
-    /// Like [`store_file`](Self::store_file), for commands that must not create one.
+    /// Like [`store_location`](Self::store_location), for commands that must not create a file.
     pub(crate) fn existing_store(&self) -> Result<Option<PathBuf>, Failure> {
         // Any answer but a plain "no" is for the store to explain.
-        Ok(self.store_file()?.filter(|path| path.try_exists().unwrap_or(true)))
+        Ok(self
+            .store_location()?
+            .filter(|path| store_url(path).is_some() || path.try_exists().unwrap_or(true)))
+    }
+
+    /// The store as a suggested command names it: from any folder, and with no password.
+    pub(crate) fn store_to_suggest(&self) -> Option<String> {
+        let store = self.store.as_ref()?;
+        Some(match (store_url(store), std::path::absolute(store)) {
+            (Some(_), _) if self.store == store_from_environment() => return None,
+            (Some(url), _) => PostgresJournal::masked_url(url)?,
+            (None, Ok(absolute)) if !self.keeps_nothing() => absolute.display().to_string(),
+            (None, _) => store.display().to_string(),
+        })
     }
 
     pub(crate) fn keeps_nothing(&self) -> bool {

@@ -116,10 +116,7 @@ impl Common {
     /// A command for a POSIX shell that reaches the same runs as this one, from any folder. `rest` is not quoted.
     pub(crate) fn command(&self, name: &str, operands: &[&str], rest: &str) -> String {
         let quote = |word: &str| shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into);
-        let store = self.store.as_ref().map(|path| match std::path::absolute(path) {
-            Ok(absolute) if !self.keeps_nothing() => absolute.display().to_string(),
-            _ => path.display().to_string(),
-        });
+        let store = self.store_to_suggest();
         let options = [("--store", &store), ("--scope", &self.scope), ("--temporal", &self.temporal)];
         let options = options.into_iter().filter_map(|(flag, value)| {
             let value = value.as_ref()?;

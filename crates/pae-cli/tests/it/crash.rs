@@ -38,11 +38,15 @@ const RESUME: &str = "resume r --quiet";
 
 #[test]
 fn no_kill_repeats_or_loses_a_write() {
+    kill_runs(|world| world);
+}
+
+pub(crate) fn kill_runs(prepare: impl Fn(World) -> World) {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect(name));
     let (wanted, seed) = (setting("PAE_KILLS", 15), setting("PAE_SEED", 3));
     let (mut random, mut tally) = (fastrand::Rng::with_seed(seed), Tally::default());
     while tally.mid_run < wanted {
-        let mut world = World::new(&mut random);
+        let mut world = prepare(World::new(&mut random));
         while tally.mid_run < wanted && world.kill_once(&mut random, &mut tally) {}
         world.finish(&mut tally);
     }
@@ -116,8 +120,10 @@ struct Tally {
 }
 
 /// One run, and what its writes should come to.
-struct World {
+pub(crate) struct World {
     sandbox: Sandbox,
+    /// Whether the store has dealt with all that the stopped processes sent it.
+    is_store_quiet: fn() -> bool,
     receipts: HashMap<String, String>,
     /// Counts the stops. A write whose process has been stopped may still be on its way while a doubt is settled, so
     /// the ledger turns away writes of past epochs, as a service with fencing tokens does.
@@ -164,7 +170,20 @@ impl World {
         sandbox.plan(steps.into()).write("work/write.sh", WRITE);
         sandbox.write("work/ledger", "");
         let (interrupted, doubted, retries) = Default::default();
-        Self { sandbox, receipts, epoch: 0, is_stored: false, interrupted, doubted, retries }
+        Self {
+            sandbox,
+            is_store_quiet: || true,
+            receipts,
+            epoch: 0,
+            is_stored: false,
+            interrupted,
+            doubted,
+            retries,
+        }
+    }
+
+    pub(crate) fn with_store(self, store: String, is_store_quiet: fn() -> bool) -> Self {
+        Self { sandbox: self.sandbox.with_store(store), is_store_quiet, ..self }
     }
 
     fn command(&self, line: &str) -> Command {
@@ -224,6 +243,7 @@ impl World {
 
     /// Ends the epoch, and compares the store with the ledger. `None` if the run was never stored.
     fn audit(&mut self) -> Option<Value> {
+        wait_until("the store is quiet", self.is_store_quiet);
         self.epoch += 1;
         let mut file = OpenOptions::new().append(true).open(self.sandbox.path("work/ledger")).unwrap();
         file.write_all(format!("{} begins\n", self.epoch).as_bytes()).unwrap();

@@ -13,6 +13,8 @@ mod mcp;
 mod model_calls;
 mod plans;
 #[cfg(unix)]
+mod postgres;
+#[cfg(unix)]
 mod processes;
 mod render;
 mod render_large;

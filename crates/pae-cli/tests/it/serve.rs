@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Sandbox, TEMPLATE_WRITES, wait_until};
 
-struct Server {
+pub(crate) struct Server {
     process: Child,
     url: String,
     token: String,
@@ -21,7 +21,7 @@ struct Server {
 }
 
 impl Server {
-    fn start(sandbox: &Sandbox) -> Self {
+    pub(crate) fn start(sandbox: &Sandbox) -> Self {
         Self::with_flags(sandbox, "")
     }
 
@@ -35,14 +35,25 @@ impl Server {
         Self { process, url: url.into(), token: token.into(), http }
     }
 
-    async fn get(&self, path: &str) -> Value {
-        let request = self.http.get(format!("{}{path}", self.url)).bearer_auth(&self.token);
-        request.send().await.unwrap().error_for_status().unwrap().json().await.unwrap()
+    pub(crate) fn signal(&self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.process), signal).unwrap();
     }
 
-    async fn post(&self, path: &str, body: Value) -> u16 {
-        let request = self.http.post(format!("{}{path}", self.url)).bearer_auth(&self.token);
-        request.json(&body).send().await.unwrap().status().as_u16()
+    pub(crate) fn request(&self, method: reqwest::Method, path: &str) -> reqwest::RequestBuilder {
+        self.http.request(method, format!("{}{path}", self.url)).bearer_auth(&self.token)
+    }
+
+    pub(crate) async fn text(&self, path: &str) -> String {
+        let reply = self.request(reqwest::Method::GET, path).send().await.unwrap();
+        reply.error_for_status().unwrap().text().await.unwrap()
+    }
+
+    pub(crate) async fn get(&self, path: &str) -> Value {
+        serde_json::from_str(&self.text(path).await).unwrap()
+    }
+
+    pub(crate) async fn post(&self, path: &str, body: Value) -> u16 {
+        self.request(reqwest::Method::POST, path).json(&body).send().await.unwrap().status().as_u16()
     }
 }
 
@@ -74,11 +85,7 @@ async fn it_carries_on_the_runs_of_its_own_configuration_only() {
     assert_eq!(server.post("/v1/runs", nap).await, 201);
     assert_eq!(sandbox.pae("cancel nap --json").exits(0).json()["status"], "cancelled");
 
-    rustix::process::kill_process(
-        rustix::process::Pid::from_child(&server.process),
-        rustix::process::Signal::TERM,
-    )
-    .unwrap();
+    server.signal(rustix::process::Signal::TERM);
     wait_until("the server has ended", || server.process.try_wait().unwrap().is_some());
     assert!(server.process.wait().unwrap().success());
 }

@@ -1,4 +1,4 @@
-//! Where runs are kept. `pae-exec` has a journal in memory and one in SQLite.
+//! Where runs are kept. `pae-exec` has journals in memory, in SQLite and in Postgres.
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use crate::{
     run::{History, Record},
 };
 
-/// An append-only store of runs, which several processes may share.
+/// An append-only store of runs, which several processes may share. The crate `pae-journal-suite` tests one.
 #[async_trait]
 pub trait Journal: Send + Sync {
     /// Stores a new run with its first records, durably, and makes the caller its owner.
@@ -50,7 +50,8 @@ pub trait Journal: Send + Sync {
         Err(JournalError::Owned(run.id.clone()))
     }
 
-    /// The runs whose owners have been asked to cancel them. Owners call this several times a second.
+    /// The runs whose owners have been asked to cancel them. Owners call this several times a second, unless their
+    /// log takes a [subscriber](RunLog::subscribe).
     async fn cancel_requests(&self) -> Result<Vec<RunKey>, JournalError> {
         Ok(Vec::new())
     }
@@ -141,11 +142,29 @@ pub trait RunLog: Send {
     /// Says what the run will have cost after the next [`append`](Self::append), for [`RunSummary::usage`].
     fn set_usage(&mut self, _usage: Usage) {}
 
+    /// Has `notify` called with each [`Notice`] since the claim, perhaps more than once. False if the journal cannot do
+    /// that; the owner then polls [`Journal::answers`] and [`Journal::cancel_requests`].
+    fn subscribe(&mut self, _notify: Box<dyn Fn(Notice) + Send>) -> bool {
+        false
+    }
+
     /// Waits until all that was appended would survive a power cut.
     async fn sync(&mut self) -> Result<(), JournalError>;
 
     /// Syncs, and waits until another may claim the run.
     async fn close(self: Box<Self>) -> Result<(), JournalError>;
+}
+
+/// What a journal tells the owner of a run.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Notice {
+    /// An open request has been answered.
+    Answered(RequestId, Answer),
+    /// The owner is asked to cancel the run.
+    CancelRequested,
+    /// The owner can record nothing more, and must stop.
+    Lost(JournalError),
 }
 
 /// A run's full name.

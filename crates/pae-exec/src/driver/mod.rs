@@ -11,7 +11,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 use pae_core::{
-    Action, Context, Event, EventKind, JournalError, ModelError, ModelReply, Report, RunKey, RunLog,
+    Action, Context, Event, EventKind, JournalError, ModelError, ModelReply, Notice, Report, RunKey, RunLog,
     RunStatus, StepDraft,
     run::{Input, ModelExchange, Run, Settings, Ticket},
 };
@@ -70,6 +70,7 @@ pub(crate) enum Message {
     PreviewStep(Box<StepDraft>),
     /// An event that is not journaled.
     Live(Box<EventKind>),
+    Notice(Box<Notice>),
     Unattend,
     Suspend,
     Cancel,
@@ -121,6 +122,8 @@ struct Driver<'a> {
     cancelled: bool,
     /// No more commands start, and the run is given up once those under way have ended.
     suspending: bool,
+    /// Why the journal takes no more of this run.
+    lost: Option<JournalError>,
 }
 
 impl<'a> Driver<'a> {
@@ -144,6 +147,7 @@ impl<'a> Driver<'a> {
             turns: HashMap::default(),
             cancelled: false,
             suspending: false,
+            lost: None,
             shared,
             run,
             log,
@@ -158,11 +162,14 @@ impl<'a> Driver<'a> {
         // Tools drop their child processes here, before anyone is told that the run has stopped.
         self.tasks.stop().await;
         outcome?;
-        if self.shared.memory && !was_over && self.log.is_some() {
-            let memo = recall::memo(&self.run.report(Duration::ZERO));
-            if let Some(memo) = memo {
-                self.shared.journal.remember(&self.key, &memo).await?;
-            }
+        if self.shared.memory
+            && !was_over
+            && let Some(log) = &mut self.log
+            && let Some(memo) = recall::memo(&self.run.report(Duration::ZERO))
+        {
+            // An owner that has been replaced must leave no memo.
+            log.sync().await?;
+            self.shared.journal.remember(&self.key, &memo).await?;
         }
         if let Some(log) = self.log.take() {
             log.close().await?;
@@ -177,6 +184,7 @@ impl<'a> Driver<'a> {
     }
 
     async fn work(&mut self) -> Result<(), JournalError> {
+        let polls = !self.subscribe();
         self.approve_needless().await?;
         self.feed(Input::Tick);
         let mut answered = self.shared.answered.subscribe();
@@ -184,6 +192,7 @@ impl<'a> Driver<'a> {
         let mut next_poll = Instant::now();
         let mut cancel_poll = pin!(sleep(CANCEL_POLL));
         loop {
+            self.lost.take().map_or(Ok(()), Err)?;
             if self.cancelled {
                 self.cancel().await;
             }
@@ -204,11 +213,11 @@ impl<'a> Driver<'a> {
             let asking = self.run.requests().next().is_some();
             tokio::select! {
                 biased;
-                () = wait_for_answers(&mut answered, next_poll), if asking => {
+                () = wait_for_answers(&mut answered, next_poll), if polls && asking => {
                     next_poll = Instant::now() + ANSWER_POLL;
                     self.take_answers().await?;
                 }
-                () = &mut cancel_poll => {
+                () = &mut cancel_poll, if polls => {
                     self.cancelled |= self.shared.is_asked_to_cancel(&self.key).await;
                     cancel_poll.as_mut().reset(Instant::now() + CANCEL_POLL);
                 }
@@ -278,6 +287,7 @@ impl<'a> Driver<'a> {
                 let _ = self.shared.live_events.send((self.key.clone(), event.clone()));
                 self.publish(event);
             }
+            Message::Notice(notice) => self.take_notice(*notice),
             Message::Unattend => self.attended = false,
             Message::Suspend => self.suspending = true,
             Message::Cancel => self.cancelled = true,

@@ -4,10 +4,11 @@ mod conformance;
 mod early_reads;
 #[cfg(feature = "sqlite")]
 mod format_1;
-mod journals;
+mod jobs;
 mod notes;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod running;
-mod runs;
 mod saved_plans;
 mod seen;
 #[cfg(feature = "sqlite")]

@@ -133,28 +133,3 @@ pub(crate) fn ask_tool(world: &World) -> Tool {
         }
     })
 }
-
-/// Gives a builder a journal on the shared store.
-pub(crate) type Open<'a> = &'a dyn Fn(EngineBuilder) -> Engine;
-
-/// Makes two tests of each case: in memory, and in SQLite with a connection to one file for each engine.
-macro_rules! on_each_journal {
-    ($($case:ident),* $(,)?) => {$(
-        mod $case {
-            #[tokio::test]
-            async fn memory() {
-                let journal = pae_exec::MemoryJournal::default();
-                super::$case(&|builder| builder.journal(journal.clone()).build().unwrap()).await;
-            }
-
-            #[cfg(feature = "sqlite")]
-            #[tokio::test]
-            async fn sqlite() {
-                let folder = tempfile::tempdir().unwrap();
-                let journal = || pae_exec::SqliteJournal::open(folder.path().join("runs.db")).unwrap();
-                super::$case(&|builder| builder.journal(journal()).build().unwrap()).await;
-            }
-        }
-    )*};
-}
-pub(crate) use on_each_journal;

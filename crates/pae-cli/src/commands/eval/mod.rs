@@ -71,7 +71,7 @@ pub(super) async fn eval(common: &Common, args: EvalArgs) -> Outcome {
     // With memory, a goal's score would depend on the goals before it.
     setup.memory = false;
     if common.store.is_some() {
-        setup.store = common.store_file()?;
+        setup.store = common.store_location()?;
     }
     let engine = common.scoped(&setup.build().await?);
     setup.prepare_models().await?;

@@ -19,11 +19,20 @@ pub(crate) use self::server::ScriptedServer;
 pub(crate) const TEMPLATE_WRITES: &str = "[tools.template]\neffect = \"write\"\n";
 
 /// A working folder with a home and a data folder of its own, so that no test sees the user's runs or keys.
-pub(crate) struct Sandbox(TempDir);
+pub(crate) struct Sandbox {
+    folder: TempDir,
+    store: Option<String>,
+}
 
 impl Sandbox {
     pub(crate) fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self { folder: tempfile::tempdir().unwrap(), store: None }
+    }
+
+    /// Gives its commands this `PAE_STORE`.
+    #[cfg(unix)]
+    pub(crate) fn with_store(self, store: String) -> Self {
+        Self { store: Some(store), ..self }
     }
 
     /// A sandbox with this `pae.toml`.
@@ -34,7 +43,7 @@ impl Sandbox {
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
@@ -56,11 +65,12 @@ impl Sandbox {
     /// `pae` with the arguments of `line`, split as a shell would, and with its streams piped.
     pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_pae"));
-        command.args(shlex::split(line).unwrap()).current_dir(self.0.path()).env_clear();
+        command.args(shlex::split(line).unwrap()).current_dir(self.folder.path()).env_clear();
         command.envs(
             ["PATH", "SYSTEMROOT"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))),
         );
         command.env("HOME", self.path("home")).env("PAE_DATA_DIR", self.path("data"));
+        command.envs(self.store.iter().map(|store| ("PAE_STORE", store)));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

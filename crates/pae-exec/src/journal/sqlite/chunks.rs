@@ -7,9 +7,7 @@ use rusqlite::{Connection, params};
 use serde::de::DeserializeOwned;
 
 use super::file::Fault;
-
-/// A row is closed once it passes this size.
-const CHUNK_BYTES: usize = 1 << 20;
+use crate::journal::encoding::{CHUNK_BYTES, from_json, read_lines, write_line};
 
 fn place(run: i64, chunk: u32) -> i64 {
     run << 32 | i64::from(chunk)
@@ -26,8 +24,7 @@ pub(super) fn write(
         connection.prepare_cached("INSERT INTO chunks (place, checksum, records) VALUES (?, ?, ?)")?;
     let mut lines = Vec::new();
     for (index, record) in records.iter().enumerate() {
-        serde_json::to_writer(&mut lines, record).map_err(std::io::Error::from)?;
-        lines.push(b'\n');
+        write_line(&mut lines, record).map_err(std::io::Error::from)?;
         if lines.len() >= CHUNK_BYTES || index + 1 == records.len() {
             insert.execute(params![place(run, next), crc32fast::hash(&lines), lines])?;
             lines.clear();
@@ -50,9 +47,7 @@ pub(super) fn read(connection: &Connection, run: i64, mut next: u32) -> Result<(
         {
             return Err(Fault::Damaged(format!("part {next} of the run is missing or changed")));
         }
-        for line in lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
-            records.push(parse(line)?);
-        }
+        read_lines(lines, &mut records).map_err(damaged)?;
         next += 1;
     }
     Ok((records, next))
@@ -65,8 +60,9 @@ pub(super) fn delete(connection: &Connection, run: i64) -> Result<(), Fault> {
 }
 
 pub(super) fn parse<T: DeserializeOwned>(json: impl AsRef<[u8]>) -> Result<T, Fault> {
-    let mut json = serde_json::Deserializer::from_slice(json.as_ref());
-    // A model's reply may nest as deep as JSON is ever read, and here it lies a few levels deeper still.
-    json.disable_recursion_limit();
-    T::deserialize(&mut json).map_err(|error| Fault::Damaged(error.to_string()))
+    from_json(json.as_ref()).map_err(damaged)
+}
+
+fn damaged(error: serde_json::Error) -> Fault {
+    Fault::Damaged(error.to_string())
 }

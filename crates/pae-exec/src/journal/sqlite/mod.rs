@@ -25,7 +25,7 @@ use self::{
     owner::Owners,
     writer::{SqliteLog, Writer},
 };
-use super::{lock, unix_millis};
+use super::{encoding::to_json, lock, unix_millis};
 
 /// Keeps runs in a SQLite file that only its owner can read. Clones share one writer, which batches commits.
 #[derive(Clone)]
@@ -92,10 +92,6 @@ fn find_unowned(connection: &Connection, owners: &Owners, key: &RunKey) -> Resul
     } else {
         Ok(number)
     }
-}
-
-fn to_json(value: &impl serde::Serialize) -> String {
-    serde_json::json!(value).to_string()
 }
 
 #[async_trait]

@@ -3,7 +3,6 @@
 use std::{
     sync::{Arc, Condvar, Mutex, PoisonError},
     thread::JoinHandle,
-    time::Duration,
 };
 
 use async_trait::async_trait;
@@ -16,12 +15,8 @@ use super::{
     file::{Fault, StoreFile},
     index,
     owner::Ownership,
-    to_json,
 };
-use crate::journal::{lock, unix_millis};
-
-/// How long records that nobody waits for may stay unwritten. A crash can lose this much of reads, and no more.
-const LINGER: Duration = Duration::from_millis(10);
+use crate::journal::{LINGER, encoding::to_json, lock, unix_millis};
 
 /// Told how the commit went.
 type Reply = Box<dyn FnOnce(Result<(), JournalError>) + Send>;

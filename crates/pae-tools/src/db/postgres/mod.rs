@@ -1,7 +1,6 @@
 //! A Postgres database: a few connections, and the transactions that keep a query from writing.
 
 mod bind;
-mod connect;
 mod lexer;
 mod statement;
 
@@ -12,16 +11,14 @@ use std::{
 };
 
 use pae_core::{Context, ToolError};
+use pae_postgres::{Connection, Connector, explain};
 use tokio::sync::Semaphore;
 use tokio_postgres::{
     Client,
     error::{DbError, Severity, SqlState},
 };
 
-use self::{
-    connect::{Connection, Connector, explain},
-    lexer::Statement,
-};
+use self::lexer::Statement;
 use super::{Change, Changed, Limits, NO_TRANSACTIONS, Values, rows::Rows, tables::Table};
 use crate::builtin::sql::ONLY_SELECT;
 

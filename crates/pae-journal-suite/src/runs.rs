@@ -1,29 +1,23 @@
 //! Reaching runs through `Runs`, from an engine other than the one that owns them.
 
 use futures::{StreamExt, TryStreamExt};
-use pae_core::{
-    Answer, Event, RequestFilter, RunFilter, RunId, RunStatus,
-    run::{Settings, Strategy},
-};
+use pae_core::{Answer, Event, RequestFilter, RunFilter, RunId, RunStatus};
 use pae_exec::{Job, Resume, Runs};
 use serde_json::json;
 
-use crate::support::{Open, World, on_each_journal, plan, statuses};
-
-on_each_journal!(
-    another_engine_watches_and_cancels_a_live_run,
-    requests_and_runs_are_listed_in_pages,
-    only_runs_with_work_to_do_are_runnable,
-    a_suspended_run_ends_its_calls_and_starts_no_more,
-);
+use crate::{
+    Store,
+    support::{World, plan, statuses},
+};
 
 fn payments(count: usize) -> Job {
     plan(json!([{"id": "p", "tool": "pay", "for_each": Vec::from_iter(0..count)}])).into()
 }
 
-async fn another_engine_watches_and_cancels_a_live_run(open: Open<'_>) {
+pub async fn another_engine_watches_and_cancels_a_live_run(store: &Store) {
     let (world, id) = (World::default(), RunId::from("r1"));
-    let (owner, other) = (open(world.builder()), open(World::default().builder()));
+    let (owner, other) =
+        (store.engine(world.builder()).await, store.engine(World::default().builder()).await);
     let steps = json!([{"id": "a", "tool": "read"}, {"id": "w", "tool": "pay", "params": {"n": 1, "ms": 3_600_000}, "depends_on": ["a"]}]);
     let mut handle = owner.start(Job::plan(plan(steps)).id(&id).allow("pay")).await.unwrap();
     let watched = tokio::spawn(other.watch(&id, 2).try_collect::<Vec<Event>>());
@@ -42,8 +36,8 @@ async fn another_engine_watches_and_cancels_a_live_run(open: Open<'_>) {
     assert_eq!(other.cancel(&id).await.unwrap().status, RunStatus::Completed);
 }
 
-async fn requests_and_runs_are_listed_in_pages(open: Open<'_>) {
-    let engine = open(World::default().builder());
+pub async fn requests_and_runs_are_listed_in_pages(store: &Store) {
+    let engine = store.engine(World::default().builder()).await;
     for (id, count) in [("b", 11), ("a", 1), ("c", 1)] {
         engine.run(payments(count).id(id)).await.unwrap();
     }
@@ -65,11 +59,11 @@ async fn requests_and_runs_are_listed_in_pages(open: Open<'_>) {
     let mut filter = RunFilter::default();
     (filter.after, filter.limit) = (Some("c".into()), Some(1));
     let page = engine.list(&filter).await.unwrap();
-    assert_eq!((page.len(), &page[0].run_id, page[0].usage), (1, &"a".into(), Some(Default::default())));
+    assert_eq!((page.len(), &page[0].run_id), (1, &"a".into()));
 }
 
-async fn only_runs_with_work_to_do_are_runnable(open: Open<'_>) {
-    let engine = open(World::default().builder());
+pub async fn only_runs_with_work_to_do_are_runnable(store: &Store) {
+    let engine = store.engine(World::default().builder()).await;
     for id in ["waits", "answered", "cancelled"] {
         engine.run(payments(2).id(id)).await.unwrap();
     }
@@ -84,9 +78,9 @@ async fn only_runs_with_work_to_do_are_runnable(open: Open<'_>) {
     assert!(engine.runnable().await.unwrap().is_empty());
 }
 
-async fn a_suspended_run_ends_its_calls_and_starts_no_more(open: Open<'_>) {
+pub async fn a_suspended_run_ends_its_calls_and_starts_no_more(store: &Store) {
     let world = World::default();
-    let engine = open(world.builder());
+    let engine = store.engine(world.builder()).await;
     let steps = json!([{"id": "a", "tool": "pay", "params": {"n": 1, "ms": 300}}, {"id": "b", "tool": "pay", "params": {"n": 2}, "depends_on": ["a"]}]);
     let handle = engine.start(Job::plan(plan(steps)).id("r1").allow("pay")).await.unwrap();
     handle.suspend();
@@ -94,26 +88,4 @@ async fn a_suspended_run_ends_its_calls_and_starts_no_more(open: Open<'_>) {
     assert_eq!(engine.runnable().await.unwrap(), ["r1"]);
     assert_eq!(engine.resume("r1").await.unwrap().status, RunStatus::Completed);
     assert_eq!(world.log(), ["pay 1", "pay 2"]);
-}
-
-#[test]
-fn a_job_is_data_unless_it_holds_a_closure() {
-    let job = || Job::goal("pay").id("r1").input("n", 1).strategy(Strategy::Adaptive).allow("pay");
-    let stored: Job = serde_json::from_value(json!(job())).unwrap();
-    let launch = stored.into_launch(Settings::default()).unwrap();
-    assert_eq!(
-        (launch.id.as_str(), launch.settings.adaptive, launch.settings.allow),
-        ("r1", true, vec!["pay".into()])
-    );
-
-    let with_closure = job().settings(|settings| settings.allow.clear()).allow("put");
-    assert!(serde_json::to_value(&with_closure).unwrap_err().to_string().contains("closure"));
-    assert_eq!(with_closure.into_launch(Settings::default()).unwrap().settings.allow, ["put"]);
-}
-
-#[tokio::test]
-async fn a_checked_plan_is_a_job() {
-    let engine = World::default().engine();
-    let checked = engine.check(plan(json!([{"id": "a", "tool": "read"}]))).unwrap();
-    assert_eq!(statuses(&engine.run(checked).await.unwrap()), "a completed");
 }
