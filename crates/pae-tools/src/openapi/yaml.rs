@@ -65,7 +65,10 @@ impl<'de> Visitor<'de> for NodeVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Value, A::Error> {
-        let entries = std::iter::from_fn(|| fields.next_entry::<String, Node>().transpose());
-        entries.map(|entry| entry.map(|(key, Node(field))| (key, field))).collect()
+        let entries = std::iter::from_fn(|| fields.next_entry::<Option<String>, Node>().transpose());
+        // An unquoted `null` names a field, like any other key.
+        entries
+            .map(|entry| entry.map(|(key, Node(field))| (key.unwrap_or_else(|| "null".into()), field)))
+            .collect()
     }
 }

@@ -6,7 +6,7 @@
 use futures::TryStreamExt;
 use pae_core::ToolError;
 use serde_json::Value;
-use tokio_postgres::{Client, Column, types::Type};
+use tokio_postgres::{Client, Column, error::SqlState, types::Type};
 
 use super::{bind::Bound, failure, lexer::Statement};
 use crate::db::{
@@ -115,7 +115,13 @@ impl<'a> Call<'a> {
 
     /// The server knows the placeholders by their numbers.
     fn failure(&self, error: &tokio_postgres::Error) -> ToolError {
-        failure(error, |message| {
+        failure(error, |mut message| {
+            if matches!(
+                error.code(),
+                Some(&(SqlState::INDETERMINATE_DATATYPE | SqlState::AMBIGUOUS_PARAMETER))
+            ) {
+                message += "; cast it where it first appears, as in `:name::text`";
+            }
             let numbered = self.names.iter().enumerate().rev();
             numbered.fold(message, |message, (index, name)| {
                 message.replace(&format!("${}", index + 1), &format!(":{name}"))

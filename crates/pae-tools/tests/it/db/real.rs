@@ -48,6 +48,10 @@ async fn values_are_bound() {
     let expected = json!([{"name": "O'Brien", "x": "1.26", "day": "2026-02-28", "a": [1], "none": null}]);
     assert_eq!(rows(&kit, sql, values).await, expected);
     kit.fails("shop_query", json!({"sql": "SELECT $1::int"}), Refused, "write `:name`").await;
+    let optional = |cast: &str| format!("SELECT id FROM customers WHERE :who{cast} IS NULL OR name = :who");
+    let uncast = json!({"sql": optional(""), "values": {"who": "Ada"}});
+    kit.fails("shop_query", uncast, Refused, "parameter :who; cast it").await;
+    assert_eq!(rows(&kit, &optional("::text"), json!({"who": "Ada"})).await, json!([{"id": 1}]));
 }
 
 #[tokio::test]

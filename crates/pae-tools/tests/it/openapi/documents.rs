@@ -218,6 +218,17 @@ async fn a_document_is_read_from_a_url_or_as_editors_save_it() {
 }
 
 #[tokio::test]
+async fn yaml_keys_are_text_and_anchors_are_merged() {
+    let document = "openapi: 3.0.0
+x-shared: &shared
+  requestBody: {content: {application/json: {schema: {properties: {null: {}, true: {}, no: {}, 1.10: {}}}}}}
+paths: {/a: {post: {<<: *shared, operationId: a}}}";
+    let (kit, _) = api(document, "").await;
+    let fields = kit.spec("a").input_schema["properties"]["body"]["properties"].as_object().unwrap();
+    assert_eq!(fields.keys().collect::<Vec<_>>(), ["null", "true", "no", "1.10"]);
+}
+
+#[tokio::test]
 async fn a_bad_table_or_document_is_explained() {
     let files = [
         ("shop", SHOP),
