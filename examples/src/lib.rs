@@ -71,7 +71,10 @@ pub fn copy_of(name: &str) -> io::Result<TempDir> {
 
 /// The tools that the `pae.toml` in `folder` describes.
 pub fn tools_config(folder: &Path) -> anyhow::Result<ToolsConfig> {
-    Ok(toml::from_str(&fs::read_to_string(folder.join("pae.toml"))?)?)
+    let mut config: toml::Table = fs::read_to_string(folder.join("pae.toml"))?.parse()?;
+    // Saved plans are for `pae serve`.
+    config.remove("plans");
+    Ok(config.try_into()?)
 }
 
 /// A made-up service, in the place of your own code.

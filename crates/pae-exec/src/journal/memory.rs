@@ -167,6 +167,10 @@ struct MemoryLog {
 #[async_trait]
 impl RunLog for MemoryLog {
     fn append(&mut self, mut records: Vec<Record>, status: RunStatus) -> Result<(), JournalError> {
+        // A run that is retried is no longer among those that may be dropped.
+        if lock(&self.run).summary.status.is_final() && !status.is_final() {
+            lock(&self.journal.0).finished.retain(|(key, _)| *key != self.key);
+        }
         let mut run = lock(&self.run);
         run.records.append(&mut records);
         if run.summary.status != status {

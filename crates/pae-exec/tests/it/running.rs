@@ -286,3 +286,15 @@ async fn a_chain_of_a_hundred_thousand_steps_runs() {
     let report = World::default().engine().run(PlanDraft::new((0..100_000).map(step))).await.unwrap();
     assert_eq!((report.status, report.progress.completed), (RunStatus::Completed, 100_000));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_retried_run_that_waits_is_kept_in_memory_however_many_others_end() {
+    let engine = World::default().engine();
+    let steps = || plan(json!([{"id": "p", "tool": "pay", "params": {"n": 1}}]));
+    engine.run(Job::plan(steps()).id("r").allow("pay")).await.unwrap();
+    engine.retry(pae_exec::Retry::new("r").from("p")).await.unwrap();
+    for _ in 0..300 {
+        engine.run(Job::plan(steps()).allow("pay")).await.unwrap();
+    }
+    assert_eq!(engine.report("r").await.unwrap().status, RunStatus::Waiting);
+}

@@ -33,13 +33,13 @@ impl Risks {
         let repeats = |repeat| self.repeat == Some(repeat);
         // The most particular reason comes first, since a person is shown only one.
         let reasons = [
-            (repeats(Repeat::OfItsStep), "this step ran before, and its write may have taken effect"),
-            (repeats(Repeat::OfEarlierRun), "an earlier run already made this very call"),
+            (repeats(Repeat::ItsStep), "this step ran before, and its write may have taken effect"),
+            (repeats(Repeat::EarlierRun), "an earlier run already made this very call"),
             (self.follows_denial, "an earlier call to this tool was denied"),
             (self.follows_doubt, "an earlier call to this tool is in doubt"),
-            (repeats(Repeat::OfFailedCall), "this very call failed before, but may have taken effect"),
-            (repeats(Repeat::OfOtherAuthor), "another plan of this run already made this very call"),
-            (repeats(Repeat::OfOtherRound), "another round already made this very call"),
+            (repeats(Repeat::FailedCall), "this very call failed before, but may have taken effect"),
+            (repeats(Repeat::OtherAuthor), "another plan of this run already made this very call"),
+            (repeats(Repeat::OtherRound), "another round already made this very call"),
             (self.unvouched_url, "its address was put together from untrusted text"),
             (changes && self.steered, "untrusted text reached its parameters"),
             (changes && self.placeholder, "a parameter looks like a placeholder that was not filled in"),
@@ -77,7 +77,7 @@ mod tests {
             Risks { steered: true, ..allowed },
             Risks { follows_denial: true, ..allowed },
             Risks { follows_doubt: true, ..allowed },
-            Risks { repeat: Some(Repeat::OfOtherAuthor), ..allowed },
+            Risks { repeat: Some(Repeat::OtherAuthor), ..allowed },
         ] {
             assert!(asks(risky), "{risky:?}");
             assert!(!asks(Risks { approval: Approval::Never, ..risky }), "{risky:?}");

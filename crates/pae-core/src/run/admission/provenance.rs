@@ -22,8 +22,8 @@ pub(in crate::run) fn tainted_params(
 }
 
 pub(super) fn is_tainted(state: &State, env: &Environment, id: NodeId, param: &str) -> bool {
-    let mut tainted = !state[state[id].plan].taint.is_empty()
-        && !(env.rules.keeps_constants_clean() && state.is_clean_constant(id, param));
+    let stays_clean = || env.rules.keeps_constants_clean() && state.is_clean_constant(id, param);
+    let mut tainted = !(state[state[id].plan].taint.is_empty() || stays_clean());
     if let Some(expr) = state.param_source(id, param) {
         expr.each_reference(&mut |reference| tainted |= !state.taint_behind(id, reference).is_empty());
     }

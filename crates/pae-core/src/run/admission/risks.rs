@@ -75,7 +75,7 @@ fn is_steered(state: &State, env: &Environment, id: NodeId, spec: &ToolSpec, par
 fn repeat(state: &State, env: &Environment, id: NodeId, params: &Value) -> Option<Repeat> {
     let tool = &state.step(id).tool;
     if state.reruns_write(id) {
-        return Some(Repeat::OfItsStep);
+        return Some(Repeat::ItsStep);
     }
     let repeat = state.ledger.repeat(CallDigest::of(tool, params), state.author(id))?;
     let is_exact_repeat_of = |other: NodeId| {

@@ -45,15 +45,15 @@ pub(in crate::run) struct Summary {
     loose_keys: Vec<(CallDigest, Arc<str>)>,
 }
 
-/// How a write repeats one that may have happened.
+/// Where a write was made before, or may have been.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::run) enum Repeat {
-    OfOtherAuthor,
-    OfOtherRound,
-    OfFailedCall,
-    OfEarlierRun,
+    OtherAuthor,
+    OtherRound,
+    FailedCall,
+    EarlierRun,
     /// A retry runs its step again, with these or other parameters.
-    OfItsStep,
+    ItsStep,
 }
 
 impl State {
@@ -94,10 +94,10 @@ impl Ledger {
     /// The other author may be a later one, since a `for_each` outlives its plan.
     pub(in crate::run) fn repeat(&self, call: CallDigest, by: Author) -> Option<Repeat> {
         match self.writes.get(&call).and_then(|authors| authors.keys().find(|author| **author != by)) {
-            Some(_) if self.failed.contains(&call) => Some(Repeat::OfFailedCall),
-            Some(other) if other.plan == by.plan => Some(Repeat::OfOtherRound),
-            Some(_) => Some(Repeat::OfOtherAuthor),
-            None => self.inherited.writes.contains(&call).then_some(Repeat::OfEarlierRun),
+            Some(_) if self.failed.contains(&call) => Some(Repeat::FailedCall),
+            Some(other) if other.plan == by.plan => Some(Repeat::OtherRound),
+            Some(_) => Some(Repeat::OtherAuthor),
+            None => self.inherited.writes.contains(&call).then_some(Repeat::EarlierRun),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod allow_rules;
 mod answers;
+mod audits;
 mod budgets;
 mod children;
 mod conditions;

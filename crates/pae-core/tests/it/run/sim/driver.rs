@@ -156,6 +156,11 @@ impl Sim {
         sim
     }
 
+    /// Has the audits go by `script`, while the run keeps the tools and settings that it was given.
+    pub(crate) fn audited_as(self, script: Script) -> Self {
+        Self { script, ..self }
+    }
+
     /// Has `input` arrive at this time.
     pub(crate) fn at(mut self, ms: u64, input: Input) -> Self {
         self.after(ms, Happening::Input(input));
