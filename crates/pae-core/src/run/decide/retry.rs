@@ -17,15 +17,6 @@ use crate::{
 
 const ROOT: FrameId = FrameId::ROOT;
 
-/// What a retry takes out of the plan.
-#[derive(Default)]
-struct Removal {
-    steps: Vec<NodeId>,
-    /// What was held against those that run anew as a planner wrote them, which a retry must not wash off.
-    taint: Taint,
-    placeholders: Vec<StepId>,
-}
-
 /// What a retry runs besides the steps that fell short. The default is nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -90,9 +81,8 @@ impl Run {
         draft.steps.iter_mut().for_each(|step| step.make_canonical(self.env.plain_steps));
         check_size(&draft, &self.env)?;
         check_ids(&draft, from.as_ref())?;
-        let review = matches!(state[ROOT].phase, Phase::Reviewing) && !is_edited;
-        let Removal { steps: removed, taint, placeholders } =
-            self.steps_to_remove(&draft, from.as_ref(), review);
+        let unapproved = matches!(state[ROOT].phase, Phase::Reviewing);
+        let removed = self.steps_to_remove(&draft, from.as_ref(), unapproved);
         let is_removed: HashSet<NodeId> = removed.iter().copied().collect();
         let stands = |old: NodeId| !is_removed.contains(&old) && !state[old].replaced;
         // As in a re-plan, what a failed step did give can still be used.
@@ -109,6 +99,8 @@ impl Run {
             ignored.map(|(name, _)| format!("input `{name}` keeps the value that the run had")),
         );
 
+        let (taint, placeholders) = self.suspicions(&draft);
+        let review = unapproved || (is_edited && settings.review && !draft.steps.is_empty());
         let plan = self.check_among(ROOT, draft, &self.env.tools, &stays)?;
         let mut adopted = Adopted::new(ROOT, RevisionKind::Retry, plan, review);
         (adopted.removed, adopted.taint, adopted.seen) = (removed, taint, state[ROOT].ended);
@@ -120,11 +112,11 @@ impl Run {
     }
 
     /// The steps that `draft` drops, or that are to run anew.
-    fn steps_to_remove(&self, draft: &PlanDraft, from: Option<&StepId>, review: bool) -> Removal {
+    fn steps_to_remove(&self, draft: &PlanDraft, from: Option<&StepId>, unapproved: bool) -> Vec<NodeId> {
         let state = &self.state;
         let restated: HashMap<&StepId, &StepDraft> =
             draft.steps.iter().map(|step| (&step.id, step)).collect();
-        let (mut removed, mut removal) = (HashSet::default(), Removal::default());
+        let mut removed = HashSet::default();
         for plan in state[ROOT].plans.iter().map(|plan| &state[*plan]) {
             // In dependency order, so that a step's sources have been judged.
             let steps =
@@ -132,26 +124,38 @@ impl Run {
             for old in steps.filter(|old| !state[*old].replaced) {
                 let (node, id) = (&state[old], &state.step(old).id);
                 let must_run = from == Some(id)
-                    || (review && !node.has_begun() && !node.is_done())
+                    || (unapproved && !node.has_begun() && !node.is_done())
                     || node.edges.needs.iter().any(|source| removed.contains(source));
                 let goes = match restated.get(id) {
                     None => node.fell_short(),
-                    Some(new) if !self.is_unchanged(old, new) => true,
-                    Some(new) if must_run => {
-                        removal.taint.add(&plan.taint);
-                        if let Origin::Written(_, suspect) = &plan.origin {
-                            let written = PlanDraft::new([(*new).clone()]);
-                            let ids = written.all_steps().map(|step| step.id.clone());
-                            removal.placeholders.extend(ids.filter(|id| suspect.contains(id)));
-                        }
-                        true
-                    }
-                    Some(_) => false,
+                    Some(new) => must_run || !self.is_unchanged(old, new),
                 };
                 removed.extend(goes.then_some(old));
             }
         }
-        Removal { steps: state.steps_of(ROOT).filter(|old| removed.contains(old)).collect(), ..removal }
+        state.steps_of(ROOT).filter(|old| removed.contains(old)).collect()
+    }
+
+    /// The taint and the placeholders that the steps of `draft` had as a planner wrote them. A person who edits one
+    /// part of a step has not vouched for the rest.
+    fn suspicions(&self, draft: &PlanDraft) -> (Taint, Vec<StepId>) {
+        let (state, mut taint, mut placeholders) = (&self.state, Taint::default(), Vec::new());
+        for new in &draft.steps {
+            let Some(old) = state.find(ROOT, &new.id) else { continue };
+            let (plan, written) = (&state[state[old].plan], state.draft(old));
+            taint.add(&plan.taint);
+            if let Origin::Written(_, suspect) = &plan.origin
+                && !suspect.is_empty()
+            {
+                let [before, now] = [written, new].map(|step| PlanDraft::new([step.clone()]));
+                let is_as_it_was = |step: &&StepDraft| {
+                    before.all_steps().any(|old| old.id == step.id && old.params == step.params)
+                };
+                let kept = now.all_steps().filter(|step| suspect.contains(&step.id)).filter(is_as_it_was);
+                placeholders.extend(kept.map(|step| step.id.clone()));
+            }
+        }
+        (taint, placeholders)
     }
 
     /// Whether `new` is how `pae show --plan` writes a step that a re-plan replaced, but whose result it used.

@@ -103,7 +103,7 @@ fn budgets_are_fresh() {
 fn a_plan_that_was_denied_is_reviewed_again() {
     let script = saved("w write").settings(|settings| settings.review = true);
     let first = Sim::run(script.clone().answers([Answer::Deny]));
-    for rerun in [Rerun::default(), from("w")] {
+    for rerun in [Rerun::default(), from("w"), with_plan("w write"), with_plan("v write")] {
         let second = first.retry(script.clone(), rerun);
         assert_eq!((second.report().status, second.world.calls.len()), (Waiting, 0));
     }
@@ -124,11 +124,13 @@ fn from_runs_a_step_and_its_dependents_again_and_their_writes_ask() {
 }
 
 #[test]
-fn from_keeps_the_taint_of_a_plan() {
+fn a_retry_keeps_the_taint_of_a_plan() {
     let script =
         Script::new().plans(["s search; f read {'fail': 'E42'} {'depends_on': ['s']}", "w put {'to': 'x'}"]);
     let first = Sim::run(script.clone().answers([Answer::Approve]));
-    assert_eq!(asked(&first.retry(script, from("w"))), "w: untrusted text reached its parameters");
+    for rerun in [from("w"), with_plan("w put {'to': 'x', 'mine': 1}")] {
+        assert_eq!(asked(&first.retry(script.clone(), rerun)), "w: untrusted text reached its parameters");
+    }
 }
 
 #[test]
@@ -219,7 +221,7 @@ fn a_planner_that_was_to_continue_is_asked_again() {
 }
 
 #[test]
-fn from_keeps_the_doubt_about_a_placeholder() {
+fn a_retry_keeps_the_doubt_about_a_placeholder() {
     let mut slip = replace("a read {'fail': 'E42'}; w write {'to': '{a}'} {'depends_on': ['a']}");
     slip.repair_slips = true;
     let first = Sim::run(Script::new().proposals([slip.clone(), slip]));

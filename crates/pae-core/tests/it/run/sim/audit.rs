@@ -94,7 +94,9 @@ fn finished_calls_stay_finished(sim: &Sim) {
         let call = (&step.id, &step.tool, &step.params);
         match step.status {
             StepStatus::Completed => drop(finished.insert(call)),
-            StepStatus::Running => assert!(!finished.contains(&call), "{} ran again", step.id),
+            StepStatus::Running => {
+                assert!(!finished.contains(&call), "{} ran again\n{}", step.id, sim.story())
+            }
             _ => {}
         }
     }
