@@ -162,6 +162,10 @@ pub struct StepReport {
     /// Its parameters with the references resolved, once known; else null.
     #[serde(default, skip_serializing_if = "is_null")]
     pub params: Arc<Value>,
+    /// `params` is only a summary. A run does this with parameters that mostly repeat those of earlier calls, once
+    /// such repeats add up to a megabyte.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub params_shortened: bool,
     /// The effect of its call, once started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub effect: Option<Effect>,
@@ -207,6 +211,7 @@ impl StepReport {
             parent: None,
             depends_on: Vec::new(),
             params: null(),
+            params_shortened: false,
             effect: None,
             failure: None,
             retried: Vec::new(),

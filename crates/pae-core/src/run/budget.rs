@@ -52,7 +52,7 @@ impl Run {
         exchange: ModelExchange,
     ) {
         self.set_clock(now);
-        let details = Box::new(self.state.model_log.details(&exchange));
+        let details = Box::new(CallDetails::new(&exchange, &self.state.pieces));
         match exchange.outcome {
             _ if self.is_over() => {}
             Ok(reply) => self.on_model_reply(ticket, digest, reply, Some(details)),
@@ -114,6 +114,16 @@ impl Run {
         let limit = self.env.limits.steps;
         let passed = self.state.nodes.len() - self.state.spent.steps_before + more > limit;
         passed.then(|| format!("the limit of {limit} steps would be passed (`limits.steps`)"))
+    }
+
+    /// Stops a run whose values have outgrown their limit. Calls under way may still end.
+    pub(super) fn check_memory(&mut self) {
+        let limit = self.env.limits.memory_mb;
+        if self.state.held_bytes >> 20 >= limit && self.state[FrameId::ROOT].stop.is_none() {
+            let reason =
+                format!("the run's results take more than {limit} MB of memory (`limits.memory_mb`)");
+            self.stop(FrameId::ROOT, reason);
+        }
     }
 
     /// When time runs out, unless that has been dealt with.

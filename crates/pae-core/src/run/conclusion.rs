@@ -5,11 +5,12 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
+    Environment,
     resolve::Values,
     state::{FrameId, Node, NodeId, State, StepState},
 };
 use crate::{
-    RunKind, check_value,
+    Effect, RunKind, check_value,
     value::{limit_passed, null},
 };
 
@@ -81,6 +82,24 @@ pub(super) fn output(
             _ => Err(format!("`output` needs {reference}, which has no value")),
         }
     }))
+}
+
+/// The answer that came with the frame's latest plan, if nothing has happened since that its planner could not foresee.
+pub(super) fn foreseen_answer(state: &State, env: &Environment, id: FrameId) -> Option<Arc<Value>> {
+    let (answer, plan) = (state[id].answer_on_success.as_deref()?, *state[id].plans.last()?);
+    let went_as_planned = |step: NodeId| {
+        let (node, call) = (&state[step], &state[step].call);
+        let tells_success = state.step(step).expect.is_some()
+            || env.tools.get(&state.step(step).tool).is_some_and(|spec| spec.output_schema.is_some());
+        let is_plain_write =
+            call.effect > Some(Effect::Read) && call.planned_params.is_none() && call.note.is_none();
+        node.is_done() && (!node.instances().is_empty() || (is_plain_write && tells_success))
+    };
+    let is_foreseen = |step: NodeId| match state[step].plan == plan {
+        true => state.with_instances(step).all(went_as_planned),
+        false => state[step].timing.end_order <= state[id].results_seen,
+    };
+    state.steps_of(id).all(is_foreseen).then(|| Arc::new(answer.into()))
 }
 
 /// An answer must fit the schema that was asked for. Without one, a child run answers in text.

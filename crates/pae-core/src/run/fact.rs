@@ -3,7 +3,10 @@
 //! Steps and frames are numbered in the order that `apply` creates them, so that order is part of the format too.
 //! A run must be able to carry on from any prefix of its facts: what cannot be left half done is one fact.
 
-use std::sync::Arc;
+use std::{
+    borrow::Cow,
+    sync::{Arc, Weak},
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -12,6 +15,7 @@ use super::{
     Handover, Settings,
     command::Caller,
     model_log::CallDetails,
+    pieces::Stored,
     state::{FrameId, NodeId},
     taint::Taint,
 };
@@ -40,11 +44,14 @@ pub struct Record {
 
 impl Record {
     /// The request that this record opens, for a journal that keeps an index of open requests.
-    pub fn opened_request(&self) -> Option<&Request> {
-        match &self.fact {
-            Fact::Asked { request, .. } => Some(request),
-            _ => None,
-        }
+    ///
+    /// Ask while the record is being appended: one that was read back may have large parameters in short.
+    pub fn opened_request(&self) -> Option<Cow<'_, Request>> {
+        let Fact::Asked { request, large_params, .. } = &self.fact else { return None };
+        Some(match large_params.as_ref().and_then(|large| large.live.upgrade()) {
+            Some(params) => Cow::Owned(Request { params, ..(**request).clone() }),
+            None => Cow::Borrowed(request),
+        })
     }
 
     /// The request that this record closes, likewise.
@@ -86,6 +93,8 @@ pub(super) enum Fact {
     Asked {
         by: Caller,
         request: Box<Request>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        large_params: Option<Box<LargeParams>>,
     },
     Answered {
         request: RequestId,
@@ -103,12 +112,12 @@ pub(super) enum Fact {
         frame: FrameId,
         rejection: Box<Rejection>,
         /// The planner's new state, if it gave one.
-        state: Option<Arc<Value>>,
+        state: Option<Stored>,
     },
     Adopted {
         adopted: Box<Adopted>,
         /// The planner's new state, if it gave one.
-        state: Option<Arc<Value>>,
+        state: Option<Stored>,
     },
     /// The planner wants no more steps.
     Satisfied {
@@ -199,6 +208,18 @@ pub(super) enum Fact {
     },
 }
 
+impl Fact {
+    /// Its value that may refer to pieces of earlier ones.
+    pub(super) fn stored_value(&self) -> Option<&Stored> {
+        match self {
+            Self::Started { inputs, .. } | Self::Opened { inputs, .. } => inputs.params.as_ref(),
+            Self::Asked { large_params, .. } => large_params.as_ref().map(|large| &large.stored),
+            Self::Adopted { state, .. } | Self::Rejected { state, .. } => state.as_ref(),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Created {
     pub(super) id: RunId,
@@ -238,6 +259,8 @@ pub(super) struct Adopted {
     /// Steps in which a model left text that looks like a reference, even when asked to repair it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) placeholders: Vec<StepId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) answer_on_success: Option<String>,
 }
 
 impl Adopted {
@@ -254,6 +277,7 @@ impl Adopted {
             review,
             warnings,
             placeholders: Vec::new(),
+            answer_on_success: None,
         }
     }
 }
@@ -272,12 +296,21 @@ pub(super) struct Retried {
     pub(super) extending: bool,
 }
 
+/// The exact parameters of a request that itself has only a summary of them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct LargeParams {
+    pub(super) stored: Stored,
+    /// The same, for as long as the run that asked holds them.
+    #[serde(skip)]
+    pub(super) live: Weak<Value>,
+}
+
 /// What a step is called with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Inputs {
     /// Left out where the plan or an earlier fact gives them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) params: Option<Arc<Value>>,
+    pub(super) params: Option<Stored>,
     #[serde(rename = "marks", default, skip_serializing_if = "Taint::is_empty")]
     pub(super) taint: Taint,
     /// Results were cut to fit a prompt.

@@ -55,7 +55,8 @@ impl History {
         mut on_event: impl FnMut(Event),
     ) -> Result<(), DamagedHistory> {
         for record in records {
-            if !admits(&self.state, &record.fact) {
+            if !admits(&self.state, &record.fact) || !self.state.pieces.can_decode(record.fact.stored_value())
+            {
                 return Err(DamagedHistory(self.length));
             }
             let before = self.status();

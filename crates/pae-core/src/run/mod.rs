@@ -12,6 +12,7 @@
 //! 4. It waits for some of that to end, for a person's answer, or for [`Run::wake_at`].
 
 mod admission;
+mod backlog;
 mod budget;
 mod command;
 mod conclusion;
@@ -23,6 +24,7 @@ mod history;
 mod launch;
 mod lookahead;
 mod model_log;
+mod pieces;
 mod policy;
 mod questions;
 mod replan;
@@ -39,6 +41,15 @@ mod view;
 
 use std::{collections::VecDeque, time::Duration};
 
+use self::{
+    backlog::Backlog,
+    consultations::Consultations,
+    fact::{Fact, Micros},
+    reuse::Reusable,
+    schedule::Schedule,
+    stamps::Stamps,
+    state::{FrameId, Replies, State},
+};
 pub use self::{
     budget::request_digest,
     command::{Batch, Call, Command, Consultation, Input, Question, Ticket},
@@ -53,14 +64,6 @@ pub use self::{
     setup::{Environment, Launch, Limits, Settings},
     transcript::{Entry, Transcript},
 };
-use self::{
-    consultations::Consultations,
-    fact::{Fact, Micros},
-    reuse::Reusable,
-    schedule::Schedule,
-    stamps::Stamps,
-    state::{FrameId, Replies, State},
-};
 use crate::{Answer, Event, EventKind, Problems, Report, Request, RequestId, RunStatus, Usage};
 
 /// One run, with its child runs.
@@ -68,6 +71,7 @@ pub struct Run {
     state: State,
     env: Environment,
     schedule: Schedule,
+    backlog: Backlog,
     consultations: Consultations,
     reusable: Reusable,
     /// The run's own clock, which stands still while it waits for a person or for a resume.
@@ -123,6 +127,7 @@ impl Run {
             state,
             env,
             schedule: Schedule::default(),
+            backlog: Backlog::default(),
             consultations: Consultations::default(),
             reusable: Reusable::default(),
             driver_now: Duration::ZERO,

@@ -1,5 +1,7 @@
 //! What a planner, monitor or synthesizer is shown. This only reads the state.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::{
@@ -28,7 +30,7 @@ pub(super) fn plan_request(state: &State, env: &Environment, id: FrameId) -> Pla
         steps: state.step_reports(id),
         trigger,
         rejected,
-        state: Value::clone(&frame.planner_state),
+        state: Arc::unwrap_or_clone(state.pieces.unpack(&frame.planner_state)),
         memos: Vec::new(),
         seen_results: Default::default(),
         answer_schema: frame.answer_schema.clone(),
@@ -102,7 +104,8 @@ pub(super) fn tools_of(state: &State, env: &Environment, id: FrameId) -> Catalog
     if frame.kind == RunKind::Group {
         return inherited;
     }
-    let chosen = state[parent].call.params.as_ref().and_then(|params| params["tools"].as_array());
+    let params = state.params(parent);
+    let chosen = params.as_ref().and_then(|params| params["tools"].as_array());
     let may_nest = frame.depth < env.limits.depth;
     if chosen.is_none() && may_nest {
         return inherited;

@@ -5,10 +5,10 @@ use std::{collections::VecDeque, sync::Arc};
 use foldhash::HashMap;
 use serde_json::Value;
 
-use super::state::{NodeId, State};
+use super::state::{CallDigest, NodeId, State};
 
-/// Finished instances, by their item and parameters.
-type Finished = HashMap<(Arc<Value>, Arc<Value>), VecDeque<NodeId>>;
+/// Finished instances, by their item and their call.
+type Finished = HashMap<(Arc<Value>, CallDigest), VecDeque<NodeId>>;
 
 /// By `for_each` step, indexed when its first instance asks.
 #[derive(Default)]
@@ -27,16 +27,22 @@ impl Reusable {
                 .flat_map(|old| state[old].instances());
             let mut finished = Finished::default();
             for old in instances.filter(|old| state[**old].is_done() && !state[**old].reused) {
-                let call = &state[*old].call;
-                let as_planned = call.planned_params.as_ref().or(call.params.as_ref());
-                if let Some(key) = state[*old].item().cloned().zip(as_planned.cloned()) {
+                let call = planned_params(state, *old).map(|params| CallDigest::of("", &params));
+                if let Some(key) = state[*old].item().cloned().zip(call) {
                     finished.entry(key).or_default().push_back(*old);
                 }
             }
             finished
         });
-        finished.get_mut(&(state[id].item()?.clone(), params.clone()))?.pop_front()
+        let alike = finished.get_mut(&(state[id].item()?.clone(), CallDigest::of("", params)))?;
+        let same = alike.iter().position(|old| planned_params(state, *old).as_ref() == Some(params))?;
+        alike.remove(same)
     }
+}
+
+fn planned_params(state: &State, id: NodeId) -> Option<Arc<Value>> {
+    let call = &state[id].call;
+    Some(state.pieces.unpack(call.planned_params.as_ref().or(call.params.as_ref())?))
 }
 
 /// Whether instances of the two steps do the same, given the same item and parameters.

@@ -36,6 +36,11 @@ impl Rules {
         self > Self::FIRST
     }
 
+    /// Steps wait while the calls of their tool hold many large parameters.
+    pub(crate) fn bounds_open_params(self) -> bool {
+        self > Self::FIRST
+    }
+
     /// A re-plan waits for reads that are under way.
     pub(crate) fn replan_waits_for_reads(self) -> bool {
         self > Self::FIRST

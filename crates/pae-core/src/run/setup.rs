@@ -107,6 +107,8 @@ pub struct Limits {
     pub depth: u32,
     /// Bytes of results that one model step is shown.
     pub prompt_bytes: usize,
+    /// Megabytes of memory that results and parameters take, by an estimate.
+    pub memory_mb: usize,
 }
 
 impl Default for Limits {
@@ -122,6 +124,7 @@ impl Default for Limits {
             turns: 20,
             depth: 3,
             prompt_bytes: 24_000,
+            memory_mb: 2048,
         }
     }
 }

@@ -122,7 +122,7 @@ impl Reader {
                 };
                 (step, Err(ToolError::new(kind, &failure.error)))
             }
-            Fact::Asked { by: Caller::Step(step), request } if request.kind == RequestKind::InDoubt => {
+            Fact::Asked { by: Caller::Step(step), request, .. } if request.kind == RequestKind::InDoubt => {
                 let cause = request.message.split_once(": ").map_or(&*request.message, |(_, cause)| cause);
                 (step, Err(ToolError::unknown(cause)))
             }
@@ -137,7 +137,7 @@ impl Reader {
         Some(Entry::ToolCall {
             step: node.name.clone(),
             tool: self.state.step(*step).tool.clone(),
-            params: node.call.params.clone().unwrap_or_else(null),
+            params: self.state.params(*step).unwrap_or_else(null),
             result,
             note,
             error: outcome.err(),

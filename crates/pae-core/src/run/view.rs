@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{
     Handover,
     fact::{Fact, Micros, SkipCause},
+    pieces::Stored,
     state::{FrameId, NodeId, State, StepState},
 };
 use crate::{
@@ -158,7 +159,8 @@ impl State {
             description: self.draft(id).description.clone(),
             parent: parent.map(name),
             depends_on,
-            params: node.call.params.clone().unwrap_or_else(null),
+            params: node.call.params.as_ref().map_or_else(null, Stored::shown),
+            params_shortened: node.call.params.as_ref().is_some_and(Stored::is_packed),
             effect: node.call.effect.or(node.call.earlier.effect),
             failure: (status == StepStatus::Failed)
                 .then(|| node.failure().map_or(FailureKind::Part, |failure| failure.kind)),
@@ -226,11 +228,12 @@ impl State {
             }
             Fact::Warned(message) => push(EventKind::Warning { message: message.clone() }),
             Fact::ModelReplied { .. } => push(EventKind::Usage { usage: self.usage }),
-            Fact::Asked { by, request } => {
+            Fact::Asked { by, request, .. } => {
                 if let Caller::Step(id) = by {
                     push(step(id));
                 }
-                push(EventKind::Asked { request: request.clone() });
+                let exact = self.request(&request.id).map_or(&**request, |open| &open.request);
+                push(EventKind::Asked { request: Box::new(exact.clone()) });
             }
             Fact::Answered { request, .. } | Fact::Withdrawn(request) => {
                 push(EventKind::Closed { request: request.clone() });

@@ -124,6 +124,7 @@ impl ModelRequest {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "the variants are public, and a request has few messages")]
 pub enum Message {
     /// Standing instructions.
     System(String),

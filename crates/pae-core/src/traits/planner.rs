@@ -140,6 +140,10 @@ pub struct Proposal {
     /// The checker's warnings come back once for repair, as its problems do. Set it where a model wrote the draft.
     #[serde(default)]
     pub repair_slips: bool,
+    /// What to answer if the steps succeed, which saves the synthesizer's call. It is used only if the steps are all
+    /// writes, each is made as planned, and each can tell success: it has a declared result or an `expect`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer_on_success: Option<String>,
 }
 
 /// What a planner wants done.
@@ -190,6 +194,6 @@ impl Proposal {
 
 impl From<Action> for Proposal {
     fn from(action: Action) -> Self {
-        Self { action, state: Value::Null, repair_slips: false }
+        Self { action, state: Value::Null, repair_slips: false, answer_on_success: None }
     }
 }

@@ -45,6 +45,17 @@ pub(crate) fn limit_passed(value: &Value) -> Option<String> {
     }
 }
 
+/// About how many bytes of memory the parts of `value` take.
+pub(crate) fn footprint(value: &Value) -> usize {
+    const FIELD: usize = size_of::<(usize, usize, String, Value)>();
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(|item| size_of::<Value>() + footprint(item)).sum(),
+        Value::Object(fields) => fields.iter().map(|(key, field)| FIELD + key.len() + footprint(field)).sum(),
+        _ => 0,
+    }
+}
+
 /// A null that costs no allocation.
 pub(crate) fn null() -> Arc<Value> {
     static NULL: std::sync::LazyLock<Arc<Value>> = std::sync::LazyLock::new(Arc::default);

@@ -109,8 +109,12 @@ fn a_cost_limit_without_a_price_is_refused() {
 
 #[tokio::test]
 async fn every_prompt_is_kept_whole_and_what_they_share_is_stored_once() {
-    let rounds = (0..8).map(|round| call("look", &format!("topic {round} {}", "and so on ".repeat(100))));
-    let world = World::replying(rounds.chain(["Found.".into()]));
+    fn size(value: impl serde::Serialize) -> usize {
+        json!(value).to_string().len()
+    }
+    let text = |round: usize| Vec::from_iter((0..200).map(|n| format!("topic {round}.{n}"))).join(" ");
+    let replies = || (0..8).map(|round| call("look", &text(round))).chain(["Found.".into()]);
+    let world = World::replying(replies());
     let agent = world.agent().build().unwrap();
     let run = agent.run(goal_with(Strategy::React)).await.unwrap().run_id;
     let calls = agent.model_calls(&run).await.unwrap();
@@ -123,11 +127,10 @@ async fn every_prompt_is_kept_whole_and_what_they_share_is_stored_once() {
         (Some("scripted"), "Found.")
     );
 
-    let stored = json!(agent.records(&run).await.unwrap()).to_string();
-    assert_eq!(
-        stored.matches("A test tool.").count(),
-        json!(calls[0].request).to_string().matches("A test tool.").count()
-    );
+    let without = World::replying(replies()).agent().keep_prompts(false).build().unwrap();
+    let other = without.run(goal_with(Strategy::React)).await.unwrap().run_id;
+    let kept = size(agent.records(&run).await.unwrap()) - size(without.records(&other).await.unwrap());
+    assert!(kept < 2 * size(&calls[8].request), "{kept}");
 }
 
 #[tokio::test]

@@ -185,6 +185,26 @@ fn bound(test: &Test) -> Option<usize> {
     }
 }
 
+impl Condition {
+    /// Whether `reference`, which is one of its own, stands in `length(…)`.
+    pub(crate) fn measures(&self, reference: &Reference) -> bool {
+        self.root.measures(&|index| std::ptr::eq(&self.references[index], reference))
+    }
+}
+
+impl Clause {
+    fn measures(&self, is_meant: &dyn Fn(usize) -> bool) -> bool {
+        match self {
+            Self::IsTrue(_) => false,
+            Self::Not(inner) => inner.measures(is_meant),
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(|part| part.measures(is_meant)),
+            Self::Equal(left, right) | Self::Less { left, right, .. } => [left, right]
+                .into_iter()
+                .any(|side| matches!(side, Operand::Length(index) if is_meant(*index))),
+        }
+    }
+}
+
 struct Judge<'a, E> {
     condition: &'a Condition,
     opens_text: bool,

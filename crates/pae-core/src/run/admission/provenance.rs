@@ -6,7 +6,7 @@ use crate::{
     ToolSpec,
     run::{
         Environment,
-        state::{FrameId, NodeId, State},
+        state::{FrameId, NodeId, State, ends_url},
     },
 };
 
@@ -31,7 +31,7 @@ pub(super) fn is_tainted(state: &State, env: &Environment, id: NodeId, param: &s
 }
 
 /// Whether `url` stands word for word in what the user gave, or in what a tool found.
-pub(super) fn is_vouched(state: &State, env: &Environment, id: NodeId, url: &str) -> bool {
+pub(super) fn is_vouched(state: &State, env: &Environment, url: &str) -> bool {
     let vouches = |spec: &ToolSpec| {
         let opted_in = !env.rules.vouching_is_opt_in() || (spec.vouches && spec.code_params.is_empty());
         opted_in && !spec.uses_model && !spec.computes
@@ -40,13 +40,11 @@ pub(super) fn is_vouched(state: &State, env: &Environment, id: NodeId, url: &str
         let node = &state[source];
         let finds = env.tools.get(&state.step(source).tool).is_some_and(vouches);
         // A tool that only echoes a URL it was given did not find it.
-        let given = || node.call.params.as_ref().is_some_and(|params| mentions(params, url));
+        let given = || state.params(source).is_some_and(|params| mentions(&params, url));
         node.is_done() && node.fanout.is_none() && finds && mentions(&node.result, url) && !given()
     };
-    let needs = state[state.listed(id)].edges.needs.iter();
-    let likely = needs.map(|source| state.partner(id, *source).unwrap_or(*source));
     (state.goal_taint.is_empty() && has_word(&state[FrameId::ROOT].goal, url))
-        || likely.chain((0..state.nodes.len()).map(NodeId::at)).any(found_it)
+        || state.steps_that_may_mention(url).into_iter().any(found_it)
 }
 
 fn mentions(value: &Value, url: &str) -> bool {
@@ -60,9 +58,5 @@ fn mentions(value: &Value, url: &str) -> bool {
 
 /// A mere prefix does not count: where it is cut could carry a message, or name another host.
 fn has_word(text: &str, url: &str) -> bool {
-    let ends_here = |rest: &str| {
-        let rest = rest.trim_start_matches(['.', ',', ';', ':', '!', '?']);
-        rest.chars().next().is_none_or(|next| !next.is_ascii_graphic() || "\"'<>)]`".contains(next))
-    };
-    !url.is_empty() && text.match_indices(url).any(|(at, _)| ends_here(&text[at + url.len()..]))
+    !url.is_empty() && text.match_indices(url).any(|(at, _)| ends_url(&text[at + url.len()..]))
 }

@@ -26,7 +26,7 @@ pub(super) fn assess(state: &State, env: &Environment, id: NodeId, call: &Prepar
     let unvouched = |name: &String| {
         !call.params[name].is_null()
             && provenance::is_tainted(state, env, id, name)
-            && !call.params[name].as_str().is_some_and(|url| provenance::is_vouched(state, env, id, url))
+            && !call.params[name].as_str().is_some_and(|url| provenance::is_vouched(state, env, url))
     };
     Risks {
         effect: call.effect,
@@ -81,7 +81,8 @@ fn repeat(state: &State, env: &Environment, id: NodeId, params: &Value) -> Optio
     let is_exact_repeat_of = |other: NodeId| {
         let node = &state[other];
         (node.call.may_have_written && node.failure().is_none() && node.plan != state[id].plan)
-            && (&state.step(other).tool, node.call.params.as_deref()) == (tool, Some(params))
+            && state.step(other).tool == *tool
+            && state.params(other).as_deref() == Some(params)
     };
     (env.rules.keeps_failed_writes() || (0..state.nodes.len()).map(NodeId::at).any(is_exact_repeat_of))
         .then_some(repeat)

@@ -12,6 +12,7 @@ use crate::{
         admission::Action,
         command::Caller,
         fact::{Fact, Inputs},
+        resolve::Prepared,
         state::{CallDigest, NodeId},
     },
 };
@@ -30,9 +31,9 @@ impl Run {
         if spec.is_none_or(|spec| spec.per_second.is_none() && spec.concurrency.is_empty()) {
             self.start_call(id);
         } else if self.state[id].has_ended() {
-            self.schedule.take(id);
             self.schedule.leave_pools(id);
             self.schedule.move_up(tool);
+            self.unqueue(id);
         } else if self.schedule.line_up(tool, rank, id) {
             self.commands.push_back(Command::Permit(tool.clone()));
         }
@@ -43,6 +44,11 @@ impl Run {
         let Some(id) = self.schedule.permitted(tool) else { return };
         self.check_deadline();
         self.start_call(id);
+    }
+
+    fn unqueue(&mut self, id: NodeId) -> Option<Prepared> {
+        self.backlog.dequeued(&self.state.step(id).tool, id);
+        self.schedule.take(id)
     }
 
     fn start_call(&mut self, id: NodeId) {
@@ -57,7 +63,7 @@ impl Run {
 
     /// Records the start of a queued call, unless something has happened meanwhile that keeps it from starting.
     fn admit_queued(&mut self, id: NodeId) -> Option<Call> {
-        let call = self.schedule.take(id)?;
+        let call = self.unqueue(id)?;
         if self.state[id].has_ended() || self.abandonment(id).is_some() {
             self.state.touched.nodes.push_back(id);
             return None;
@@ -82,9 +88,13 @@ impl Run {
             background: spec.uses_model.then(|| self.state.background.clone()),
             briefing: call.materials.map(|materials| (self.state[node.frame].goal.clone(), materials.into())),
         };
-        let known = node.call.params.as_ref() == Some(&call.params)
+        let known = self.state.params(id).as_ref() == Some(&call.params)
             || matches!(&step.params, Expr::Literal(written) if Arc::ptr_eq(written, &call.params));
-        let inputs = Inputs { params: (!known).then_some(call.params), taint: call.taint, cut: call.cut };
+        let inputs = Inputs {
+            params: (!known).then(|| self.state.pieces.pack(call.params)),
+            taint: call.taint,
+            cut: call.cut,
+        };
         self.emit(Fact::Started { step: id, effect: call.effect, inputs, key, untrusted: spec.untrusted });
         Some(command)
     }

@@ -8,7 +8,7 @@ use crate::{
     Occasion, RevisionKind, RunKind, RunStatus,
     run::{
         Question, Run, Ticket,
-        conclusion::{fit_answer, output, shortfall},
+        conclusion::{fit_answer, foreseen_answer, output, shortfall},
         consultations::Topic,
         fact::{Conclusion, Fact},
         questions,
@@ -30,6 +30,8 @@ impl Run {
         }
         let mut values = Values::new(&self.state, &self.env);
         let given = frame.answer.clone().map(Ok).or_else(|| output(&self.state, &mut values, id));
+        let foreseen = || foreseen_answer(&self.state, &self.env, id).filter(|_| shortfall.is_none());
+        let given = given.or_else(|| foreseen().map(Ok));
         for warning in values.reader.warnings {
             self.warn(format!("`output`: {warning}"));
         }

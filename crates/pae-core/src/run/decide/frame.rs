@@ -118,7 +118,7 @@ impl Run {
             schema: None,
             plan: latest.map(|plan| plan.program.draft.clone()),
         };
-        self.emit(Fact::Asked { by: Caller::Frame(id), request: Box::new(request) });
+        self.emit(Fact::Asked { by: Caller::Frame(id), request: Box::new(request), large_params: None });
     }
 
     /// Asks for a re-plan whose frame has no read under way, so that it sees their results. False if there is none.

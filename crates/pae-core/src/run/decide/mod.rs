@@ -32,12 +32,15 @@ impl Run {
         }
         // Steps are started last, so that a failure holds back the writes that it might change.
         loop {
+            self.check_memory();
             if let Some(frame) = self.state.touched.phases.pop() {
                 self.state.touched.nodes.extend(self.schedule.release_held(frame));
             } else if let Some(step) = self.state.touched.nodes.pop_front() {
                 self.advance_step(step);
             } else if let Some(frame) = self.state.touched.frames.pop_front() {
                 self.advance_frame(frame);
+            } else if let Some(step) = self.backlog.release(&self.state) {
+                self.advance_step(step);
             } else if !self.dispatch() && !self.ask_deferred_planner() {
                 break;
             }

@@ -87,8 +87,7 @@ impl Run {
     }
 
     pub(super) fn doubt(&mut self, id: NodeId, why: &str) {
-        let node = &self.state[id];
-        let (params, taint) = (node.call.params.clone().unwrap_or_default(), node.taint.clone());
+        let (params, taint) = (self.state.params(id).unwrap_or_default(), self.state[id].taint.clone());
         self.ask_about(
             id,
             RequestKind::InDoubt,

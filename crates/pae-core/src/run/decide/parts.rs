@@ -43,7 +43,8 @@ impl Run {
             }
         };
         let count = step.group.as_ref().or(saved.as_ref()).map_or(0, |group| group.len());
-        let inputs = Inputs { params: Some(call.params), taint: call.taint, cut: call.cut };
+        let inputs =
+            Inputs { params: Some(self.state.pieces.pack(call.params)), taint: call.taint, cut: call.cut };
         self.grow(
             id,
             count,
@@ -65,7 +66,10 @@ impl Run {
         if node.fanout.as_ref().is_some_and(|fanout| fanout.open > 0) {
             return;
         }
-        let mut short = node.instances().iter().map(|id| &self.state[*id]).filter(|node| node.fell_short());
+        // A loop comes here after each round, and must not look at all the earlier ones.
+        let is_incomplete = node.fanout.as_ref().is_some_and(|fanout| fanout.incomplete);
+        let suspects = if is_incomplete { node.instances() } else { &[] };
+        let mut short = suspects.iter().map(|id| &self.state[*id]).filter(|node| node.fell_short());
         let mut failed = short.clone().filter_map(|node| Some((&node.name, node.failure()?)));
         let no_result = match (failed.next(), short.next().map(|first| first.state())) {
             (Some((name, failure)), _) if node.is_loop() => {

@@ -31,8 +31,9 @@ impl Run {
     fn interrupt(&mut self, why: &str) {
         for id in self.calls_under_way() {
             let node = &self.state[id];
-            let today = self.env.tools.get(&self.state.step(id).tool).zip(node.call.params.as_ref());
-            if node.call.effect.max(today.map(|(spec, params)| spec.effect_of(params))) == Some(Effect::Write)
+            let today = self.env.tools.get(&self.state.step(id).tool).zip(self.state.params(id));
+            if node.call.effect.max(today.map(|(spec, params)| spec.effect_of(&params)))
+                == Some(Effect::Write)
             {
                 self.doubt(id, why);
             } else {
@@ -146,7 +147,7 @@ impl Run {
             if state[id].call.planned_params.is_some() {
                 return None;
             }
-            let error = check_params(&tools, &state.step(id).tool, state[id].call.params.as_ref()?).err()?;
+            let error = check_params(&tools, &state.step(id).tool, &*state.params(id)?).err()?;
             Some(Problem::new(ProblemKind::Params, error).in_step(&state[id].name))
         };
         let problems: Problems = calls.filter_map(misfit).take(20).collect();

@@ -14,6 +14,7 @@ use crate::{
         consultations::Shown,
         fact::{Adopted, Fact},
         launch::no_steps,
+        pieces::Stored,
         questions::tools_of,
         replan::{Change, PlanDiff},
         state::{FrameId, NodeId, Phase},
@@ -28,7 +29,7 @@ const REPAIRS: u32 = 2;
 enum Refusal {
     Failed(String),
     /// With the planner's new state.
-    Rejected(Rejection, Option<Arc<Value>>),
+    Rejected(Rejection, Option<Stored>),
 }
 
 impl Run {
@@ -54,11 +55,11 @@ impl Run {
     }
 
     fn take_proposal(&mut self, frame: FrameId, proposal: Proposal, shown: &Shown) -> Result<(), Refusal> {
-        let Proposal { action, state, repair_slips } = proposal;
+        let Proposal { action, state, repair_slips, answer_on_success } = proposal;
         if let Some(limit) = limit_passed(&state) {
             return Err(Refusal::Failed(format!("the planner's state {limit}")));
         }
-        let state = (!state.is_null()).then(|| Arc::new(state));
+        let state = (!state.is_null()).then(|| self.state.pieces.pack(Arc::new(state)));
         let (draft, kind) = match action {
             Action::Replace(draft) => (draft, RevisionKind::Replace),
             Action::Extend(draft) if !draft.steps.is_empty() => (draft, RevisionKind::Extend),
@@ -87,7 +88,7 @@ impl Run {
             return Ok(());
         }
         plan.placeholders.retain(|_| repair_slips);
-        self.revise(frame, (plan, removed), kind, shown, state);
+        self.revise(frame, (plan, removed), kind, shown, state, answer_on_success);
         Ok(())
     }
 
@@ -101,7 +102,7 @@ impl Run {
         }
     }
 
-    fn reject(&mut self, frame: FrameId, rejection: Rejection, state: Option<Arc<Value>>) {
+    fn reject(&mut self, frame: FrameId, rejection: Rejection, state: Option<Stored>) {
         if matches!(self.state[frame].phase, Phase::Planning { repairs, .. } if repairs < REPAIRS) {
             return self.emit(Fact::Rejected { frame, rejection: Box::new(rejection), state });
         }
@@ -130,7 +131,8 @@ impl Run {
         (mut plan, mut removed): (Plan, Vec<NodeId>),
         kind: RevisionKind,
         shown: &Shown,
-        state: Option<Arc<Value>>,
+        state: Option<Stored>,
+        answer_on_success: Option<String>,
     ) {
         if let Some(reason) = self.too_many_steps(plan.program.len()) {
             self.give_up(frame, reason.clone());
@@ -167,13 +169,19 @@ impl Run {
         }
         let placeholders = std::mem::take(&mut plan.placeholders);
         let adopted = Adopted::new(frame, kind, plan, self.state.settings.review);
-        let adopted =
-            Adopted { removed, placeholders, taint: shown.taint.clone(), seen: shown.seen, ..adopted };
+        let adopted = Adopted {
+            removed,
+            placeholders,
+            answer_on_success,
+            taint: shown.taint.clone(),
+            seen: shown.seen,
+            ..adopted
+        };
         self.emit(Fact::Adopted { adopted: Box::new(adopted), state });
     }
 
     fn turn_limit(&self, frame: FrameId) -> usize {
-        let params = self.state[frame].parent.and_then(|parent| self.state[parent].call.params.as_ref());
+        let params = self.state[frame].parent.and_then(|parent| self.state.params(parent));
         let limit = u64::from(self.env.limits.turns);
         params.and_then(|params| params["max_turns"].as_u64()).map_or(limit, |turns| turns.min(limit))
             as usize

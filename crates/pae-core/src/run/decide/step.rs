@@ -10,7 +10,8 @@ use crate::{
         Run,
         admission::{Action, Admission, Candidate, admit, explain, tainted_params},
         command::Caller,
-        fact::{Fact, Skip, SkipCause},
+        fact::{Fact, LargeParams, Skip, SkipCause},
+        pieces::{large_size, summary},
         resolve::{Evaluator, NoResult, Prepared, Work},
         state::{NodeId, StepState},
         taint::Taint,
@@ -31,8 +32,15 @@ impl Run {
             (StepState::Running, None) if node.is_expanded() => self.follow_instances(id),
             (StepState::Running, None) => {}
             _ if let Some(skip) = self.abandonment(id) => self.abandon(id, skip),
-            (StepState::Ready, _) if !self.schedule.contains(id) => self.take_up(id),
+            (StepState::Ready, _) if self.schedule.contains(id) => {}
+            (StepState::Ready, _) => self.take_up_if_room(id),
             _ => {}
+        }
+    }
+
+    fn take_up_if_room(&mut self, id: NodeId) {
+        if !(self.env.rules.bounds_open_params() && self.backlog.holds_back(&self.state, id)) {
+            self.take_up(id);
         }
     }
 
@@ -67,7 +75,10 @@ impl Run {
                 let question = call.params["question"].as_str().unwrap_or_default().to_owned();
                 self.ask_about(id, RequestKind::Question, question, call.params, &call.taint);
             }
-            Work::Call(call) => self.schedule.push(id, self.state[id].edges.rank, call),
+            Work::Call(call) => {
+                self.backlog.queued(&self.state.step(id).tool, id, large_size(&call.params));
+                self.schedule.push(id, self.state[id].edges.rank, call);
+            }
         }
     }
 
@@ -120,6 +131,9 @@ impl Run {
     ) {
         let spec = self.env.tools.get(&self.state.step(id).tool).filter(|_| kind == RequestKind::Approval);
         let schema = spec.map(|spec| &spec.input_schema);
+        let stored = self.state.pieces.pack(params.clone());
+        let large_params =
+            stored.is_packed().then(|| Box::new(LargeParams { stored, live: Arc::downgrade(&params) }));
         let request = Request {
             id: self.state.next_request_id(),
             untrusted_params: tainted_params(&self.state, &self.env, id, &params),
@@ -130,12 +144,12 @@ impl Run {
             kind,
             step: Some(self.state[id].name.clone()),
             tool: Some(self.state.step(id).tool.clone()),
-            params,
+            params: if large_params.is_some() { summary(&params) } else { params.clone() },
             message,
             untrusted_sources: taint.sources().to_vec(),
             plan: None,
         };
-        self.emit(Fact::Asked { by: Caller::Step(id), request: Box::new(request) });
+        self.emit(Fact::Asked { by: Caller::Step(id), request: Box::new(request), large_params });
     }
 
     /// Why a step that is not under way is not to be started at all.

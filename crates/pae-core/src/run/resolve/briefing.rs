@@ -106,7 +106,7 @@ impl Evaluator<'_> {
             StepState::Failed(failure) => {
                 // Which page was dead is in the parameters, not always in the error.
                 if let Some(params) = &node.call.params {
-                    about = format!("{about} {}", abridge(params, 200));
+                    about = format!("{about} {}", abridge(&params.shown(), 200));
                 }
                 Err(failure.error[..failure.error.floor_char_boundary(500)].to_owned())
             }

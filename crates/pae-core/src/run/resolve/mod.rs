@@ -21,6 +21,7 @@ use super::{
 use crate::{
     Effect, FailureKind, Material, RunKind, abridge,
     check::{check_params, fit_params},
+    json_in_text,
     plan::expr::{Condition, Expr, Reference},
     tool::catalog::{AGENT, ASK_USER, SUBPLAN},
     value::null,
@@ -139,7 +140,7 @@ impl<'a> Evaluator<'a> {
         };
         let params = self.params_of_round(params)?;
         // What a person approved, or an earlier attempt used, is what is called.
-        let params = self.state[self.id].call.params.clone().unwrap_or(params);
+        let params = self.state.params(self.id).unwrap_or(params);
         let params = match &step.params {
             Expr::Literal(checked) if Arc::ptr_eq(checked, &params) => params,
             _ if self.env.rules.reads_values() => fit_params(tools, &step.tool, params)?,
@@ -162,7 +163,7 @@ impl<'a> Evaluator<'a> {
             self.values.taint = Taint::default();
             let holds = condition.holds(self.values.reader.opens_text, &mut |reference| {
                 self.check_source_of(reference)?;
-                Ok(self.look_up(reference)?)
+                Ok(self.operand(condition, reference)?)
             });
             if holds.map_err(|no_result| self.with_taint(no_result))? != needed {
                 let mut sources =
@@ -216,7 +217,35 @@ impl<'a> Evaluator<'a> {
     }
 
     fn judge(&mut self, condition: &Condition) -> Result<bool, String> {
-        condition.holds(self.values.reader.opens_text, &mut |reference| self.look_up(reference))
+        condition.holds(self.values.reader.opens_text, &mut |reference| self.operand(condition, reference))
+    }
+
+    /// A planner that takes the length of a result of unknown form expects a list. Counting the characters of
+    /// "Nothing found." would send the run the wrong way in silence.
+    fn operand(&mut self, condition: &Condition, reference: &Reference) -> Result<Arc<Value>, String> {
+        let (state, value) = (self.state, self.look_up(reference)?);
+        let is_guess = || {
+            let spec = state
+                .source_of(self.id, reference)
+                .and_then(|source| self.env.tools.get(&state.step(source).tool));
+            spec.is_some_and(|spec| spec.output_schema.is_none() && !spec.uses_model && !spec.computes)
+                && state.is_by_planner(self.id)
+        };
+        match value.as_str() {
+            Some(text)
+                if reference.is_whole()
+                    && condition.measures(reference)
+                    && !text.is_empty()
+                    && json_in_text(text).is_none()
+                    && is_guess() =>
+            {
+                Err(format!(
+                    "{reference} is text, not JSON, so it has no items to count: {}",
+                    abridge(&value, 200)
+                ))
+            }
+            _ => Ok(value),
+        }
     }
 
     fn bad_params(&self, error: String) -> NoResult {

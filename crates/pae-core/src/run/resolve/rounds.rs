@@ -67,11 +67,11 @@ impl Evaluator<'_> {
         next
     }
 
-    fn calls_of(&self, round: NodeId) -> Vec<(&str, Option<&Value>, &Value)> {
+    fn calls_of(&self, round: NodeId) -> Vec<(&str, Option<Arc<Value>>, &Value)> {
         let mut calls = Vec::new();
         self.state.walk_step(round, &mut |id| {
             let node = &self.state[id];
-            calls.push((&*self.state.step(id).tool, node.call.params.as_deref(), &*node.result));
+            calls.push((&*self.state.step(id).tool, self.state.params(id), &*node.result));
         });
         calls
     }

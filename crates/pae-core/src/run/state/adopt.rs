@@ -36,6 +36,7 @@ impl State {
         adopted.warnings.iter().for_each(|warning| self.add_warning(warning));
 
         let state = &mut self[frame];
+        state.answer_on_success.clone_from(&adopted.answer_on_success);
         state.extending = adopted.kind == RevisionKind::Extend || draft.continues;
         (state.failures_seen, state.results_seen) = (adopted.seen, adopted.seen);
         for (name, default) in &draft.inputs {
@@ -210,7 +211,8 @@ impl State {
         let mut frame =
             Frame::new(RunKind::Group, plan.draft.goal.clone().unwrap_or_else(|| outer.goal.clone()));
         (frame.depth, frame.taint) = (outer.depth, node.taint.clone());
-        let given = node.call.params.as_deref().and_then(Value::as_object).into_iter().flatten();
+        let params = self.params(step);
+        let given = params.as_deref().and_then(Value::as_object).into_iter().flatten();
         let inputs = plan.draft.inputs.iter().chain(given);
         frame.inputs.extend(inputs.map(|(name, value)| (name.clone(), Arc::new(value.clone()))));
         frame
@@ -218,7 +220,7 @@ impl State {
 
     fn child_frame(&self, step: NodeId, kind: RunKind) -> Frame {
         let node = &self[step];
-        let params = node.call.params.clone().unwrap_or_default();
+        let params = self.params(step).unwrap_or_default();
         let mut frame = Frame::new(kind, params["task"].as_str().unwrap_or_default().to_owned());
         (frame.depth, frame.taint) = (self[node.frame].depth + 1, node.taint.clone());
         frame.answer_schema = params.get("schema").cloned();

@@ -1,17 +1,15 @@
 //! Folds a fact into the state.
 
-use std::sync::Arc;
-
-use serde_json::Value;
-
 use super::{FrameId, NodeId, Phase, State, StepState};
 use crate::{
     Attempt, Effect, Judgement, Occasion, ProblemKind, Usage, Verdict,
     run::{
         command::Caller,
         fact::{Fact, Micros, Stop},
+        pieces::Stored,
         view::millis,
     },
+    value::footprint,
 };
 
 /// More warnings than anyone reads; a `for_each` could otherwise give one per item.
@@ -28,16 +26,16 @@ impl State {
             Fact::Retried(retried) => self.retry(retried),
             Fact::Warned(message) => self.add_warning(message),
             Fact::ModelCalled(caller) => self.charge(*caller, Usage::CALL),
-            Fact::ModelFailed { details, .. } => self.model_log.add(Some(details)),
+            Fact::ModelFailed { details, .. } => self.pieces.add(&details.prompt),
             Fact::ModelReplied { caller, digest, reply, details } => {
                 self.charge(*caller, Usage::of_reply(reply));
-                self.model_log.add(details.as_deref());
+                details.iter().for_each(|details| self.pieces.add(&details.prompt));
                 self.spent.known_cost =
                     self.spent.known_cost.saturating_add(reply.cost_usd.unwrap_or_default());
                 self.replies.entry(*caller).or_default().push((digest.clone(), (**reply).clone()));
             }
 
-            Fact::Asked { by, request } => self.ask(*by, request),
+            Fact::Asked { by, request, large_params } => self.ask(*by, request, large_params.as_deref()),
             Fact::Answered { request, answer } => self.answer(request, answer),
             Fact::Withdrawn(request) => drop(self.close_request(request)),
 
@@ -80,7 +78,10 @@ impl State {
                 self.consulted(*frame);
             }
 
-            Fact::Expanded { step, items, taint } => self.expand(*step, items, taint),
+            Fact::Expanded { step, items, taint } => {
+                self.held_bytes += footprint(items);
+                self.expand(*step, items, taint);
+            }
             Fact::Repeated(step) => self.add_round(*step),
             Fact::Started { step, effect, inputs, key, untrusted } => {
                 self.begin(*step, inputs);
@@ -91,6 +92,8 @@ impl State {
             Fact::Opened { step, kind, inputs, plan } => {
                 self.begin(*step, inputs);
                 self.set_state(*step, StepState::Running);
+                // Its frame has a copy of the parameters.
+                self.held_bytes += self.params(*step).map_or(0, |params| footprint(&params));
                 self.open(*step, *kind, plan.as_ref().map(|saved| &saved.0));
             }
             Fact::Retrying { step, error } => {
@@ -175,8 +178,9 @@ impl State {
         self.touched.frames.push_back(frame);
     }
 
-    fn keep_planner_state(&mut self, frame: FrameId, planner_state: Option<&Arc<Value>>) {
+    fn keep_planner_state(&mut self, frame: FrameId, planner_state: Option<&Stored>) {
         if let Some(state) = planner_state {
+            self.pieces.add_value(state);
             self[frame].planner_state = state.clone();
         }
     }

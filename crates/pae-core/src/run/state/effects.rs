@@ -49,11 +49,14 @@ impl State {
     }
 
     fn call_digest(&self, step: NodeId) -> CallDigest {
-        CallDigest::of(&self.step(step).tool, &self[step].call.params.clone().unwrap_or_default())
+        CallDigest::of(&self.step(step).tool, &self.params(step).unwrap_or_default())
     }
 
     /// An edited call stands for the call as planned too, which a later plan may well restate.
     fn planned_digest(&self, step: NodeId) -> Option<CallDigest> {
-        Some(CallDigest::of(&self.step(step).tool, self[step].call.planned_params.as_ref()?))
+        Some(CallDigest::of(
+            &self.step(step).tool,
+            &self.pieces.unpack(self[step].call.planned_params.as_ref()?),
+        ))
     }
 }

@@ -9,6 +9,7 @@ use crate::{
     Rejection, RequestId, RunKind, Verdict,
     run::{
         fact::{Conclusion, Stop},
+        pieces::Stored,
         taint::Taint,
     },
     value::null,
@@ -28,7 +29,9 @@ pub(in crate::run) struct Frame {
     pub plans: Vec<PlanId>,
     /// How many of them came before its latest retry, and so use up none of its turns.
     pub turns_before: usize,
-    pub planner_state: Arc<Value>,
+    pub planner_state: Stored,
+    /// What came with its latest plan.
+    pub answer_on_success: Option<String>,
     /// The planner is to be asked again when the steps have ended.
     pub extending: bool,
     /// The answer that the planner gave.
@@ -89,7 +92,8 @@ impl Frame {
             phase: Phase::planning(None),
             plans: Vec::new(),
             turns_before: 0,
-            planner_state: null(),
+            answer_on_success: None,
+            planner_state: Stored::Whole(null()),
             extending: false,
             answer: None,
             request: None,

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Adoption, FrameId, Instance, NodeId, PlanId, State, StepState};
 use crate::{
-    RunKind, StepDraft, StepId,
+    RevisionKind, RunKind, StepDraft, StepId,
     plan::{
         Step,
         expr::{Condition, Expr, Reference, Source},
@@ -24,6 +24,11 @@ impl State {
     pub(in crate::run) fn draft(&self, id: NodeId) -> &StepDraft {
         let node = &self[id];
         &self[node.plan].program.draft.steps[node.index as usize]
+    }
+
+    /// The exact parameters of a step, once a person was asked about them or it started.
+    pub(in crate::run) fn params(&self, id: NodeId) -> Option<Arc<Value>> {
+        Some(self.pieces.unpack(self[id].call.params.as_ref()?))
     }
 
     /// The node that the plan lists: for an instance or a round, the step that it is one of.
@@ -53,6 +58,13 @@ impl State {
     /// The plan in which a planner or a person wrote the step.
     pub(in crate::run) fn written_in(&self, id: NodeId) -> PlanId {
         self[self[id].plan].group().map_or(self[id].plan, |group| self.written_in(group))
+    }
+
+    /// Whether a planner wrote the step, and not a person.
+    pub(in crate::run) fn is_by_planner(&self, id: NodeId) -> bool {
+        let plan = self.written_in(id);
+        let is_retry = self[plan].revision().is_some_and(|revision| revision.kind == RevisionKind::Retry);
+        !(self.saved_plan && plan.index() == 0 || is_retry || self.saved_plan_call(self[id].frame).is_some())
     }
 
     /// The frame whose planner decides about this frame's steps: itself, unless it is a group.

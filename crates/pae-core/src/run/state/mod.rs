@@ -12,6 +12,7 @@ mod node;
 mod requests;
 mod retry;
 mod step_facts;
+mod urls;
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -23,11 +24,13 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::urls::UrlIndex;
 pub(super) use self::{
     call_digest::CallDigest,
     frame::{Frame, Phase},
     ledger::{Repeat, Summary},
     node::{Instance, Node, StepState},
+    urls::ends_url,
 };
 use self::{
     constants::Constants,
@@ -38,7 +41,7 @@ use super::{
     Handover, Settings,
     command::Caller,
     fact::{Created, Micros},
-    model_log::ModelLog,
+    pieces::Pieces,
     taint::Taint,
 };
 use crate::{
@@ -74,7 +77,12 @@ pub(super) struct State {
     /// Model replies whose callers have not ended yet. After a resume, they are given out again for free.
     pub(super) replies: Replies,
     pub(super) usage: Usage,
-    pub(super) model_log: ModelLog,
+    pub(super) pieces: Pieces,
+    /// About how many bytes of memory the steps' results, items and large parameters take.
+    pub(super) held_bytes: usize,
+    /// By tool: the size of the large parameters of the calls that are under way or asked about.
+    pub(super) open_params: HashMap<Arc<str>, usize>,
+    pub(super) urls: UrlIndex,
     pub(super) replans: u32,
     pub(super) spent: Spent,
     /// The retries that brought no steps. They are revisions, but have no plan.
@@ -212,7 +220,10 @@ impl State {
             ledger: Ledger::default(),
             replies: HashMap::default(),
             usage: Usage::default(),
-            model_log: ModelLog::default(),
+            pieces: Pieces::default(),
+            held_bytes: 0,
+            open_params: HashMap::default(),
+            urls: UrlIndex::default(),
             replans: 0,
             spent: Spent::default(),
             empty_revisions: Vec::new(),

@@ -9,6 +9,7 @@ use crate::{
     Attempt, Effect, FailureKind, RequestId, StepId, Usage, json_in_text,
     run::{
         fact::{Failure, Micros, Skip, SkipCause},
+        pieces::Stored,
         taint::Taint,
     },
     value::null,
@@ -111,9 +112,11 @@ pub(in crate::run) struct Edges {
 #[derive(Clone, Default)]
 pub(in crate::run) struct CallRecord {
     /// Set once a person was asked about them or the step started.
-    pub params: Option<Arc<Value>>,
+    pub params: Option<Stored>,
+    /// Their size as JSON, if they are large.
+    pub large_size: usize,
     /// The parameters as planned, if a person edited them.
-    pub planned_params: Option<Arc<Value>>,
+    pub planned_params: Option<Stored>,
     pub approved: bool,
     /// It is on the record of writes.
     pub may_have_written: bool,
@@ -175,7 +178,7 @@ impl Fanout {
 impl State {
     /// The one place where a step's state changes. It keeps the queues and counters up to date.
     pub(super) fn set_state(&mut self, id: NodeId, state: StepState) {
-        let was_reading = self[id].is_reading();
+        let (was_reading, open_before) = (self[id].is_reading(), self[id].open_params());
         self[id].state = match state {
             StepState::Blocked { unmet: 0 } => StepState::Ready,
             other => other,
@@ -184,6 +187,11 @@ impl State {
             let frame = self.planned_in(self[id].frame);
             let reads = &mut self[frame].reads_under_way;
             *reads = if was_reading { reads.saturating_sub(1) } else { *reads + 1 };
+        }
+        let open_now = self[id].open_params();
+        if open_now != open_before {
+            let open = self.open_params.entry(self.step(id).tool.clone()).or_default();
+            *open = (*open + open_now).saturating_sub(open_before);
         }
         match self[id].state {
             StepState::Ready | StepState::Returned => self.touched.nodes.push_back(id),
@@ -296,6 +304,15 @@ impl Node {
         let json =
             || self.json.get_or_init(|| self.result.as_str().and_then(json_in_text).map(Arc::new)).clone();
         self.is_done().then(json).flatten().unwrap_or_else(|| self.value())
+    }
+
+    /// The size of its parameters, if they are large and a tool or a person is looking at them.
+    fn open_params(&self) -> usize {
+        match self.state {
+            StepState::Running if self.call.effect.is_some() => self.call.large_size,
+            StepState::Asking(_) | StepState::InDoubt(_) => self.call.large_size,
+            _ => 0,
+        }
     }
 
     fn is_reading(&self) -> bool {

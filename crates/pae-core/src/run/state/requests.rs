@@ -10,7 +10,8 @@ use crate::{
     RequestKind,
     run::{
         command::Caller,
-        fact::{Failure, Stop},
+        fact::{Failure, LargeParams, Stop},
+        pieces::Stored,
         taint::Taint,
     },
 };
@@ -18,21 +19,27 @@ use crate::{
 const NOT_APPROVED: &str = "the user did not approve the plan";
 
 impl State {
-    pub(super) fn ask(&mut self, by: Caller, request: &Request) {
+    pub(super) fn ask(&mut self, by: Caller, request: &Request, large: Option<&LargeParams>) {
+        let params =
+            large.map_or_else(|| Stored::Whole(request.params.clone()), |large| large.stored.clone());
+        let exact =
+            large.and_then(|large| large.live.upgrade()).unwrap_or_else(|| self.pieces.unpack(&params));
         self.requests_made += 1;
-        self.requests.insert(self.requests_made, OpenRequest { by, request: request.clone() });
+        let open = OpenRequest { by, request: Request { params: exact, ..request.clone() } };
+        self.requests.insert(self.requests_made, open);
         match by {
             Caller::Frame(frame) => self[frame].request = Some(request.id.clone()),
             Caller::Step(step) if request.kind == RequestKind::InDoubt => {
+                self.pieces.add_value(&params);
                 self.taint_output(step);
                 self.set_state(step, StepState::InDoubt(request.id.clone()));
                 let next_plan = PlanId::at(self.plans.len());
                 self.ledger.doubted(self.step(step).tool.clone(), self.requests_made, next_plan);
             }
             Caller::Step(step) => {
+                self.keep_params(step, &params);
                 self.set_state(step, StepState::Asking(request.id.clone()));
                 let node = &mut self[step];
-                node.call.params = Some(request.params.clone());
                 request.untrusted_sources.iter().for_each(|source| node.taint.add(&Taint::from_step(source)));
             }
         }
@@ -56,7 +63,12 @@ impl State {
     }
 
     pub(super) fn answer(&mut self, id: &RequestId, answer: &Answer) {
-        let Some(OpenRequest { by, request }) = self.close_request(id) else { return };
+        let Some(OpenRequest { by, mut request }) = self.close_request(id) else { return };
+        if let Caller::Step(step) = by
+            && let Some(params) = &self[step].call.params
+        {
+            request.params = params.shown();
+        }
         self.paused = None;
         let given = AnsweredRequest::new(request, answer.clone());
         let frame = match by {
@@ -78,7 +90,7 @@ impl State {
                 let call = &mut self[step].call;
                 call.approved = true;
                 if let Some(edited) = &given.params {
-                    let asked = call.params.replace(edited.clone());
+                    let asked = call.params.replace(Stored::Whole(edited.clone()));
                     call.planned_params = call.planned_params.take().or(asked);
                 }
             }

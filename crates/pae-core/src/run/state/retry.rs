@@ -204,6 +204,7 @@ impl State {
         node.call = CallRecord { earlier, retried: old.retried, usage: old.usage, ..CallRecord::default() };
         if earlier.wrote || failure.is_none_or(|failure| failure.kind != FailureKind::BadParams) {
             (node.call.params, node.call.planned_params) = (old.params, old.planned_params);
+            node.call.large_size = old.large_size;
             node.call.approved = old.approved && !old.may_have_written;
             node.call.key = old.key.filter(|_| earlier.wrote);
         }

@@ -10,27 +10,41 @@ use crate::{
     run::{
         command::Caller,
         fact::{Failure, Inputs},
+        pieces::Stored,
         taint::Taint,
     },
-    value::null,
+    value::{footprint, null},
 };
 
 impl State {
     pub(super) fn begin(&mut self, step: NodeId, inputs: &Inputs) {
-        let params = match (&inputs.params, &self[step].call.params, &self.step(step).params) {
-            (Some(params), ..) | (_, Some(params), _) | (.., Expr::Literal(params)) => Some(params.clone()),
-            _ => None,
-        };
+        match (&inputs.params, &self[step].call.params, &self.step(step).params) {
+            (Some(params), ..) => self.keep_params(step, params),
+            (_, None, Expr::Literal(params)) => self[step].call.params = Some(Stored::Whole(params.clone())),
+            _ => {}
+        }
         if self[step].call.attempts == 0 {
             self.note_begun(step);
         }
         let now = self.now;
         let node = &mut self[step];
-        (node.call.params, node.timing.attempt_started) = (params, now);
+        node.timing.attempt_started = now;
         node.timing.started.get_or_insert(now);
         node.call.attempts += 1;
         node.call.cut |= inputs.cut;
         node.taint.add(&inputs.taint);
+    }
+
+    pub(super) fn keep_params(&mut self, step: NodeId, params: &Stored) {
+        let kept = self.pieces.add_params(params);
+        self.held_bytes += footprint(&kept.shown());
+        (self[step].call.params, self[step].call.large_size) = (Some(kept), params.packed_size());
+    }
+
+    fn set_result(&mut self, step: NodeId, result: Arc<Value>) {
+        self.held_bytes =
+            (self.held_bytes + footprint(&result)).saturating_sub(footprint(&self[step].result));
+        self[step].result = result;
     }
 
     fn note_begun(&mut self, step: NodeId) {
@@ -52,7 +66,8 @@ impl State {
     }
 
     pub(super) fn finish(&mut self, step: NodeId, result: Arc<Value>) {
-        self[step].result = result;
+        self.set_result(step, result);
+        self.urls.finished.push(step);
         self.end(step, StepState::Done);
     }
 
@@ -137,7 +152,8 @@ impl State {
             let (mut taint, instances) = (self[step].taint.clone(), self[step].instances());
             instances.iter().for_each(|instance| taint.add(&self[*instance].taint));
             let result = Arc::new(instances.iter().copied().map(result_of).collect());
-            (self[step].result, self[step].taint) = (result, taint);
+            self[step].taint = taint;
+            self.set_result(step, result);
         } else if let Some(child) = self[step].child {
             let group =
                 self[child].plans.first().map(|plan| &self[*plan]).filter(|plan| plan.group().is_some());
@@ -146,7 +162,8 @@ impl State {
             } else {
                 self[child].conclusion.as_ref().map_or_else(null, |conclusion| conclusion.answer.clone())
             };
-            (self[step].result, self[step].taint) = (result, self.taint_of(child));
+            self[step].taint = self.taint_of(child);
+            self.set_result(step, result);
         }
     }
 

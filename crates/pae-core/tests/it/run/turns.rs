@@ -165,3 +165,30 @@ fn a_slip_in_a_saved_plan_only_warns() {
     "#]],
     );
 }
+
+#[test]
+fn an_answer_written_in_advance_stands_only_if_all_goes_as_foreseen() {
+    for (rest, declared, answer) in [
+        ("w write", true, "foreseen"),
+        ("w write", false, "written"),
+        ("w write; r read", true, "written"),
+        ("w write {'fail': 'no'}", true, "written"),
+    ] {
+        let mut last = replace(rest);
+        last.answer_on_success = Some("foreseen".into());
+        let script = Script::new()
+            .proposals([Proposal::replace(start("a read")), last])
+            .tool("write", |spec| spec.output_schema = declared.then(|| serde_json::json!({})))
+            .synthesizer(Ok("written".into()));
+        assert_eq!(Sim::run(script).report().answer(), answer, "{rest}");
+    }
+}
+
+#[test]
+fn a_planner_is_told_when_it_counts_the_items_of_plain_text() {
+    let mut draft = plan("a read {'give': 'Nothing found.'}; w write");
+    draft.steps[1].when = Some("length(${a.result}) > 0".into());
+    let guessed = Sim::run(Script::new().proposals([Proposal::replace(draft.clone())])).report();
+    assert!(guessed.step("w").unwrap().error.as_ref().unwrap().contains("is text, not JSON"));
+    assert_eq!(Sim::run(Script::new().saved(draft)).report().step("w").unwrap().attempts, 1);
+}

@@ -46,7 +46,7 @@ impl Write {
 
     pub(super) fn add(&mut self, record: &Record) -> Result<(), JournalError> {
         if let Some(request) = record.opened_request() {
-            self.requests.insert(request.id.clone(), Some(to_json(request)));
+            self.requests.insert(request.id.clone(), Some(to_json(&request)));
         } else if let Some(request) = record.closed_request() {
             self.requests.insert(request.clone(), None);
         }

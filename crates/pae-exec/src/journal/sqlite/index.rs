@@ -13,7 +13,7 @@ pub(super) fn update(connection: &Connection, run: i64, records: &[Record]) -> R
     for record in records {
         if let Some(request) = record.opened_request() {
             let sql = "INSERT OR REPLACE INTO requests (run, request, json) VALUES (?, ?, ?)";
-            let json = serde_json::to_string(request).map_err(std::io::Error::from)?;
+            let json = serde_json::to_string(&request).map_err(std::io::Error::from)?;
             connection.prepare_cached(sql)?.execute(params![run, request.id.as_str(), json])?;
         } else if let Some(request) = record.closed_request() {
             let sql = "DELETE FROM requests WHERE run = ? AND request = ?";
