@@ -72,20 +72,25 @@ impl Results {
     fn add_failed(&mut self, steps: &[StepReport], purpose: Purpose, bytes: usize) {
         let mut all = failures(steps);
         // A denial still binds the next plan, and a write that failed may have happened.
-        all.retain(|step| {
-            purpose != Purpose::Planning || !step.replaced || is_denied(step) || is_write(step)
-        });
+        let still_matters = |step: &StepReport| match purpose {
+            _ if is_denied(step) || is_write(step) => true,
+            Purpose::Planning => false,
+            _ => step.failure != Some(FailureKind::BadParams) && !has_usable_result(step),
+        };
+        all.retain(|step| !step.replaced || still_matters(step));
         let mut errors = HashSet::new();
         let shown = most_relevant(&all, bytes, |step| errors.insert(step.error.as_deref()));
         self.more_failed = all.len() - shown.len();
         let share = bytes / shown.len().max(1);
         for step in shown {
             let error = clip_middle(step.error.as_deref().unwrap_or("no reason was given"), share.min(6000));
-            let mut entry = Entry::of_step(step, (share / 2).min(2000), &error.into());
+            let mut entry = Entry::of_step(step, (share / 2).min(2000), &error.as_ref().into());
             // A step that failed its `expect` has a result.
             if !step.result.is_null() {
                 let result = abridge(&opened(&step.result), share).to_string();
-                entry.outcome += &format!(" Its result: {}", as_data(&result));
+                if !error.contains(&result) {
+                    entry.outcome += &format!(" Its result: {}", as_data(&result));
+                }
             }
             self.failed.push(entry);
         }
@@ -99,8 +104,15 @@ impl Results {
         };
         let (used, needed) = (inputs_of(true), inputs_of(false));
         let itemised = itemised(steps);
+        let groups: HashSet<&StepId> = steps
+            .iter()
+            .filter(|step| step.params.is_null() && is_instance(step))
+            .flat_map(|step| &step.parent)
+            .collect();
         let always = |step: &StepReport| is_write(step) || step.note.is_some();
-        let all = completed(steps, |step| itemised.contains(&step.id), always);
+        let mut all = completed(steps, |step| itemised.contains(&step.id), always);
+        // Only a planner needs the name of the whole list.
+        all.retain(|step| purpose != Purpose::Answering || !itemised.contains(&step.id));
         let shown = most_relevant(&all, bytes / 2, |step| {
             (step.parent.is_none(), needed.contains(&step.id) || is_write(step))
         });
@@ -109,7 +121,9 @@ impl Results {
         let mut values: Vec<Cow<'_, Value>> = Vec::new();
         for step in &shown {
             let source = step.parent.as_ref().filter(|parent| itemised.contains(parent)).unwrap_or(&step.id);
-            let intermediate = used.contains(source) && step.description.is_none();
+            // What a group found may be all that tells what its writes were about.
+            let intermediate =
+                used.contains(source) && step.description.is_none() && !groups.contains(&step.id);
             values.push(if itemised.contains(&step.id) {
                 Cow::Owned(Value::Null)
             } else if intermediate && purpose == Purpose::Answering {
@@ -230,6 +244,14 @@ fn is_write(step: &StepReport) -> bool {
     step.effect.is_some_and(|effect| effect != Effect::Read)
 }
 
+/// A read whose result was not as expected, and which a later plan has seen. It may go on using that result.
+fn has_usable_result(step: &StepReport) -> bool {
+    step.replaced
+        && step.failure == Some(FailureKind::Unexpected)
+        && !is_write(step)
+        && !step.result.is_null()
+}
+
 pub(crate) fn is_denied(step: &StepReport) -> bool {
     step.failure == Some(FailureKind::Denied)
 }
@@ -264,7 +286,7 @@ fn completed(
     let mut finished = Vec::new();
     for step in steps {
         let covered = step.parent.as_ref().is_some_and(|parent| shown_whole.get(parent) == Some(&true));
-        let completed = step.status == StepStatus::Completed;
+        let completed = step.status == StepStatus::Completed || has_usable_result(step);
         shown_whole.insert(&step.id, covered || (completed && !itemised(step)));
         if completed && (!covered || always(step)) {
             finished.push(step);

@@ -167,14 +167,17 @@ pub(crate) fn proposal(reply: &ModelReply) -> Proposal {
         return Proposal::decline(reason);
     }
     let plan = extract_plan(reply);
+    let fields = extract_json(reply).unwrap_or_default();
+    let text = |name: &str| fields[name].as_str().filter(|text| !text.trim().is_empty());
     if !plan.as_ref().is_ok_and(|plan| !plan.steps.is_empty())
-        && let Ok(fields) = extract_json(reply)
-        && let Some(reason) = fields["decline"].as_str().filter(|reason| !reason.trim().is_empty())
+        && let Some(reason) = text("decline")
     {
         return Proposal::decline(clip(reason, 2000));
     }
     let mut proposal = plan.map_or_else(|problems| unreadable(reply, problems), Proposal::replace);
     proposal.repair_slips = true;
+    // Nothing would fill in a reference.
+    proposal.answer_on_success = text("on_success").filter(|answer| !answer.contains("${")).map(String::from);
     proposal
 }
 
@@ -220,8 +223,7 @@ fn schema(has_hidden_tools: bool) -> Value {
         "depends_on": list(&text),
         "description": text,
     });
-    let mut plan =
-        json!({"steps": list(&closed(step, "id")), "continue": flag, "output": {}, "decline": text});
+    let mut plan = json!({"steps": list(&closed(step, "id")), "continue": flag, "output": {}, "on_success": text, "decline": text});
     if has_hidden_tools {
         plan[DESCRIBE] = list(&text);
     }
