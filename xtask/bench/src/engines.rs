@@ -41,6 +41,8 @@ enum Engine {
     Dagrs,
     /// A task for each step, which awaits those it depends on: no checks, no limits, no report.
     Tokio,
+    /// A synced SQLite commit of one small row for each step, and nothing else.
+    Commits,
 }
 
 pub(crate) fn sample(trial: &Trial) -> Result<()> {
@@ -57,7 +59,7 @@ pub(crate) fn sample(trial: &Trial) -> Result<()> {
     let (agent, runtime) = (builder.build()?, tokio::runtime::Runtime::new()?);
     let once = || -> Result<(f64, f64)> {
         let runs: Vec<_> =
-            (0..trial.runs).map(|_| prepare(trial.engine, &agent, plan.clone())).collect::<Result<_>>()?;
+            (0..trial.runs).map(|_| prepare(trial, &agent, plan.clone())).collect::<Result<_>>()?;
         let (began, cpu_before) = (Instant::now(), usage()?.0);
         for outcome in runtime.block_on(async { try_join_all(runs.into_iter().map(tokio::spawn)).await })? {
             outcome?;
@@ -76,7 +78,7 @@ pub(crate) fn sample(trial: &Trial) -> Result<()> {
 }
 
 /// CPU seconds and peak megabytes so far.
-fn usage() -> Result<(f64, f64)> {
+pub(crate) fn usage() -> Result<(f64, f64)> {
     let usage = getrusage(UsageWho::RUSAGE_SELF)?;
     let cpu = usage.user_time() + usage.system_time();
     let unit = if cfg!(target_os = "macos") { 1 << 20 } else { 1 << 10 };
@@ -87,9 +89,9 @@ type Work = futures::future::BoxFuture<'static, Result<()>>;
 
 /// What is done here is not timed. pae's time includes checking the plan and making the report; building the
 /// graph is left out of dagrs's, as it is out of LangGraph's.
-fn prepare(engine: Engine, agent: &Agent, plan: PlanDraft) -> Result<Work> {
+fn prepare(trial: &Trial, agent: &Agent, plan: PlanDraft) -> Result<Work> {
     let (agent, steps) = (agent.clone(), plan.steps.len());
-    Ok(match engine {
+    Ok(match trial.engine {
         Engine::Pae | Engine::PaeWrite | Engine::PaeOnce => async move {
             let report = agent.run(plan).await?;
             ensure!(
@@ -110,6 +112,18 @@ fn prepare(engine: Engine, agent: &Agent, plan: PlanDraft) -> Result<Work> {
             .boxed()
         }
         Engine::Tokio => bare_tasks(plan).boxed(),
+        Engine::Commits => {
+            let store =
+                rusqlite::Connection::open(trial.sqlite.clone().unwrap_or_default().with_extension("bare"))?;
+            store.execute_batch(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE IF NOT EXISTS t (row)",
+            )?;
+            async move {
+                let mut insert = store.prepare("INSERT INTO t VALUES (zeroblob(250))")?;
+                (0..steps).try_for_each(|_| Ok(insert.execute([]).map(drop)?))
+            }
+            .boxed()
+        }
     })
 }
 

@@ -106,7 +106,6 @@ impl Lab {
         Ok(Sample { store_bytes: store.metadata().map_or(0.0, |file| file.len() as f64), ..sample })
     }
 
-    /// The field-by-field medians of several samples.
     pub(crate) fn medians(
         &self,
         contestant: Contestant,
@@ -114,15 +113,7 @@ impl Lab {
         runs: usize,
         count: usize,
     ) -> Result<Sample> {
-        let samples = (0..count).map(|_| self.sample(contestant, plan, runs)).collect::<Result<Vec<_>>>()?;
-        let of = |field: fn(&Sample) -> f64| median(samples.iter().map(field).collect());
-        Ok(Sample {
-            import_s: of(|sample| sample.import_s),
-            run_s: of(|sample| sample.run_s),
-            run_cpu_s: of(|sample| sample.run_cpu_s),
-            peak_rss_mb: of(|sample| sample.peak_rss_mb),
-            store_bytes: of(|sample| sample.store_bytes),
-        })
+        medians(count, || self.sample(contestant, plan, runs))
     }
 
     pub(crate) fn fresh_store(&self) -> Result<PathBuf> {
@@ -139,6 +130,19 @@ pub(crate) fn output(command: &mut Command) -> Result<Output> {
     let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
     ensure!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
     Ok(output)
+}
+
+/// The field-by-field medians of several samples.
+pub(crate) fn medians(count: usize, sample: impl Fn() -> Result<Sample>) -> Result<Sample> {
+    let samples = (0..count).map(|_| sample()).collect::<Result<Vec<_>>>()?;
+    let of = |field: fn(&Sample) -> f64| median(samples.iter().map(field).collect());
+    Ok(Sample {
+        import_s: of(|sample| sample.import_s),
+        run_s: of(|sample| sample.run_s),
+        run_cpu_s: of(|sample| sample.run_cpu_s),
+        peak_rss_mb: of(|sample| sample.peak_rss_mb),
+        store_bytes: of(|sample| sample.store_bytes),
+    })
 }
 
 pub(crate) fn median(mut values: Vec<f64>) -> f64 {

@@ -2,6 +2,7 @@
 //!
 //! Every sample is a process of its own, so that its CPU time and peak memory are its own.
 
+mod data;
 mod engines;
 mod lab;
 mod server;
@@ -22,6 +23,8 @@ enum Task {
     },
     /// Runs one plan on one Rust engine, and prints one sample.
     Sample(engines::Trial),
+    /// Likewise, for a job of the part `data`.
+    Data(data::Trial),
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -36,6 +39,8 @@ enum Part {
     Server,
     /// Ten times the work.
     Growth,
+    /// Shared values, long loops, many requests and long ReAct runs.
+    Data,
     /// The whole process.
     Startup,
     /// Plan-and-execute beside ReAct, on a simulated model.
@@ -45,6 +50,7 @@ enum Part {
 fn main() -> Result<()> {
     let (parts, lab) = match Task::parse() {
         Task::Sample(trial) => return engines::sample(&trial),
+        Task::Data(trial) => return data::sample(&trial),
         Task::Compare { parts, lab } => (parts, lab),
     };
     for part in Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part)) {
@@ -54,6 +60,7 @@ fn main() -> Result<()> {
             Part::Crowd => tables::crowd(&lab)?,
             Part::Server => server::compare(&lab)?,
             Part::Growth => tables::growth(&lab)?,
+            Part::Data => data::compare(&lab)?,
             Part::Startup => tables::startup(&lab)?,
             Part::React => simulation::compare(&lab)?,
         }

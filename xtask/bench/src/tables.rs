@@ -13,6 +13,7 @@ const PAE_WRITE: Contestant =
 const PAE_ONCE: Contestant = Contestant::rust("pae, journal on", "pae-once").durable();
 const DAGRS: Contestant = Contestant::rust("dagrs", "dagrs");
 const TOKIO: Contestant = Contestant::rust("bare `tokio::spawn`", "tokio");
+const COMMITS: Contestant = Contestant::rust("a bare synced SQLite commit", "commits").durable();
 const STATE_GRAPH: Contestant = Contestant::python("LangGraph `StateGraph`", "langgraph");
 const STATE_GRAPH_SQLITE: Contestant =
     Contestant::python("LangGraph `StateGraph`, SQLite", "langgraph").durable();
@@ -55,7 +56,7 @@ pub(crate) fn critical_path(lab: &Lab) -> Result<()> {
 pub(crate) fn step_cost(lab: &Lab) -> Result<()> {
     let plans = [lab.plan("chain 1000")?, lab.plan("wide 1000")?];
     let in_memory = [PAE, DAGRS, TOKIO, ASYNCIO, FUNCTIONAL, STATE_GRAPH];
-    let on_disk = [PAE_JOURNAL, PAE_WRITE, FUNCTIONAL_SQLITE, STATE_GRAPH_SQLITE];
+    let on_disk = [PAE_JOURNAL, PAE_WRITE, COMMITS, FUNCTIONAL_SQLITE, STATE_GRAPH_SQLITE];
     for (place, all) in [("in memory", &in_memory[..]), ("with a store", &on_disk)] {
         let columns = ["Engine", "Chain, µs", "÷ first row", "Wide, µs", "÷ first row"];
         heading(&format!("A step that does nothing, {place}, 1,000 steps"), &columns);
