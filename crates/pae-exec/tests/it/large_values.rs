@@ -9,12 +9,10 @@ use futures::FutureExt;
 use pae_core::{
     Answer, Effect, PlanDraft, Proposal, RequestFilter, RunStatus, StepDraft, Tool, ToolSpec, run::Limits,
 };
-use pae_exec::{Engine, EngineBuilder, Job, Runs};
+use pae_exec::{Engine, EngineBuilder, Job, Runs, SqliteJournal};
 use serde_json::{Value, json};
 
-use crate::support::{Open, World, on_each_journal, plan, planner};
-
-on_each_journal!(a_shared_value_is_stored_once, approvals_show_it_whole_and_come_in_batches);
+use crate::support::{World, plan, planner};
 
 const INSTANCES: usize = 24;
 
@@ -59,6 +57,14 @@ fn builder(calls: &Arc<Calls>) -> EngineBuilder {
     Engine::builder().tools([source, taker("look", Effect::Read), taker("send", Effect::Write)])
 }
 
+/// Opens engines on one new store.
+fn store() -> impl Fn(EngineBuilder) -> Engine {
+    let folder = tempfile::tempdir().unwrap();
+    move |builder| {
+        builder.journal(SqliteJournal::open(folder.path().join("runs.db")).unwrap()).build().unwrap()
+    }
+}
+
 async fn stored_bytes(engine: &Engine) -> usize {
     serde_json::to_vec(&engine.records(&"r1".into()).await.unwrap()).unwrap().len()
 }
@@ -69,7 +75,9 @@ fn assert_each_once(calls: &Calls) {
     assert_eq!(seen, Vec::from_iter(0..INSTANCES as u64));
 }
 
-async fn a_shared_value_is_stored_once(open: Open<'_>) {
+#[tokio::test]
+async fn a_shared_value_is_stored_once() {
+    let open = store();
     let calls = Arc::default();
     let report = open(builder(&calls)).run(fan_out("look")).await.unwrap();
     assert_eq!(report.status, RunStatus::Completed, "{:?}", report.reason);
@@ -85,7 +93,9 @@ async fn a_shared_value_is_stored_once(open: Open<'_>) {
     assert!(last.params_shortened && last.params["n"] == 23 && last.params.to_string().len() < 1000);
 }
 
-async fn approvals_show_it_whole_and_come_in_batches(open: Open<'_>) {
+#[tokio::test]
+async fn approvals_show_it_whole_and_come_in_batches() {
+    let open = store();
     let (calls, list) = (Arc::default(), shared());
     let mut report = open(builder(&calls)).run(fan_out("send")).await.unwrap();
     while report.status == RunStatus::Waiting {

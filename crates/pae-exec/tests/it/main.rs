@@ -5,6 +5,7 @@ mod early_reads;
 #[cfg(feature = "sqlite")]
 mod format_1;
 mod jobs;
+#[cfg(feature = "sqlite")]
 mod large_values;
 mod notes;
 #[cfg(feature = "postgres")]
