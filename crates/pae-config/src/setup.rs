@@ -8,7 +8,7 @@ use std::{
 
 use pae::{
     Agent, AgentBuilder, BuildError, ConfigError, Model, ModelConfig, ModelError, ModelErrorKind, ModelReply,
-    ModelRequest, ModelRole, PlanDraft, TextSink, Tool, async_trait, tools::Loaded,
+    ModelRequest, ModelRole, PlanDraft, StepReport, TextSink, Tool, async_trait, tools::Loaded,
 };
 use serde::{Deserialize, Serialize};
 
@@ -18,8 +18,6 @@ use crate::{Config, Error, ModelChoice, plans};
 const MODEL_TOOLS: [(&str, ModelRole); 3] =
     [("llm", ModelRole::Step), ("agent", ModelRole::Planner), ("subplan", ModelRole::Planner)];
 const ASK_USER: &str = "ask_user";
-/// What a report gives as the tool of a group.
-const GROUP: &str = "(group)";
 
 /// What an agent will do with the configured models.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -94,7 +92,7 @@ impl Setup {
 
     /// Leaves out the groups of configured tools that are not needed to supply `tools`.
     pub fn want_only<'n>(&mut self, tools: impl Iterator<Item = &'n str>) {
-        let tools = tools.filter(|tool| *tool != GROUP);
+        let tools = tools.filter(|tool| *tool != StepReport::GROUP);
         self.wanted = Some(tools.collect::<BTreeSet<_>>().into_iter().map(String::from).collect());
     }
 

@@ -8,6 +8,7 @@ use pae_core::{AnsweredRequest, Report, StepId, StepReport, StepStatus};
 use crate::{
     Tally,
     control::{Control, Controls, is_instance},
+    excerpt::label,
     text,
 };
 
@@ -263,7 +264,7 @@ impl Node<'_> {
 
     /// Its status, for people.
     pub(crate) fn label(&self) -> String {
-        self.tally.describe(self.step.status)
+        label(self.shown_status())
     }
 
     /// The status whose colour and icon it has.

@@ -44,21 +44,13 @@ impl Tally {
         self.0.iter().filter(|count| **count > 0).count() > 1
     }
 
-    /// The status whose mark suits the step that holds these, if its own is `status`. That is `skipped` for one
-    /// skipped instance though others have run, and `running` while they all wait for a person.
+    /// The status to show for the step that holds these. Its own, `status`, is `running` even while they all wait
+    /// for a person.
     pub fn shown(&self, status: StepStatus) -> StepStatus {
-        match status {
-            Skipped if self.count(Completed) > 0 => Completed,
-            Running if self.count(Running) == 0 && self.count(Waiting) > 0 => Waiting,
-            _ => status,
-        }
-    }
-
-    /// Likewise, in words.
-    pub fn describe(&self, status: StepStatus) -> String {
-        match self.shown(status) {
-            Completed if status == Skipped => "partly done".into(),
-            shown => label(shown),
+        if status == Running && self.count(Running) == 0 && self.count(Waiting) > 0 {
+            Waiting
+        } else {
+            status
         }
     }
 }

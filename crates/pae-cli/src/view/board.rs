@@ -129,7 +129,7 @@ impl Board {
                 self.counts.skipped -= 1;
                 self.counts.total -= 1;
             }
-            let tool = step.tool.as_deref().unwrap_or(if step.steps.is_some() { "(group)" } else { "" });
+            let tool = step.tool.as_deref().unwrap_or(step.steps.as_ref().map_or("", |_| StepReport::GROUP));
             self.add(id, tool.into(), revision.parent.as_ref(), (revision.number, stage), needs);
         }
     }

@@ -50,7 +50,7 @@ pub(super) fn revision(revision: &Revision, format: &Format) -> Vec<String> {
             tone,
             format!(
                 "{sign} {id}  {} {params}",
-                step.tool.as_deref().unwrap_or(if step.steps.is_some() { "(group)" } else { "" })
+                step.tool.as_deref().unwrap_or(step.steps.as_ref().map_or("", |_| StepReport::GROUP))
             ),
         )
     });

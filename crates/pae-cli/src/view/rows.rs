@@ -132,8 +132,7 @@ fn remarks(row: &Row, format: &Format) -> String {
     let problem = tone.map(|tone| {
         let why = row.error.as_ref().map(|error| format!(": {}", text::line(error, PLAIN_WIDTH)));
         let replaced = if row.replaced { ", replaced" } else { "" };
-        format
-            .paint(tone, &format!("{}{replaced}{}", row.tally.describe(row.status), why.unwrap_or_default()))
+        format.paint(tone, &format!("{}{replaced}{}", row.status, why.unwrap_or_default()))
     });
     let needs = (!row.needs.is_empty()).then(|| {
         let named: Vec<&str> = row.needs.iter().take(NEEDS_NAMED).map(|need| need.as_str()).collect();

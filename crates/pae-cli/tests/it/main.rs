@@ -17,6 +17,7 @@ mod postgres;
 #[cfg(unix)]
 mod processes;
 mod render;
+mod render_control;
 mod render_large;
 mod requests;
 mod retry;

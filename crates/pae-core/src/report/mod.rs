@@ -195,6 +195,9 @@ pub struct StepReport {
 }
 
 impl StepReport {
+    /// What [`tool`](Self::tool) is for a group.
+    pub const GROUP: &str = crate::plan::GROUP;
+
     /// A pending step, to fill in when testing a planner, monitor or synthesizer.
     pub fn new(id: impl Into<StepId>, tool: impl Into<Arc<str>>) -> Self {
         Self {
