@@ -21,6 +21,7 @@ mod api;
 mod app;
 mod auth;
 mod config;
+mod console;
 mod guard;
 mod mcp;
 mod metrics;
@@ -63,6 +64,7 @@ impl Server {
     pub fn router(&self) -> Router {
         let app = self.0.clone();
         api::routes()
+            .merge(console::routes())
             .merge(mcp::routes(&app))
             .fallback(problem::no_route)
             .method_not_allowed_fallback(problem::wrong_method)

@@ -1,6 +1,7 @@
 //! Tests of the `pae` binary, as a user runs it.
 
 mod config;
+mod console;
 #[cfg(unix)]
 mod crash;
 mod docs;

@@ -4,7 +4,7 @@
 //! `data-style`, for a script to copy to its `style`. A request is an element with `data-run` and `data-request`, and
 //! a button's `data-answer` says what it does. One with `data-selected` applies to the checked rows of its table.
 
-use pae_core::{Report, Request, RunId};
+use pae_core::{ModelCall, Report, Request, RunId};
 use serde_json::{Value, json};
 
 use super::{Mode, render, requests, view};
@@ -21,6 +21,11 @@ pub fn icons() -> String {
 /// A run, as a `header` and a `main`.
 pub fn run(report: &Report) -> String {
     render("run", &view(report, Mode::Run), Mode::Run)
+}
+
+/// A run's model calls, as a `section`.
+pub fn model_calls(calls: &[ModelCall]) -> String {
+    render("calls", &json!(crate::calls::sections(calls)), Mode::Run)
 }
 
 /// The open requests of several runs.
