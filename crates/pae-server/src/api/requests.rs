@@ -3,12 +3,17 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
+use futures::{StreamExt, stream};
 use pae_core::{Answer, RequestFilter, RequestId, RunId};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::extract::{Answerer, Body, Page, Path, Viewer};
 use crate::{app::App, auth::User, problem::Problem};
+
+const MOST_ANSWERS: usize = 1000;
+/// Answers that are stored together share a sync. Temporal takes ten at once for a run.
+const ANSWERS_AT_ONCE: usize = 8;
 
 pub(super) async fn list(Viewer(user): Viewer, page: Page) -> Result<Json<Value>, Problem> {
     let mut filter = RequestFilter::default();
@@ -74,4 +79,56 @@ pub(super) async fn answer(
     user.runs.answer(&run, &request, reply.into_answer(&user)?).await?;
     app.supervisor.answered(user.key(&run));
     Ok(Json(recorded))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Replies {
+    answers: Vec<AddressedReply>,
+}
+
+#[derive(Deserialize)]
+struct AddressedReply {
+    request: RequestId,
+    /// A flattened [`Reply`] would let unknown fields pass.
+    #[serde(flatten)]
+    reply: Map<String, Value>,
+}
+
+/// An answer that is refused, as one is if somebody else was first, stops no other.
+pub(super) async fn answer_several(
+    State(app): State<Arc<App>>,
+    Answerer(user): Answerer,
+    Path(run): Path<RunId>,
+    Body(Replies { answers }): Body<Replies>,
+) -> Result<Json<Value>, Problem> {
+    if !(1..=MOST_ANSWERS).contains(&answers.len()) {
+        return Err(Problem::bad_request(format!("`answers` must hold 1 to {MOST_ANSWERS} answers")));
+    }
+    let read = |AddressedReply { request, reply }| {
+        let reply = Reply::deserialize(reply)
+            .map_err(|error| Problem::bad_request(format!("in the answer to `{request}`: {error}")))?;
+        Ok((request, reply.into_answer(&user)?))
+    };
+    let answers = answers.into_iter().map(read).collect::<Result<Vec<_>, Problem>>()?;
+    // An unknown run is the fault of the whole request.
+    user.runs.settings(&run).await?;
+
+    let (runs, run) = (&user.runs, &run);
+    let record = |(request, answer)| async move { (runs.answer(run, &request, answer).await, request) };
+    let mut outcomes = stream::iter(answers).map(record).buffered(ANSWERS_AT_ONCE);
+    let (mut recorded, mut refused) = (Vec::new(), Vec::new());
+    while let Some((outcome, request)) = outcomes.next().await {
+        match outcome.map_err(Problem::from) {
+            Ok(()) => recorded.push(request),
+            Err(why) => {
+                refused
+                    .push(json!({"request": request, "status": why.status.as_u16(), "detail": why.detail}));
+            }
+        }
+    }
+    if !recorded.is_empty() {
+        app.supervisor.answered(user.key(run));
+    }
+    Ok(Json(json!({"run_id": run, "recorded": recorded, "refused": refused})))
 }

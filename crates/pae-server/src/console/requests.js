@@ -6,6 +6,7 @@ import { ask, field, jsonOf } from "./forms.js";
 import { poll, refresher } from "./live.js";
 
 const POLL_MS = 3000;
+const MOST_ANSWERS = 1000;
 const CHECKED_ROWS = "tbody input:checked";
 
 /** @typedef {{run: string, request: string}} Target */
@@ -86,7 +87,7 @@ async function answer(button, refresh) {
     const all = [...fields];
     if (why) all.push(["reason", JSON.stringify(why)]);
     try {
-      await sendEach(targets, object([["answer", JSON.stringify(choice)], ...all]));
+      await sendAll(targets, [["answer", JSON.stringify(choice)], ...all]);
     } finally {
       refresh();
       dispatchEvent(new Event("requests-changed"));
@@ -135,17 +136,24 @@ function editedParams(inputs) {
 /**
  * Gives every target the same answer. One that fails, as it does if somebody else was first, stops no other.
  * @param {Target[]} targets
- * @param {string} body
+ * @param {Fields} fields
  */
-async function sendEach(targets, body) {
+async function sendAll(targets, fields) {
+  /** @type {string[]} */
   const failures = [];
   // No second click may answer them again, nor may the page look idle meanwhile.
   document.body.classList.add("busy");
-  for (const { run, request } of targets) {
-    try {
-      await post(path`v1/runs/${run}/requests/${request}`, body);
-    } catch (error) {
-      failures.push(error instanceof Error ? error.message : String(error));
+  for (const run of new Set(targets.map(({ run }) => run))) {
+    const unsent = targets.filter((target) => target.run === run);
+    while (unsent.length > 0) {
+      const batch = unsent.splice(0, MOST_ANSWERS);
+      const answers = batch.map(({ request }) => object([["request", JSON.stringify(request)], ...fields]));
+      try {
+        const reply = await post(path`v1/runs/${run}/requests`, object([["answers", `[${answers}]`]]));
+        for (const { detail } of (await reply.json()).refused) failures.push(detail);
+      } catch (error) {
+        failures.push(...batch.map(() => (error instanceof Error ? error.message : String(error))));
+      }
     }
   }
   document.body.classList.remove("busy");

@@ -68,6 +68,33 @@ async fn a_bad_request_names_its_fault_and_starts_nothing() {
 }
 
 #[tokio::test]
+async fn of_several_answers_one_that_is_refused_stops_no_other() {
+    let world = World::new();
+    let server = world.serve(json!({})).await;
+    server
+        .run("r", json!([{"id": "p", "tool": "pay", "for_each": [1, 2, 3], "params": {"n": "${item}"}}]))
+        .await;
+    let line = "POST /v1/runs/r/requests";
+    let slip =
+        json!([{"request": "q1", "answer": "approve"}, {"request": "q2", "answer": "deny", "by": "x"}]);
+    server.call("ops", line, json!({"answers": slip}), 400).await;
+    server.call("ops", line, json!({"answers": []}), 400).await;
+
+    server.call("ops", "POST /v1/runs/r/requests/q1", json!({"answer": "deny"}), 200).await;
+    let answers = json!([
+        {"request": "q1", "answer": "approve"},
+        {"request": "q2", "answer": "approve", "params": {"n": 20}},
+        {"request": "q9", "answer": "approve"},
+        {"request": "q3", "answer": "deny", "reason": "too late"},
+    ]);
+    let reply = server.call("ops", line, json!({"answers": answers}), 200).await;
+    assert_eq!(reply["recorded"], json!(["q2", "q3"]));
+    assert_eq!([&reply["refused"][0]["status"], &reply["refused"][1]["status"]], [409, 404]);
+    assert_eq!(server.get("/v1/runs/r?wait=60").await["status"], "partial");
+    assert_eq!(world.paid(), [json!({"n": 20})]);
+}
+
+#[tokio::test]
 async fn lists_come_in_pages() {
     let world = World::new();
     let server = world.serve(json!({})).await;
