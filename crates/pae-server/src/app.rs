@@ -92,15 +92,15 @@ impl App {
         run: &RunId,
         completion: Option<Completion>,
         wait: Duration,
-    ) -> Result<Report, Problem> {
+    ) -> Result<Arc<Report>, Problem> {
         let settled = async {
-            match completion.or_else(|| self.supervisor.completion(&user.key(run))) {
-                Some(completion) => match completion.await? {
-                    report if report.status.is_stopped() => Ok(Arc::unwrap_or_clone(report)),
-                    _ => Ok(user.runs.wait(run).await?),
-                },
-                None => Ok(user.runs.wait(run).await?),
+            if let Some(completion) = completion.or_else(|| self.supervisor.completion(&user.key(run))) {
+                let report = completion.await?;
+                if report.status.is_stopped() {
+                    return Ok(report);
+                }
             }
+            Ok(Arc::new(user.runs.wait(run).await?))
         };
         if !wait.is_zero() {
             tokio::select! {
@@ -110,7 +110,7 @@ impl App {
                 () = self.supervisor.shutting_down() => {}
             }
         }
-        Ok(user.runs.report(run).await?)
+        Ok(Arc::new(user.runs.report(run).await?))
     }
 
     pub(crate) async fn cancel(&self, user: &User, run: &RunId) -> Result<Report, Problem> {

@@ -31,7 +31,7 @@ mod webhook;
 
 use std::{io, sync::Arc, time::Duration};
 
-use axum::{Router, extract::DefaultBodyLimit, middleware::from_fn_with_state};
+use axum::{Router, extract::DefaultBodyLimit, middleware::from_fn_with_state, serve::ListenerExt};
 use pae_exec::Runs;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -87,6 +87,8 @@ impl Server {
     /// Serves the [routes](Self::router) and [supervises](Self::supervise) the runs.
     pub async fn serve(&self, listener: TcpListener, shutdown: impl Future<Output = ()>) -> io::Result<()> {
         let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+        // An event is a small write, which must not wait for the one before it to be acknowledged.
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         let http = axum::serve(listener, self.router()).with_graceful_shutdown(async { drop(stopped.await) });
         let supervise = async {
             self.supervise(shutdown).await;

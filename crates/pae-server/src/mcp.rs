@@ -158,7 +158,7 @@ impl Handler {
         right: Right,
         tool: &Tool,
         arguments: Map<String, Value>,
-    ) -> Result<Report, Problem> {
+    ) -> Result<Arc<Report>, Problem> {
         user.require(right)?;
         pae_core::check_value(&tool.schema_as_json_value(), &arguments.clone().into())
             .map_err(|why| Problem::bad_request(format!("the arguments do not fit: {why}")))?;
@@ -172,7 +172,7 @@ impl Handler {
         app.report(user, &run, Some(completion), WAIT).await
     }
 
-    async fn look_up(&self, user: &User, run: &RunId) -> Result<Report, Problem> {
+    async fn look_up(&self, user: &User, run: &RunId) -> Result<Arc<Report>, Problem> {
         let _permit = self.app.stream_permit()?;
         // A process that serves one client does not sweep the store, so it resumes a run when asked about it.
         if self.local && user.runs.runnable().await?.contains(run) {

@@ -1,11 +1,11 @@
 //! `serve` and `mcp`.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{io, net::SocketAddr, sync::Arc};
 
 use pae::{ModelRole, Runs, SettingsChange};
 use pae_config::Config;
 use pae_server::{Options, Server};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket, lookup_host};
 
 use crate::{
     args::{Common, DEFAULT_ADDRESS, ModelArgs, ServeArgs},
@@ -16,13 +16,18 @@ use crate::{
     signals::{Interrupt, Signals},
 };
 
+/// With the usual 128, a burst of connections overflows the queue, and each that is dropped comes again a second later.
+const BACKLOG: u32 = 4096;
+
 pub(super) async fn http(common: &Common, ServeArgs { listen, model }: ServeArgs) -> Outcome {
     let (signals, config) = (Signals::listen(), Config::load(common.config.as_deref())?);
     let cannot_listen = |error| {
         Failure::refused(format!("cannot listen on `{listen}`: {error}")).advise("Give another --listen.")
     };
-    let listener = TcpListener::bind(&listen).await.map_err(cannot_listen)?;
+    let listener = bind(&listen).await.map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;
+    #[cfg(unix)]
+    raise_file_limit(&config.server);
     let server = server(common, config, &model, address).await?;
     let interrupt = signals.intercept();
     if common.json {
@@ -32,6 +37,34 @@ pub(super) async fn http(common: &Common, ServeArgs { listen, model }: ServeArgs
     }
     let served = server.serve(listener, shutdown(common, interrupt)).await;
     served.map(|()| Exit::Done).map_err(|error| Failure::new(Exit::Failed, error))
+}
+
+/// Listens on the first address of `host_and_port` that can be had.
+async fn bind(host_and_port: &str) -> io::Result<TcpListener> {
+    let listen = |address: SocketAddr| {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // So that a restart can have its port at once. On Windows it would let two servers share one.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    let none = Err(io::Error::other("the host has no address"));
+    lookup_host(host_and_port).await?.fold(none, |bound, address| bound.or_else(|_| listen(address)))
+}
+
+/// The usual limit of 1,024 open files would be reached before the server's own limits are.
+#[cfg(unix)]
+fn raise_file_limit(config: &pae_server::Config) {
+    use rustix::process::{Resource, getrlimit, setrlimit};
+
+    // A run may have a client that waits for it, and calls of its own.
+    let wanted = 1024 + 4 * u64::from(config.max_runs.get()) + u64::from(config.max_streams.get());
+    let mut limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < wanted) {
+        limit.current = Some(wanted.min(limit.maximum.unwrap_or(wanted)));
+        // The server works without, under a smaller load.
+        let _ = setrlimit(Resource::Nofile, limit);
+    }
 }
 
 pub(super) async fn mcp(common: &Common, model: &ModelArgs) -> Outcome {

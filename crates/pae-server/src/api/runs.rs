@@ -57,7 +57,7 @@ pub(super) async fn start(
     let (run, completion) = app.supervisor.start(&user.scope, job).await?;
     let report = app.report(&user, &run, Some(completion), wait).await?;
     let location = format!("/v1/runs/{}", path_segment(&run));
-    Ok((StatusCode::CREATED, [(LOCATION, location)], Json(report)).into_response())
+    Ok((StatusCode::CREATED, [(LOCATION, location)], Json(&*report)).into_response())
 }
 
 /// A plan itself, or the name of a saved one.
@@ -93,9 +93,9 @@ pub(super) async fn show(
     Viewer(user): Viewer,
     Path(run): Path<RunId>,
     Wait(wait): Wait,
-) -> Result<Json<Report>, Problem> {
+) -> Result<Response, Problem> {
     let _permit = (!wait.is_zero()).then(|| app.stream_permit()).transpose()?;
-    Ok(Json(app.report(&user, &run, None, wait).await?))
+    Ok(Json(&*app.report(&user, &run, None, wait).await?).into_response())
 }
 
 #[derive(Deserialize)]
@@ -108,7 +108,7 @@ pub(super) async fn cancel(
     Path(run): Path<RunId>,
     _: Body<NoFields>,
 ) -> Result<Response, Problem> {
-    Ok(as_seen_by(&user, app.cancel(&user, &run).await?))
+    Ok(as_seen_by(&user, &app.cancel(&user, &run).await?))
 }
 
 pub(super) async fn resume(
@@ -120,16 +120,16 @@ pub(super) async fn resume(
 ) -> Result<Response, Problem> {
     let so_far = user.runs.report(&run).await?;
     if so_far.status.is_final() {
-        return Ok(as_seen_by(&user, so_far));
+        return Ok(as_seen_by(&user, &so_far));
     }
     let (key, resume) = (user.key(&run), Resume::new(&run));
     let completion =
         app.supervisor.take_up(&key, |runs| async move { Ok(runs.resume(resume).await?) }).await?;
-    Ok(as_seen_by(&user, app.report(&user, &run, Some(completion), wait).await?))
+    Ok(as_seen_by(&user, &*app.report(&user, &run, Some(completion), wait).await?))
 }
 
 /// Acting on a run must not be a way to read it.
-fn as_seen_by(user: &User, report: Report) -> Response {
+fn as_seen_by(user: &User, report: &Report) -> Response {
     if user.can(Right::View) {
         Json(report).into_response()
     } else {
