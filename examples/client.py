@@ -2,22 +2,19 @@
 
 import json
 import os
-from http.client import HTTPResponse
 from urllib.request import Request, urlopen
 
-
-def call(path: str, body: object = None) -> HTTPResponse:
-    url = os.environ.get("PAE_URL", "http://127.0.0.1:7420") + path
-    headers = {"Authorization": f"Bearer {os.environ['PAE_TOKEN']}", "Content-Type": "application/json"}
-    response: HTTPResponse = urlopen(Request(url, json.dumps(body).encode() if body else None, headers))
-    return response
-
+runs = os.environ.get("PAE_URL", "http://127.0.0.1:7420") + "/v1/runs"
+headers = {"Authorization": f"Bearer {os.environ['PAE_TOKEN']}", "Content-Type": "application/json"}
 
 job = {"plan": "customer_report", "inputs": {"name": "Ada Lindqvist"}, "review": True}
-run = "/v1/runs/" + json.load(call("/v1/runs", job))["run_id"]
-for event in (json.loads(line[5:]) for line in call(f"{run}/events") if line.startswith(b"data:")):
+run = runs + "/" + json.load(urlopen(Request(runs, json.dumps(job).encode(), headers)))["run_id"]
+
+stream = urlopen(Request(f"{run}/events", headers=headers))
+for event in (json.loads(line[5:]) for line in stream if line.startswith(b"data:")):
     if event["event"] == "asked":
-        call(f"{run}/requests/{event['request']['id']}", {"answer": "approve"})
+        urlopen(Request(f"{run}/requests/{event['request']['id']}", b'{"answer": "approve"}', headers))
     elif event["event"] == "step":
         print(event["step"]["id"], event["step"]["status"])
-print(json.load(call(run))["answer"])
+
+print(json.load(urlopen(Request(run, headers=headers)))["answer"])

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use futures::future::join_all;
 use serde_json::{Value, json};
 
 use crate::support::{Sandbox, TEMPLATE_WRITES, wait_until};
@@ -98,34 +99,42 @@ allow = ["sh"]
 untrusted = false
 approval = "allow"
 "#;
-/// The effect lies between two pauses, so that a kill can come before it or after it.
-const WRITE: &str = "sleep 0.02; echo \"$1\" >> ledger; sleep 0.02";
+/// The effect lies between two pauses, so that a kill can come before it or after it. The first run's first write
+/// lasts until the first kill, so that one is in doubt however the others fall.
+const WRITE: &str = r#"sleep 0.02; echo "$1" >> ledger; sleep 0.02
+while [ "$1" = r0/w0 ] && [ -e hold ]; do sleep 0.05; done"#;
 const STEPS: usize = 3;
+
+fn writes(run: &str) -> Value {
+    let step = |n: usize| {
+        let before = Vec::from_iter(n.checked_sub(1).map(|n| format!("w{n}")));
+        let params = json!({"program": "sh", "args": ["write.sh", format!("{run}/w{n}")]});
+        json!({"id": format!("w{n}"), "tool": "shell", "depends_on": before, "params": params})
+    };
+    json!({"run_id": run, "plan": (0..STEPS).map(step).collect::<Value>()})
+}
 
 #[tokio::test]
 async fn no_kill_loses_an_accepted_run_or_repeats_a_write() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect(name));
     let (kills, seed) = (setting("PAE_KILLS", 5), setting("PAE_SEED", 1));
     let (sandbox, mut random) = (Sandbox::with_config(SHELL_WRITES), fastrand::Rng::with_seed(seed));
-    sandbox.write("work/write.sh", WRITE);
+    for (file, content) in [("write.sh", WRITE), ("hold", ""), ("ledger", "")] {
+        sandbox.write(&format!("work/{file}"), content);
+    }
     let mut accepted = Vec::new();
-    for _ in 0..kills {
+    for kill in 0..kills {
         let server = Server::start(&sandbox);
-        for _ in 0..random.usize(4..12) {
-            let run = format!("r{}", accepted.len());
-            let step = |n: usize| {
-                json!({"id": format!("w{n}"), "tool": "shell", "depends_on": Vec::from_iter(n.checked_sub(1).map(|n| format!("w{n}"))),
-                       "params": {"program": "sh", "args": ["write.sh", format!("{run}/w{n}")]}})
-            };
-            assert_eq!(
-                server
-                    .post("/v1/runs", json!({"run_id": run, "plan": (0..STEPS).map(step).collect::<Value>()}))
-                    .await,
-                201
-            );
-            accepted.push(run);
+        let runs = Vec::from_iter((0..random.usize(4..12)).map(|n| format!("r{}", accepted.len() + n)));
+        let replies = join_all(runs.iter().map(|run| server.post("/v1/runs", writes(run)))).await;
+        assert!(replies.iter().all(|status| *status == 201), "{replies:?}");
+        accepted.extend(runs);
+        wait_until("the first write has begun", || sandbox.read("work/ledger").contains("r0/w0"));
+        tokio::time::sleep(Duration::from_millis(random.u64(..200))).await;
+        drop(server);
+        if kill == 0 {
+            std::fs::remove_file(sandbox.path("work/hold")).unwrap();
         }
-        tokio::time::sleep(Duration::from_millis(random.u64(..120))).await;
     }
 
     let server = Server::start(&sandbox);
@@ -151,7 +160,7 @@ async fn no_kill_loses_an_accepted_run_or_repeats_a_write() {
         accepted.len(),
         written.len()
     );
-    assert!(held > 0, "the kills missed what they are to test");
+    assert_eq!(reports[0]["steps"][0]["status"], "in_doubt");
 }
 
 /// Other people's clients against the demo's server. `.ci/server.sh` installs them, and names their folder in
@@ -189,7 +198,7 @@ mod real {
         }
         // A stream of a run that waits never ends, so streams are asked of the one that is over.
         let settings = "[[operations]]\ninclude-operation-id = 'watch_run'\nparameters = { run = 'over' }\n\
-            [[operations]]\ninclude-operation-id = ['answer_request', 'cancel_run']\nparameters = { run = 'waits', request = 'q1' }";
+            [[operations]]\ninclude-operation-id = ['answer_request', 'answer_requests', 'cancel_run']\nparameters = { run = 'waits', request = 'q1' }";
         sandbox.write("schemathesis.toml", settings);
         let mut command = client("st", &sandbox, &server);
         command.args(["run", &format!("{}/openapi.json", server.url), "--seed", "1", "--max-examples", "25"]);
