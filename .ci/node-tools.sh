@@ -3,7 +3,7 @@
 # Usage: .ci/node-tools.sh CACHE_DIR
 set -eu
 
-packages="@biomejs/biome@2.6.11 playwright-core@1.66.1 typescript@7.1.2"
+packages="@biomejs/biome@2.6.11 @types/node@20.19.43 playwright-core@1.66.1 typescript@7.1.2"
 tools="${1:?usage: .ci/node-tools.sh CACHE_DIR}/node-tools"
 mkdir -p "$tools"
 tools=$(cd "$tools" && pwd)

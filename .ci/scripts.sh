@@ -1,20 +1,35 @@
-#!/bin/sh
-# Lints and type-checks the code that is not Rust. Needs npm and python3.
+#!/usr/bin/env bash
+# Lints and type-checks the Python and the JavaScript, wherever they are. Needs npm and python3.
 # Usage: .ci/scripts.sh CACHE_DIR
-set -eu
+set -euo pipefail
 
 cache=${1:?usage: .ci/scripts.sh CACHE_DIR}
-node_bin=$("$(dirname "$0")/node-tools.sh" "$cache")/.bin
-python_tools=$(cd "$cache" && pwd)/python-tools
+modules=$("$(dirname "$0")/node-tools.sh" "$cache")
+cache=$(cd "$cache" && pwd)
 cd "$(dirname "$0")/.."
 
-"$node_bin/biome" ci --error-on-warnings --config-path .ci/biome.json \
-    crates/pae-server/src/console/*.js crates/pae-cli/tests/console/*.cjs
-"$node_bin/tsc" --noEmit --allowJs --checkJs --strict --target es2023 --module es2022 --lib es2023,dom \
-    crates/pae-server/src/console/*.js
+# Usage: files EXTENSION
+files() {
+    find .ci crates examples xtask \( -name target -o -name node_modules \) -prune -o -name "*.$1" -print | sort
+}
 
-[ -x "$python_tools/bin/pip" ] || python3 -m venv "$python_tools"
-"$python_tools/bin/pip" install --quiet --disable-pip-version-check mypy==2.5.0 pydantic==2.14.4 ruff==0.17.8
-git ls-files -z '*.py' | xargs -0 "$python_tools/bin/ruff" check --no-cache --line-length 120
-"$python_tools/bin/mypy" --cache-dir "$python_tools/mypy-cache" --ignore-missing-imports --disallow-untyped-defs \
-    .ci/*.py examples/*.py
+# `.js` is for browsers, and `.cjs` and `.mjs` are for Node.
+mapfile -t browser < <(files js)
+mapfile -t node < <(files '[cm]js')
+"$modules/.bin/biome" ci --error-on-warnings --config-path .ci/biome.json "${browser[@]}" "${node[@]}"
+tsc=("$modules/.bin/tsc" --noEmit --allowJs --checkJs --strict --skipLibCheck --target es2023 --lib es2023,dom)
+"${tsc[@]}" --module es2022 "${browser[@]}"
+# Tests leave their parameters to inference. tsc finds packages only beside a file or above it, so they are copied.
+rm -rf "$modules/../sources" && mkdir "$modules/../sources" && cp --parents "${node[@]}" "$modules/../sources"
+(cd "$modules/../sources" && "${tsc[@]}" --module nodenext --types node --noImplicitAny false "${node[@]}")
+
+tools=$cache/python-tools
+[[ -x $tools/bin/pip ]] || python3 -m venv "$tools"
+"$tools/bin/pip" install --quiet --disable-pip-version-check mypy==2.5.0 ruff==0.17.8 mcp==2.4.1 pydantic==2.14.4
+mapfile -t python < <(files py)
+"$tools/bin/ruff" check --no-cache --line-length 120 "${python[@]}"
+# One at a time, since each is a program and two may have the same name. The benchmark's peers are not annotated.
+for file in "${python[@]}"; do
+    [[ $file == xtask/bench/peers/* ]] ||
+        "$tools/bin/mypy" --cache-dir "$tools/mypy-cache" --ignore-missing-imports --disallow-untyped-defs "$file"
+done

@@ -61,7 +61,7 @@ test("a goal is watched live, through a reload, and followed up", async (t) => {
   await confirm();
   await model.reply({ steps: [calc("ten", "420")], output: "${ten.result}" });
   await page.locator(".prose", { hasText: "420" }).waitFor();
-  assert.match(model.prompts.at(-1), /What do we earn on an order/);
+  assert.match(model.prompts.at(-1) ?? "", /What do we earn on an order/);
 
   await page.getByRole("link", { name: "Runs" }).click();
   await sees("$0.0090");
@@ -103,6 +103,13 @@ test("a saved plan is started from a form, fails, and is retried", async (t) => 
   await confirm();
   await reaches("completed");
   assert.match(await page.locator(".prose").textContent(), /42 .*found at last/s);
+
+  write("b.txt", "changed since");
+  await press("Retry…");
+  await page.getByLabel("Run again").selectOption("read");
+  await shot("retry");
+  await confirm();
+  await page.locator(".prose", { hasText: "changed since" }).waitFor();
 });
 
 test("of 120 requests one is edited, one denied and the rest approved together", async (t) => {
@@ -148,7 +155,7 @@ test("of 120 requests one is edited, one denied and the rest approved together",
 });
 
 test("a plan is reviewed, a question answered and a doubt settled, by keyboard on a dark phone", async (t) => {
-  const phone = { viewport: { width: 375, height: 740 }, colorScheme: "dark" };
+  const phone = { viewport: { width: 375, height: 740 }, colorScheme: /** @type {const} */ ("dark") };
   const config = '[tools.sleep]\neffect = "write"\napproval = "allow"\ntimeout_ms = 10';
   const { page, api, open, sees, reaches, shot } = await serve(t, { "pae.toml": config }, phone);
   const steps = [
@@ -159,7 +166,7 @@ test("a plan is reviewed, a question answered and a doubt settled, by keyboard o
   await open(`/runs/${encodeURIComponent("r/1 ü")}`);
   const tabTo = async (name) => {
     await page.getByRole("button", { name, exact: true }).waitFor();
-    for (let tabs = 0; (await page.evaluate(() => document.activeElement.textContent)) !== name; tabs++) {
+    for (let tabs = 0; (await page.evaluate(() => document.activeElement?.textContent)) !== name; tabs++) {
       assert.ok(tabs < 50, `Tab does not reach ${name}`);
       await page.keyboard.press("Tab");
     }

@@ -10,7 +10,7 @@ const path = require("node:path");
 const { after, before } = require("node:test");
 const { chromium } = require("playwright-core");
 
-const { PAE_BIN, PAE_SCREENSHOTS, CHROMIUM } = process.env;
+const { PAE_BIN = "pae", PAE_SCREENSHOTS, CHROMIUM } = process.env;
 let browser;
 before(async () => {
   browser = await chromium.launch({ executablePath: CHROMIUM });
@@ -19,7 +19,8 @@ after(() => browser.close());
 
 /** An OpenAI-compatible server on loopback, which holds each call until the test replies to it. */
 async function scriptedModel(t) {
-  const [waiting, prompts] = [[], []];
+  const waiting = [];
+  const prompts = [];
   const server = http.createServer(async (request, response) => {
     prompts.push(Buffer.concat(await request.toArray()).toString());
     waiting.push(response);
@@ -27,6 +28,7 @@ async function scriptedModel(t) {
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.after(() => server.close().closeAllConnections());
+  const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
   const send = (response, chunk) => response.write(`data: ${JSON.stringify(chunk)}\n\n`);
   /** Writes the start of the next reply, and gives the function that ends it. */
   const begin = async (text) => {
@@ -40,14 +42,19 @@ async function scriptedModel(t) {
     };
   };
   return {
-    config: `model = "openai:scripted"\nbase_url = "http://127.0.0.1:${server.address().port}/v1"\n`,
+    config: `model = "openai:scripted"\nbase_url = "http://127.0.0.1:${port}/v1"\n`,
     prompts,
     begin,
     reply: async (text) => (await begin(typeof text === "string" ? text : JSON.stringify(text)))(),
   };
 }
 
-/** Serves a folder that holds `files`, and opens the link that the server prints. */
+/**
+ * Serves a folder that holds `files`, and opens the link that the server prints.
+ * @param {import("node:test").TestContext} t
+ * @param {Record<string, unknown>} files
+ * @param {{env?: Record<string, string>} & import("playwright-core").BrowserContextOptions} [options]
+ */
 async function serve(t, files, { env = {}, ...pageOptions } = {}) {
   const folder = fs.mkdtempSync(path.join(os.tmpdir(), "pae-console-"));
   const write = (name, content) =>

@@ -1,7 +1,7 @@
 // One run: its report, kept up to date by its events, and the commands that apply to it.
 
-import { ApiError, events, getHtml, object, path, post } from "./api.js";
-import { find, mount, pause, showError, update } from "./dom.js";
+import { ApiError, events, get, getHtml, object, path, post } from "./api.js";
+import { element, find, mount, pause, showError, update } from "./dom.js";
 import { ask, field, jsonOf } from "./forms.js";
 import { refresher, visible } from "./live.js";
 import { handleAnswers, showSelection } from "./requests.js";
@@ -89,7 +89,7 @@ export function showRun(run, user, signal) {
     const command = target instanceof HTMLElement && target.dataset.command;
     if (!command) return;
     showError(undefined);
-    if (command === "retry") askRetry(status, (body) => send("retry", body));
+    if (command === "retry") askRetry(run, (body) => send("retry", body)).catch(showError);
     else if (command === "follow-up") askFollowUp(run);
     else send(command).catch(showError);
   };
@@ -105,15 +105,20 @@ export function showRun(run, user, signal) {
 }
 
 /**
- * @param {string} status
+ * @param {string} run
  * @param {(body: string) => Promise<void>} send
  */
-function askRetry(status, send) {
-  const required = status === "completed";
-  const hint = `${required ? "" : "optional; "}it runs again with the steps that depend on it`;
-  const { label, input } = field("From step", { hint, required });
-  const action = () => send(object(input.value.trim() ? [["from", JSON.stringify(input.value.trim())]] : []));
-  ask({ title: "Retry, and keep the finished steps", confirm: "Retry", content: [label], action });
+async function askRetry(run, send) {
+  /** @type {{status: string, steps: {id: string, parent?: string, replaced?: boolean}[]}} */
+  const { status, steps } = await get(path`v1/runs/${run}`);
+  const ids = new Set(steps.filter((step) => !step.parent && !step.replaced).map((step) => step.id));
+  const choice = element("select", {});
+  if (status !== "completed") choice.append(new Option("The steps that did not finish", ""));
+  for (const id of ids) choice.append(new Option(`From step ${id}, with the steps that depend on it`, id));
+  const about = "Other finished steps keep their results. A write that may have happened asks before it is repeated.";
+  const content = [element("label", {}, "Run again", choice), element("p", { className: "aside" }, about)];
+  const action = () => send(object(choice.value ? [["from", JSON.stringify(choice.value)]] : []));
+  ask({ title: "Retry this run", confirm: "Retry", content, action });
 }
 
 /** @param {string} run */

@@ -76,14 +76,15 @@ grants.clients["by-hand"] = Client(
     client_id="by-hand",
     client_secret="secret-by-hand",
     token_endpoint_auth_method="client_secret_basic",
-    redirect_uris=[f"http://127.0.0.1:{sys.argv[2]}/callback"],
+    redirect_uris=[f"http://127.0.0.1:{sys.argv[2]}/callback"],  # type: ignore[list-item]
     scope="notes",
 )
 server = MCPServer(
-    auth_server_provider=grants,
+    auth_server_provider=grants,  # type: ignore[arg-type]  # It has only the methods that the tests reach.
     auth=AuthSettings(
-        issuer_url=f"http://127.0.0.1:{port}",
-        resource_server_url=f"http://127.0.0.1:{port}/mcp",
+        # As text, since a URL object would gain a final slash.
+        issuer_url=f"http://127.0.0.1:{port}",  # type: ignore[arg-type]
+        resource_server_url=f"http://127.0.0.1:{port}/mcp",  # type: ignore[arg-type]
         validate_token_resource=True,
         required_scopes=["notes"],
         client_registration_options=ClientRegistrationOptions(enabled=True, valid_scopes=["notes"]),
