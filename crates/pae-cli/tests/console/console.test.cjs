@@ -42,7 +42,7 @@ test("a goal is watched live, through a reload, and followed up", async (t) => {
   await page.locator(".node.running", { hasText: "judge" }).waitFor();
   await page.reload();
   await page.locator(".node.running", { hasText: "judge" }).waitFor();
-  await page.locator(".node", { hasText: "margin" }).click();
+  await page.getByRole("link", { name: /^margin:/ }).click();
   await page.locator("details[open] pre", { hasText: "expression" }).waitFor();
   await shot("5-steps-live");
 

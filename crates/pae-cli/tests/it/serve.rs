@@ -103,15 +103,19 @@ approval = "allow"
 /// lasts until the first kill, so that one is in doubt however the others fall.
 const WRITE: &str = r#"sleep 0.02; echo "$1" >> ledger; sleep 0.02
 while [ "$1" = r0/w0 ] && [ -e hold ]; do sleep 0.05; done"#;
-const STEPS: usize = 3;
+const WRITES: usize = 3;
 
-fn writes(run: &str) -> Value {
-    let step = |n: usize| {
+/// Writes, each after a pause that is a `read`.
+fn writes(run: &str, random: &mut fastrand::Rng) -> Value {
+    let steps = (0..WRITES).flat_map(|n| {
         let before = Vec::from_iter(n.checked_sub(1).map(|n| format!("w{n}")));
-        let params = json!({"program": "sh", "args": ["write.sh", format!("{run}/w{n}")]});
-        json!({"id": format!("w{n}"), "tool": "shell", "depends_on": before, "params": params})
-    };
-    json!({"run_id": run, "plan": (0..STEPS).map(step).collect::<Value>()})
+        let write = json!({"program": "sh", "args": ["write.sh", format!("{run}/w{n}")]});
+        [
+            json!({"id": format!("p{n}"), "tool": "sleep", "depends_on": before, "params": {"ms": random.u64(..300)}}),
+            json!({"id": format!("w{n}"), "tool": "shell", "depends_on": [format!("p{n}")], "params": write}),
+        ]
+    });
+    json!({"run_id": run, "plan": steps.collect::<Value>()})
 }
 
 #[tokio::test]
@@ -126,11 +130,12 @@ async fn no_kill_loses_an_accepted_run_or_repeats_a_write() {
     for kill in 0..kills {
         let server = Server::start(&sandbox);
         let runs = Vec::from_iter((0..random.usize(4..12)).map(|n| format!("r{}", accepted.len() + n)));
-        let replies = join_all(runs.iter().map(|run| server.post("/v1/runs", writes(run)))).await;
+        let replies =
+            join_all(runs.iter().map(|run| server.post("/v1/runs", writes(run, &mut random)))).await;
         assert!(replies.iter().all(|status| *status == 201), "{replies:?}");
         accepted.extend(runs);
         wait_until("the first write has begun", || sandbox.read("work/ledger").contains("r0/w0"));
-        tokio::time::sleep(Duration::from_millis(random.u64(..200))).await;
+        tokio::time::sleep(Duration::from_millis(random.u64(..400))).await;
         drop(server);
         if kill == 0 {
             std::fs::remove_file(sandbox.path("work/hold")).unwrap();
@@ -138,29 +143,29 @@ async fn no_kill_loses_an_accepted_run_or_repeats_a_write() {
     }
 
     let server = Server::start(&sandbox);
-    let mut reports = Vec::new();
+    let mut doubts = HashSet::new();
     for run in &accepted {
-        reports.push(server.get(&format!("/v1/runs/{run}?wait=120")).await);
+        let settled = format!("/v1/runs/{run}?wait=120");
+        let mut report = server.get(&settled).await;
+        if let Some(doubt) = report["requests"].get(0) {
+            assert_eq!(doubt["kind"], "in_doubt", "{report}");
+            doubts.insert(format!("{run}/{}", doubt["step"].as_str().unwrap()));
+            let request = format!("/v1/runs/{run}/requests/{}", doubt["id"].as_str().unwrap());
+            let done = json!({"answer": "done", "result": {"exit_code": 0, "stdout": "", "stderr": ""}});
+            assert_eq!(server.post(&request, done).await, 200);
+            report = server.get(&settled).await;
+        }
+        assert_eq!(report["status"], "completed", "{report}");
     }
     let ledger = sandbox.read("work/ledger");
     let written: HashSet<&str> = ledger.lines().collect();
     assert_eq!(written.len(), ledger.lines().count(), "a write was repeated:\n{ledger}");
-    let mut held = 0;
-    for (run, report) in accepted.iter().zip(&reports) {
-        let is_held = report["status"] == "waiting" && report["requests"][0]["kind"] == "in_doubt";
-        assert!(is_held || report["status"] == "completed", "{report}");
-        held += usize::from(is_held);
-        for step in report["steps"].as_array().unwrap().iter().filter(|step| step["status"] != "in_doubt") {
-            let name = format!("{run}/{}", step["id"].as_str().unwrap());
-            assert_eq!(written.contains(&*name), step["status"] == "completed", "{name}: {report}");
-        }
+    for write in accepted.iter().flat_map(|run| (0..WRITES).map(move |n| format!("{run}/w{n}"))) {
+        assert!(written.contains(&*write) || doubts.contains(&write), "{write} was lost");
     }
-    println!(
-        "seed {seed}: {kills} kills, {} runs, {held} held in doubt, {} writes",
-        accepted.len(),
-        written.len()
-    );
-    assert_eq!(reports[0]["steps"][0]["status"], "in_doubt");
+    assert!(doubts.contains("r0/w0"));
+    let (runs, held, writes) = (accepted.len(), doubts.len(), written.len());
+    println!("seed {seed}: {kills} kills, {runs} runs, {held} held in doubt, {writes} writes");
 }
 
 /// Other people's clients against the demo's server. `.ci/server.sh` installs them, and names their folder in
