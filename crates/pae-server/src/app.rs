@@ -71,7 +71,12 @@ impl App {
 
     /// The job of a plan, which runs as written.
     pub(crate) fn plan_job(&self, plan: PlanDraft, inputs: Map<String, Value>) -> Result<Job, Problem> {
-        check_value(&plan.input_schema(), &Value::Object(inputs.clone()))
+        let mut schema = plan.input_schema();
+        if let Some(required) = schema["required"].as_array_mut() {
+            // A follow-up is given these. If the run is none, the checker says that they are missing.
+            required.retain(|name| !name.as_str().is_some_and(|name| name.starts_with("previous")));
+        }
+        check_value(&schema, &Value::Object(inputs.clone()))
             .map_err(|why| Problem::bad_request(format!("the inputs do not fit the plan: {why}")))?;
         let job = Job::plan(plan).change(self.options.settings.clone()).strategy(Default::default());
         Ok(inputs.into_iter().fold(job, |job, (name, value)| job.input(name, value)))

@@ -168,6 +168,8 @@ impl Handler {
             RUN_GOAL => app.goal_job(text("goal").into())?,
             name => app.plan_job(app.saved_plan(name)?, arguments.clone())?,
         };
+        // The caller is a model, and may be repeating what it read anywhere.
+        let job = if app.options.config.trust_mcp { job } else { job.untrusted() };
         let (run, completion) = app.supervisor.start(&user.scope, job).await?;
         app.report(user, &run, Some(completion), WAIT).await
     }

@@ -47,6 +47,7 @@ impl From<Error> for Problem {
         let status = match &error {
             Error::UnknownRequest { .. } | Error::Journal(JournalError::Unknown(_)) => StatusCode::NOT_FOUND,
             Error::Stale(_)
+            | Error::NotRetryable { .. }
             | Error::Journal(JournalError::Exists(_) | JournalError::Owned(_) | JournalError::Answered(_)) => {
                 StatusCode::CONFLICT
             }

@@ -12,7 +12,7 @@ use std::{
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, TEMPLATE_WRITES, wait_until};
+use crate::support::{Ran, Sandbox, TEMPLATE_WRITES, wait_until};
 
 pub(crate) struct Server {
     process: Child,
@@ -89,6 +89,30 @@ async fn it_carries_on_the_runs_of_its_own_configuration_only() {
     server.signal(rustix::process::Signal::TERM);
     wait_until("the server has ended", || server.process.try_wait().unwrap().is_some());
     assert!(server.process.wait().unwrap().success());
+}
+
+#[tokio::test]
+async fn pae_starts_a_run_through_the_servers_own_document() {
+    let (there, here) = (Sandbox::new(), Sandbox::new());
+    let server = Server::start(&there);
+    let url = &server.url;
+    here.write(
+        "pae.toml",
+        format!("[api.pae]\nspec = '{url}/openapi.json'\nbase_url = '{url}'\ntoken_env = 'TOKEN'"),
+    );
+    // `$${` keeps the reference for the plan that is sent.
+    let sum = json!({"id": "sum", "tool": "calc", "params": {"expression": "6 * 7"}});
+    let body = json!({"run_id": "far", "plan": {"steps": [sum], "output": "$${sum.result}"}});
+    here.plan(json!({
+        "steps": [
+            {"id": "start", "tool": "pae_start_run", "params": {"body": body}},
+            {"id": "end", "tool": "pae_get_run", "params": {"run": "${start.result.run_id}", "wait": 60}},
+        ],
+        "output": "${end.result.answer}",
+    }));
+    let mut command = here.command("run --plan plan.json --allow pae_start_run");
+    Ran::of(command.env("TOKEN", &server.token)).exits(0).prints("42\n");
+    assert_eq!(server.get("/v1/runs/far").await["status"], "completed");
 }
 
 const SHELL_WRITES: &str = r#"
@@ -174,7 +198,6 @@ mod real {
     use std::{path::Path, process::Command};
 
     use super::*;
-    use crate::support::Ran;
 
     const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 

@@ -27,6 +27,7 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         .route("/v1/runs/{run}/events", get(events::stream))
         .route("/v1/runs/{run}/cancel", post(runs::cancel))
         .route("/v1/runs/{run}/resume", post(runs::resume))
+        .route("/v1/runs/{run}/retry", post(runs::retry))
         .route("/v1/runs/{run}/requests", post(requests::answer_several))
         .route("/v1/runs/{run}/requests/{request}", post(requests::answer))
         .route("/v1/requests", get(requests::list))

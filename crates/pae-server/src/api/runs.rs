@@ -1,4 +1,4 @@
-//! Starting, listing, showing, cancelling and resuming runs.
+//! Starting, listing, showing, cancelling, resuming and retrying runs.
 
 use std::sync::Arc;
 
@@ -9,10 +9,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use pae_core::{
-    PlanDraft, Report, RunFilter, RunId, RunStatus,
+    PlanDraft, Report, RunFilter, RunId, RunStatus, StepId,
     run::{SettingsChange, Strategy},
 };
-use pae_exec::{Job, Resume};
+use pae_exec::{Job, Resume, Retry};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -32,6 +32,7 @@ pub(super) struct NewRun {
     plan: Option<Value>,
     inputs: Option<Map<String, Value>>,
     run_id: Option<RunId>,
+    after: Option<RunId>,
     strategy: Option<Strategy>,
     review: Option<bool>,
 }
@@ -42,6 +43,10 @@ pub(super) async fn start(
     Wait(wait): Wait,
     Body(new): Body<NewRun>,
 ) -> Result<Response, Problem> {
+    if new.after.is_some() {
+        // A follow-up can repeat whatever the earlier run saw.
+        user.require(Right::View)?;
+    }
     let inputs = new.inputs.unwrap_or_default();
     let job = match (new.goal, new.plan) {
         (Some(goal), None) => {
@@ -54,6 +59,7 @@ pub(super) async fn start(
     // A client may ask for a review, but not do without one that the server wants.
     (change.strategy, change.review) = (new.strategy, new.review.filter(|review| *review));
     let job = new.run_id.into_iter().fold(job.change(change), Job::id);
+    let job = new.after.into_iter().fold(job, Job::after);
     let (run, completion) = app.supervisor.start(&user.scope, job).await?;
     let report = app.report(&user, &run, Some(completion), wait).await?;
     let location = format!("/v1/runs/{}", path_segment(&run));
@@ -125,6 +131,36 @@ pub(super) async fn resume(
     let (key, resume) = (user.key(&run), Resume::new(&run));
     let completion =
         app.supervisor.take_up(&key, |runs| async move { Ok(runs.resume(resume).await?) }).await?;
+    Ok(as_seen_by(&user, &*app.report(&user, &run, Some(completion), wait).await?))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Rerun {
+    from: Option<StepId>,
+    plan: Option<Value>,
+}
+
+pub(super) async fn retry(
+    State(app): State<Arc<App>>,
+    Runner(user): Runner,
+    Path(run): Path<RunId>,
+    Wait(wait): Wait,
+    Body(Rerun { from, plan }): Body<Rerun>,
+) -> Result<Response, Problem> {
+    let mut retry = from.into_iter().fold(Retry::new(&run), |retry, step| retry.from(step));
+    if let Some(plan) = plan {
+        // Whoever allowed a tool did so for another plan.
+        retry = retry.plan(read_plan(&app, plan)?).settings(|settings| settings.allow.clear());
+    }
+    let key = user.key(&run);
+    // A client can see that a run has ended a moment before its task lets go of it.
+    if let Some(completion) = app.supervisor.completion(&key)
+        && user.runs.report(&run).await?.status.is_final()
+    {
+        drop(completion.await);
+    }
+    let completion = app.supervisor.take_up(&key, |runs| async move { Ok(runs.retry(retry).await?) }).await?;
     Ok(as_seen_by(&user, &*app.report(&user, &run, Some(completion), wait).await?))
 }
 

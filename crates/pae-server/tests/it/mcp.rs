@@ -50,3 +50,13 @@ async fn a_model_runs_a_saved_plan_and_gets_a_link_in_place_of_an_approval() {
     assert_eq!(server.request("wrong", "POST /mcp").send().await.unwrap().status(), 401);
     assert_eq!(server.get("/v1/runs").await["runs"].as_array().unwrap().len(), 1);
 }
+
+#[tokio::test]
+async fn a_models_inputs_steer_no_allowed_write_unless_the_config_trusts_them() {
+    for (config, status) in [(json!({}), "waiting"), (json!({"trust_mcp": true}), "completed")] {
+        let world = World::new();
+        let server = world.serve_with(config, |options| options.settings.allow.push("pay".into())).await;
+        let result = call(&server, "ops", "refund", json!({"order": 7})).await;
+        assert_eq!(result["structuredContent"]["status"], status);
+    }
+}

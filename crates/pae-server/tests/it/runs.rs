@@ -1,5 +1,7 @@
 //! The life of a run: started, followed, answered, cancelled and carried over a restart.
 
+use std::sync::Arc;
+
 use pae_core::{Answer, PlanDraft};
 use pae_exec::Job;
 use serde_json::{Value, json};
@@ -127,6 +129,57 @@ async fn a_cancelled_run_resumes_only_when_told_to() {
         "completed"
     );
     server.call("ops", "POST /v1/runs/r/cancel", Value::Null, 409).await;
+}
+
+#[tokio::test]
+async fn a_retry_keeps_what_was_finished_and_what_was_denied() {
+    let world = World::new();
+    let server = world.serve(json!({})).await;
+    let steps = json!([
+        {"id": "paid", "tool": "pay", "params": {"n": 1}},
+        {"id": "denied", "tool": "pay", "params": {"n": 2}},
+        {"id": "down", "tool": "read", "params": {"fail": true}},
+    ]);
+    server.run("r", steps).await;
+    let retry = "POST /v1/runs/r/retry?wait=60";
+    server.call("ops", retry, Value::Null, 409).await;
+    server.approve("r", "q1").await;
+    server.call("ops", "POST /v1/runs/r/requests/q2", json!({"answer": "deny"}), 200).await;
+    assert_eq!(server.get("/v1/runs/r?wait=60").await["progress"]["completed"], 1);
+
+    world.release();
+    server.call("ops", retry, json!({"from": "nowhere"}), 400).await;
+    assert_eq!(server.call("ops", retry, Value::Null, 200).await["progress"]["completed"], 2);
+    let again = server.call("runner", retry, json!({"from": "paid"}), 200).await;
+    assert_eq!(again, json!({"run_id": "r", "status": "waiting"}));
+    assert_eq!(world.paid(), [json!({"n": 1})]);
+}
+
+#[tokio::test]
+async fn a_clients_plan_does_not_inherit_what_the_run_was_allowed() {
+    let world = World::new();
+    let server = world.serve_with(json!({}), |options| options.resumes = Arc::new(|_| true)).await;
+    let plan = PlanDraft::from_value(payment(json!({"n": 1}))).unwrap();
+    world.engine().scoped("acme").run(Job::plan(plan).id("r").allow("pay")).await.unwrap();
+    let plan = json!([{"id": "more", "tool": "pay", "params": {"n": 1000}}]);
+    let report = server.call("ops", "POST /v1/runs/r/retry?wait=60", json!({"plan": plan}), 200).await;
+    assert_eq!(report["requests"][0]["step"], "more");
+    assert_eq!(world.paid(), [json!({"n": 1})]);
+}
+
+#[tokio::test]
+async fn a_follow_up_knows_the_earlier_run_if_its_user_may_see_that() {
+    let world = World::new();
+    let server = world.serve(json!({})).await;
+    let steps = json!([{"id": "a", "tool": "read", "params": {"n": 7}}]);
+    server.run("first", json!({"steps": steps, "output": "${a.result.n}"})).await;
+    let steps = json!([{"id": "b", "tool": "read", "params": {"n": "${input.previous.answer}"}}]);
+    let plan = json!({"steps": steps, "output": "${b.result.n}"});
+    let (line, job) = ("POST /v1/runs?wait=60", json!({"plan": plan, "after": "first"}));
+    server.call("runner", line, job.clone(), 403).await;
+    server.call("rival", line, job.clone(), 404).await;
+    server.call("ops", line, json!({"plan": plan}), 400).await;
+    assert_eq!(server.call("ops", line, job, 201).await["answer"], 7);
 }
 
 #[tokio::test]
