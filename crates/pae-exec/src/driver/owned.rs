@@ -70,16 +70,21 @@ impl Owned {
             settings
                 .check(history.settings(), &shared.services.environment().tools)
                 .map_err(Error::Unsupported)?;
-            if let Some(rerun) = rerun {
-                let mut run = retry(history, settings.clone(), rerun, environment(&shared, events), &key)?;
-                // Whoever is given the handle must not find the run still ended.
+            let restarts = rerun.is_some() || history.status() == RunStatus::Cancelled;
+            let env = environment(&shared, events);
+            let mut run = match rerun {
+                Some(rerun) => retry(history, settings.clone(), rerun, env, &key)?,
+                None => {
+                    let answers = shared.journal.answers(&key).await?;
+                    Run::resume(history, settings.clone(), answers, env).map_err(Error::Stale)?
+                }
+            };
+            if restarts {
+                // Whoever is given the handle must not find the run still ended or cancelled.
                 log.append(run.take_batch().records, run.status())?;
                 log.sync().await?;
-                return Ok((run, settings));
             }
-            let answers = shared.journal.answers(&key).await?;
-            let run = Run::resume(history, settings.clone(), answers, environment(&shared, events));
-            Ok((run.map_err(Error::Stale)?, settings))
+            Ok((run, settings))
         };
         match reopened.await {
             Ok((run, settings)) => {

@@ -129,6 +129,13 @@ async fn a_cancelled_run_resumes_only_when_told_to() {
         "completed"
     );
     server.call("ops", "POST /v1/runs/r/cancel", Value::Null, 409).await;
+
+    let held = json!({"run_id": "held", "plan": [{"id": "a", "tool": "read", "params": {"hold": true}}]});
+    server.call("ops", "POST /v1/runs", held, 201).await;
+    for (command, status) in [("cancel", "cancelled"), ("resume", "executing")].repeat(5) {
+        let line = format!("POST /v1/runs/held/{command}");
+        assert_eq!(server.call("ops", &line, Value::Null, 200).await["status"], status);
+    }
 }
 
 #[tokio::test]
