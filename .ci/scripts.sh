@@ -27,9 +27,9 @@ tools=$cache/python-tools
 [[ -x $tools/bin/pip ]] || python3 -m venv "$tools"
 "$tools/bin/pip" install --quiet --disable-pip-version-check mypy==2.5.0 ruff==0.17.8 mcp==2.4.1 pydantic==2.14.4
 mapfile -t python < <(files py)
-"$tools/bin/ruff" check --no-cache --line-length 120 "${python[@]}"
-# One at a time, since each is a program and two may have the same name. The benchmark's peers are not annotated.
+"$tools/bin/ruff" check --no-cache --line-length 120 --ignore EXE "${python[@]}"
+# One at a time, since each is a program and two may have the same name. Two of the benchmark's are not annotated.
 for file in "${python[@]}"; do
-    [[ $file == xtask/bench/peers/* ]] ||
+    [[ $file == */peers/langgraph_peer.py || $file == */peers/make_plan.py ]] ||
         "$tools/bin/mypy" --cache-dir "$tools/mypy-cache" --ignore-missing-imports --disallow-untyped-defs "$file"
 done

@@ -24,7 +24,7 @@ function refunds(count, payee = (n) => `Customer ${n}`) {
 test("a goal is watched live, through a reload, and followed up", async (t) => {
   const model = await scriptedModel(t);
   const config = `${model.config}[model_options]\nprice = { input = 2.0, output = 10.0 }`;
-  const { page, press, confirm, sees, reaches, shot } = await serve(t, { "pae.toml": config });
+  const { page, press, confirm, sees, reaches, shotsInEveryLook } = await serve(t, { "pae.toml": config });
   await sees("There are no runs yet");
   await page.getByRole("link", { name: "New run" }).click();
   await page.getByRole("textbox", { name: "Goal" }).fill("What do we earn on an order?");
@@ -40,11 +40,12 @@ test("a goal is watched live, through a reload, and followed up", async (t) => {
     calc("yearly", "504", "judge"),
   ]);
   await page.locator(".node.running", { hasText: "judge" }).waitFor();
-  await page.reload();
+  // The answer's text is not stored, so the page must be listening before it is written.
+  await Promise.all([page.waitForResponse(/\/events$/), page.reload()]);
   await page.locator(".node.running", { hasText: "judge" }).waitFor();
   await page.getByRole("link", { name: /^margin:/ }).click();
   await page.locator("details[open] pre", { hasText: "expression" }).waitFor();
-  await shot("5-steps-live");
+  await shotsInEveryLook("5-steps-live");
 
   await model.reply("A fair margin.");
   const finish = await model.begin("We earn **42**");
@@ -65,7 +66,7 @@ test("a goal is watched live, through a reload, and followed up", async (t) => {
 
   await page.getByRole("link", { name: "Runs" }).click();
   await sees("$0.0090");
-  await shot("runs");
+  await shotsInEveryLook("runs");
   await page.getByRole("searchbox").fill("ten");
   await page.getByRole("link", { name: "What do we earn" }).waitFor({ state: "detached" });
   await page.getByLabel("Status").selectOption("failed");
@@ -92,7 +93,7 @@ test("a saved plan is started from a form, fails, and is retried", async (t) => 
   await page.getByRole("textbox", { name: "file" }).fill("b.txt");
   await page.getByRole("textbox", { name: "count" }).fill("two");
   await press("Start");
-  await sees("count is not valid JSON");
+  await sees("count must be a number");
   await shot("new-run");
   await page.getByRole("textbox", { name: "count" }).fill("21");
   await press("Start");
@@ -113,7 +114,9 @@ test("a saved plan is started from a form, fails, and is retried", async (t) => 
 });
 
 test("of 120 requests one is edited, one denied and the rest approved together", async (t) => {
-  const { page, api, open, press, confirm, sees, reaches, shot } = await serve(t, { "pae.toml": WRITES });
+  const { page, api, open, press, confirm, sees, reaches, shot, shotsInEveryLook } = await serve(t, {
+    "pae.toml": WRITES,
+  });
   await api("/v1/runs?wait=60", {
     run_id: "late",
     plan: refunds(120, (n) => (n === 2 ? "A\u200bda" : `Customer ${n}`)),
@@ -124,7 +127,7 @@ test("of 120 requests one is edited, one denied and the rest approved together",
   assert.equal(await page.locator("table").count(), 1);
   assert.equal(await page.locator("td .untrusted").count(), 240);
   await page.getByLabel("Select q3", { exact: true }).check();
-  await shot("120-requests");
+  await shotsInEveryLook("120-requests");
 
   await press("Edit q1");
   const data = page.getByRole("textbox", { name: "data" });
@@ -200,7 +203,7 @@ test("a run is cancelled and resumed", async (t) => {
 });
 
 test("2000 steps are shown, with the failure first", async (t) => {
-  const { page, api, open, sees, reaches, shot } = await serve(t, {});
+  const { page, api, open, sees, reaches, shotsInEveryLook } = await serve(t, {});
   const wide = Array.from({ length: 499 }, (_, n) => calc(`s${n}`, "1", ...(n < 20 ? [] : [`s${n - 20}`])));
   const divisors = Array.from({ length: 1500 }, (_, n) => (n === 1234 ? "1 / 0" : "1"));
   await api("/v1/runs", { run_id: "large", plan: [{ ...calc("each", "${item}"), for_each: divisors }, ...wide] });
@@ -209,7 +212,7 @@ test("2000 steps are shown, with the failure first", async (t) => {
   assert.equal(await page.locator("details.step").count(), 2000);
   assert.equal(await page.locator("details.step bdi").nth(1).textContent(), "each[1234]");
   await sees("1497 more");
-  await shot("2000-steps");
+  await shotsInEveryLook("2000-steps");
 });
 
 test("markup in a goal, a parameter and an answer stays text", async (t) => {

@@ -11,6 +11,8 @@ const { after, before } = require("node:test");
 const { chromium } = require("playwright-core");
 
 const { PAE_BIN = "pae", PAE_SCREENSHOTS, CHROMIUM } = process.env;
+const PATIENCE_MS = 90_000;
+const DESKTOP = { width: 1360, height: 900 };
 let browser;
 before(async () => {
   browser = await chromium.launch({ executablePath: CHROMIUM });
@@ -32,7 +34,7 @@ async function scriptedModel(t) {
   const send = (response, chunk) => response.write(`data: ${JSON.stringify(chunk)}\n\n`);
   /** Writes the start of the next reply, and gives the function that ends it. */
   const begin = async (text) => {
-    while (waiting.length === 0) await once(server, "called");
+    while (waiting.length === 0) await once(server, "called", { signal: AbortSignal.timeout(PATIENCE_MS) });
     const response = waiting.shift().writeHead(200, { "content-type": "text/event-stream" });
     send(response, { choices: [{ delta: { content: text } }] });
     return (rest = "") => {
@@ -63,7 +65,7 @@ async function serve(t, files, { env = {}, ...pageOptions } = {}) {
   const variables = { ...env, HOME: folder, PAE_DATA_DIR: path.join(folder, "data") };
   const server = spawn(PAE_BIN, ["serve", "--listen", "127.0.0.1:0"], { cwd: folder, env: variables });
   const exited = once(server, "exit");
-  const context = await browser.newContext({ viewport: { width: 1360, height: 900 }, ...pageOptions });
+  const context = await browser.newContext({ viewport: DESKTOP, ...pageOptions });
   const page = await context.newPage();
   const faults = [];
   const stop = async () => {
@@ -78,6 +80,17 @@ async function serve(t, files, { env = {}, ...pageOptions } = {}) {
     assert.deepEqual(faults, []);
   });
   const shot = (name) => PAE_SCREENSHOTS && page.screenshot({ path: path.join(PAE_SCREENSHOTS, `${name}.png`) });
+  /** Light, dark, and at a phone's width, which the page must fit. */
+  const shotsInEveryLook = async (name) => {
+    await page.emulateMedia({ colorScheme: "dark" });
+    await shot(`${name}-dark`);
+    await page.emulateMedia({ colorScheme: "light" });
+    await page.setViewportSize({ width: 375, height: 740 });
+    await shot(`${name}-phone`);
+    assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), "the page is too wide");
+    await page.setViewportSize(DESKTOP);
+    await shot(name);
+  };
 
   const link = await new Promise((resolve, reject) => {
     let said = "";
@@ -90,7 +103,7 @@ async function serve(t, files, { env = {}, ...pageOptions } = {}) {
     server.stderr.on("data", read);
     exited.then(() => reject(new Error(said)));
   });
-  page.setDefaultTimeout(90_000);
+  page.setDefaultTimeout(PATIENCE_MS);
   page.on("pageerror", (error) => faults.push(error.message));
   page.on("dialog", (dialog) => faults.push(`a script ran: ${dialog.message()}`));
   page.on(
@@ -110,6 +123,7 @@ async function serve(t, files, { env = {}, ...pageOptions } = {}) {
     page,
     api,
     shot,
+    shotsInEveryLook,
     stop,
     write,
     open: (route) => page.goto(`${link.origin}/#${route}`),

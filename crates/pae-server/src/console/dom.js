@@ -78,6 +78,10 @@ export async function update(holder, html) {
     const { id, scrollTop: top, scrollLeft: left } = old;
     return { id, top, left };
   });
+  const graphs = [...holder.querySelectorAll(".diagram")].map(({ scrollTop: top, scrollLeft: left }) => ({
+    top,
+    left,
+  }));
   holder.replaceChildren(...fresh.childNodes);
   for (const { id, top, left } of kept) {
     const same = document.getElementById(id);
@@ -85,6 +89,7 @@ export async function update(holder, html) {
     else if (same?.parentElement instanceof HTMLDetailsElement) same.parentElement.open = true;
     else same?.scrollTo({ top, left });
   }
+  for (const [index, graph] of holder.querySelectorAll(".diagram").entries()) graph.scrollTo(graphs[index]);
   if (focused)
     (document.getElementById(focused) ?? find(document, "#view", HTMLElement)).focus({ preventScroll: true });
 }

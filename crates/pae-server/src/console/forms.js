@@ -25,6 +25,7 @@ export function jsonOf(input) {
   } catch (error) {
     input.focus();
     const name = input.closest("label")?.firstChild?.textContent?.trim();
+    if (input.inputMode === "decimal") throw new Error(`${name} must be a number, such as 12 or 3.5.`);
     throw new Error(`${name} is not valid JSON: ${error instanceof Error ? error.message : error}`);
   }
 }
@@ -44,6 +45,7 @@ export function onSubmit(form, action) {
     await action().catch((error) => showError(error, notice));
     button.disabled = false;
   };
+  form.oninput = () => showError(undefined, notice);
   form.onkeydown = (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
   };

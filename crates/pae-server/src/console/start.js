@@ -63,7 +63,9 @@ function savedPlan({ name, goal, input_schema: schema }) {
     const isJson = type !== "string";
     const value = usual === undefined ? "" : isJson ? JSON.stringify(usual) : String(usual);
     const hint = !isJson ? "" : typeof type === "string" ? type : 'JSON, such as 5 or "text"';
-    return { name, ...field(name, { hint, value, isJson, required: schema.required?.includes(name) }) };
+    const { label, input } = field(name, { hint, value, isJson, required: schema.required?.includes(name) });
+    if (type === "number") input.inputMode = "decimal";
+    return { name, label, input };
   });
   /** @returns {Fields} */
   const job = () => {
