@@ -167,20 +167,24 @@ async fn no_kill_loses_an_accepted_run_or_repeats_a_write() {
     }
 
     let server = Server::start(&sandbox);
-    let mut doubts = HashSet::new();
-    for run in &accepted {
+    // Gives the write that was in doubt, if one was.
+    let finish = async |run: &String| {
+        let mut held = None;
         let settled = format!("/v1/runs/{run}?wait=120");
         let mut report = server.get(&settled).await;
         if let Some(doubt) = report["requests"].get(0) {
             assert_eq!(doubt["kind"], "in_doubt", "{report}");
-            doubts.insert(format!("{run}/{}", doubt["step"].as_str().unwrap()));
+            held = Some(format!("{run}/{}", doubt["step"].as_str().unwrap()));
             let request = format!("/v1/runs/{run}/requests/{}", doubt["id"].as_str().unwrap());
             let done = json!({"answer": "done", "result": {"exit_code": 0, "stdout": "", "stderr": ""}});
             assert_eq!(server.post(&request, done).await, 200);
             report = server.get(&settled).await;
         }
         assert_eq!(report["status"], "completed", "{report}");
-    }
+        held
+    };
+    let doubts: HashSet<String> =
+        join_all(accepted.iter().map(&finish)).await.into_iter().flatten().collect();
     let ledger = sandbox.read("work/ledger");
     let written: HashSet<&str> = ledger.lines().collect();
     assert_eq!(written.len(), ledger.lines().count(), "a write was repeated:\n{ledger}");
