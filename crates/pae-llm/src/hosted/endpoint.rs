@@ -57,7 +57,7 @@ impl Endpoint {
             _ => endpoint.add_key(provider, config, &env)?,
         }
         for (name, source) in &config.headers {
-            endpoint.add_header(name, source, &env)?;
+            endpoint.add_header(&config.spec, name, source, &env)?;
         }
         Ok(endpoint)
     }
@@ -107,6 +107,7 @@ impl Endpoint {
 
     fn add_header(
         &mut self,
+        spec: &str,
         name: &str,
         source: &Source,
         env: impl Fn(&str) -> Option<String>,
@@ -119,7 +120,7 @@ impl Endpoint {
         let value = match source {
             Source::Value(value) => value.trim().to_owned(),
             Source::Variable(variable) => env(variable).ok_or_else(|| match may_be_shown(variable) {
-                true => refused(name, format!("the environment variable {variable} is not set")),
+                true => ConfigError::MissingKey { spec: spec.to_owned(), variable: variable.clone() },
                 false => ConfigError::NotAVariable { setting: "headers_env" },
             })?,
         };
