@@ -10,6 +10,7 @@ mod plan_file;
 mod session;
 mod setup;
 mod signals;
+mod telemetry;
 #[cfg(feature = "temporal")]
 mod temporal;
 mod text;
@@ -18,11 +19,11 @@ mod view;
 use std::{process::ExitCode, time::Duration};
 
 use clap::Parser;
-use tracing_subscriber::{EnvFilter, filter::filter_fn, fmt::format::FmtSpan, prelude::*};
 
 use crate::{
     args::{Cli, Command},
     exit::{Exit, Failure, Outcome},
+    telemetry::Telemetry,
 };
 
 /// How long the end of the process waits for work that cannot be cancelled, such as a model reading its prompt.
@@ -39,7 +40,7 @@ fn main() -> ExitCode {
 
 fn run(mut cli: Cli) -> Outcome {
     cli.common.store = cli.common.store.or_else(setup::store_from_environment);
-    start_tracing(matches!(cli.command, Command::Serve(_) | Command::Mcp(_)))?;
+    let _telemetry = Telemetry::start(matches!(cli.command, Command::Serve(_) | Command::Mcp(_)))?;
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|error| Failure::refused(format!("cannot start threads: {error}")))?;
     let outcome = runtime.block_on(commands::dispatch(cli));
@@ -57,24 +58,4 @@ fn usage(error: &clap::Error) -> Exit {
         Failure::refused(error.to_string().trim_start_matches("error: ").trim_end()).print_json();
     }
     Exit::Refused
-}
-
-/// A server has no other way to tell its operator of a failure, so it logs those by default.
-fn start_tracing(serving: bool) -> Result<(), Failure> {
-    let Some(filter) = setup::variable("PAE_LOG").or(serving.then(|| "pae_server=warn".into())) else {
-        return Ok(());
-    };
-    let filter = EnvFilter::try_new(filter).map_err(|error| {
-        Failure::refused(format!("PAE_LOG is not a filter such as `info` or `pae_exec=debug`: {error}"))
-    })?;
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_span_events(FmtSpan::CLOSE)
-        .with_ansi(false)
-        .with_writer(|| output::Log)
-        .finish()
-        // The MCP library logs whole messages, before pae can mask the secrets in them.
-        .with(filter_fn(|event| !event.target().starts_with("rmcp")))
-        .init();
-    Ok(())
 }

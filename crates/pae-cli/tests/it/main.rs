@@ -27,5 +27,6 @@ mod serve;
 mod services;
 mod store;
 mod support;
+mod telemetry;
 #[cfg(unix)]
 mod terminal;

@@ -91,6 +91,7 @@ impl Services {
         let span = tracing::info_span!(
             "execute_tool",
             otel.name = format_args!("execute_tool {tool}"),
+            otel.status_code = Empty,
             gen_ai.operation.name = "execute_tool",
             gen_ai.tool.name = tool,
             gen_ai.tool.call.id = context.step().map(|step| step.as_str()),
@@ -102,7 +103,8 @@ impl Services {
         };
         let outcome = timeout::call_within(timeout, tool, params, context).instrument(span.clone()).await;
         if let Err(error) = &outcome {
-            span.record("error.type", tracing::field::debug(error.kind()));
+            span.record("error.type", tracing::field::debug(error.kind()))
+                .record("otel.status_code", "error");
         }
         outcome
     }
