@@ -150,3 +150,48 @@ async fn a_locked_store_is_named_and_nothing_runs() {
     drop(outside);
     assert_eq!(engine.run(two_payments().allow("pay")).await.unwrap().status, RunStatus::Completed);
 }
+
+#[tokio::test]
+async fn deleting_a_large_run_frees_its_space_in_batches_beside_a_live_run() {
+    let (folder, world) = (tempfile::tempdir().unwrap(), World::default());
+    let store = folder.path().join("runs.db");
+    let size = |name: &str| fs::metadata(folder.path().join(name)).unwrap().len();
+    engine(&world, &store).run(two_payments().id("old").allow("pay")).await.unwrap();
+    let padding = "PRAGMA secure_delete = ON;
+                   WITH RECURSIVE n(i) AS (SELECT 1000 UNION ALL SELECT i + 1 FROM n WHERE i < 1063)
+                   INSERT INTO chunks SELECT (1 << 32) + i, 0, CAST(printf('%.1000000c', 'Z') AS BLOB) FROM n";
+    Connection::open(&store).unwrap().execute_batch(padding).unwrap();
+    assert!(size("runs.db") > 64_000_000);
+
+    // Two stores on one file, as two processes would have.
+    let (live, pruning) = (engine(&world, &store), engine(&world, &store));
+    let payment = |n: usize| {
+        StepDraft::new(format!("s{n}"), "pay", json!({"n": n}))
+            .after(n.checked_sub(1).map(|m| format!("s{m}")))
+    };
+    let payments = Job::plan(PlanDraft::new((0..200).map(payment))).id("live").allow("pay");
+    let (pruned, report) = tokio::join!(pruning.delete("old"), live.run(payments));
+    pruned.unwrap();
+    assert_eq!(report.unwrap().status, RunStatus::Completed);
+    assert_eq!(live.report("live").await.unwrap().progress.completed, 200);
+    // The log keeps the size of the most that it held, which was all of the run when that went in one transaction.
+    assert!(size("runs.db-wal") < 32_000_000, "{}", size("runs.db-wal"));
+    drop((live, pruning));
+    assert!(size("runs.db") < 1_000_000, "{}", size("runs.db"));
+    assert!(!fs::read(&store).unwrap().windows(8).any(|bytes| bytes == b"ZZZZZZZZ"));
+}
+
+#[tokio::test]
+async fn a_deletion_that_fails_stops_no_run() {
+    let (folder, world) = (tempfile::tempdir().unwrap(), World::default());
+    let store = folder.path().join("runs.db");
+    let engine = engine(&world, &store);
+    engine.run(two_payments().id("old").allow("pay")).await.unwrap();
+    let fault =
+        "CREATE TRIGGER fault BEFORE DELETE ON chunks BEGIN SELECT RAISE(FAIL, 'a scripted fault'); END";
+    Connection::open(&store).unwrap().execute_batch(fault).unwrap();
+    let (deleted, report) = tokio::join!(engine.delete("old"), engine.run(two_payments().allow("pay")));
+    assert!(deleted.unwrap_err().to_string().contains("a scripted fault"));
+    assert_eq!(report.unwrap().status, RunStatus::Completed);
+    assert_eq!(engine.report("old").await.unwrap().status, RunStatus::Completed);
+}

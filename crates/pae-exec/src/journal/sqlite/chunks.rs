@@ -45,7 +45,8 @@ pub(super) fn read(connection: &Connection, run: i64, mut next: u32) -> Result<(
         if row.get::<_, i64>(0)? != place(run, next)
             || row.get::<_, i64>(1)? != i64::from(crc32fast::hash(lines))
         {
-            return Err(Fault::Damaged(format!("part {next} of the run is missing or changed")));
+            let advice = if next == 0 { "; if its deletion was interrupted, delete it again" } else { "" };
+            return Err(Fault::Damaged(format!("part {next} of the run is missing or changed{advice}")));
         }
         read_lines(lines, &mut records).map_err(damaged)?;
         next += 1;
@@ -53,10 +54,12 @@ pub(super) fn read(connection: &Connection, run: i64, mut next: u32) -> Result<(
     Ok((records, next))
 }
 
-pub(super) fn delete(connection: &Connection, run: i64) -> Result<(), Fault> {
-    let mut delete = connection.prepare_cached("DELETE FROM chunks WHERE place BETWEEN ? AND ?")?;
-    delete.execute([place(run, 0), place(run, u32::MAX)])?;
-    Ok(())
+/// Deletes a run's first chunk, so that it can no longer be read. Gives the chunk's size, or 0 if it had gone.
+pub(super) fn delete_first(connection: &Connection, run: i64) -> Result<i64, Fault> {
+    let sql = "SELECT coalesce(sum(length(records)), 0) FROM chunks WHERE place = ?";
+    let bytes = connection.prepare_cached(sql)?.query_row([place(run, 0)], |row| row.get(0))?;
+    connection.prepare_cached("DELETE FROM chunks WHERE place = ?")?.execute([place(run, 0)])?;
+    Ok(bytes)
 }
 
 pub(super) fn parse<T: DeserializeOwned>(json: impl AsRef<[u8]>) -> Result<T, Fault> {

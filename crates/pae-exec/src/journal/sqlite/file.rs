@@ -13,7 +13,7 @@ use super::schema;
 
 /// "paeJ", in SQLite's header.
 const APPLICATION_ID: i32 = 0x7061_654A;
-const LOCK_WAIT: Duration = Duration::from_secs(5);
+pub(super) const LOCK_WAIT: Duration = Duration::from_secs(5);
 
 /// What can go wrong inside the store, before it is put into words.
 #[derive(Debug, thiserror::Error)]
@@ -85,9 +85,11 @@ impl StoreFile {
         if self.format(connection)? == 0 {
             fs::set_permissions(&self.0, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
         }
+        // Only a file with no tables yet can be made able to shrink. For others, that pragma does nothing.
+        let modes = "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL";
         // SQLite does not wait for a lock when it changes the mode, and processes may start together.
         let began = std::time::Instant::now();
-        while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
+        while let Err(error) = connection.execute_batch(modes) {
             if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || began.elapsed() > LOCK_WAIT {
                 return Err(error.into());
             }

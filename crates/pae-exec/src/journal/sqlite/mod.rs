@@ -1,6 +1,7 @@
 //! The journal that survives crashes: one SQLite file, which several processes may share.
 
 mod chunks;
+mod deletion;
 mod file;
 mod index;
 mod owner;
@@ -21,6 +22,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use self::{
     chunks::parse,
+    deletion::Deleter,
     file::{Fault, StoreFile},
     owner::Owners,
     writer::{SqliteLog, Writer},
@@ -35,6 +37,7 @@ struct Store {
     // Dropped in this order: the last records are written before the lock file goes.
     writer: Writer,
     reader: Mutex<Option<Connection>>,
+    deleter: Deleter,
     owners: Arc<Owners>,
     file: StoreFile,
 }
@@ -45,7 +48,13 @@ impl SqliteJournal {
         let (file, connection) = StoreFile::open(path.as_ref())?;
         let owners = Arc::new(Owners::beside(file.path()));
         let writer = Writer::start(connection, file.clone()).map_err(|error| file.explain(&error.into()))?;
-        Ok(Self(Arc::new(Store { writer, reader: Mutex::default(), owners, file })))
+        Ok(Self(Arc::new(Store {
+            writer,
+            reader: Mutex::default(),
+            deleter: Deleter::default(),
+            owners,
+            file,
+        })))
     }
 
     /// Reads from one snapshot, off the async threads. Readers never wait for a writer.
@@ -220,19 +229,10 @@ impl Journal for SqliteJournal {
     }
 
     async fn delete(&self, key: &RunKey) -> Result<(), JournalError> {
-        let key = key.clone();
-        self.change(move |connection, owners| {
-            let number = find_unowned(connection, owners, &key)?;
-            chunks::delete(connection, number)?;
-            for table in ["answers", "requests", "cancel_requests"] {
-                connection
-                    .prepare_cached(&format!("DELETE FROM {table} WHERE run = ?"))?
-                    .execute([number])?;
-            }
-            connection.prepare_cached("DELETE FROM runs WHERE number = ?")?.execute([number])?;
-            Ok(())
-        })
-        .await
+        let Store { writer, deleter, owners, file, .. } = &*self.0;
+        // A run whose log was dropped stays owned until the writer has come to that.
+        writer.commit(|_| Ok(())).await?;
+        deleter.delete(file.clone(), owners.clone(), key.clone()).await.map_err(|fault| file.explain(&fault))
     }
 
     async fn remember(&self, key: &RunKey, memo: &Memo) -> Result<(), JournalError> {
