@@ -16,7 +16,8 @@ use foldhash::HashMap;
 use jsonpath_rust::{
     parser::{
         model::{
-            Comparable, Filter, FilterAtom, FnArg, JpQuery, Literal, Segment, Selector, Test, TestFunction,
+            Comparable, Filter, FilterAtom, FnArg, JpQuery, Literal, Segment, Selector, SingularQuery,
+            SingularQuerySegment, Test, TestFunction,
         },
         parse_json_path,
     },
@@ -31,6 +32,9 @@ const MOST_CACHED: usize = 1024;
 /// A query may visit this many nodes, and `VISITS_PER_NODE` more for each node of its value.
 const FREE_VISITS: usize = 1_000_000;
 const VISITS_PER_NODE: usize = 32;
+/// One visit takes about as long as comparing this many values. So many bytes of text count as one value.
+const COMPARISONS_PER_VISIT: usize = 64;
+const BYTES_PER_VALUE: usize = 64;
 
 thread_local! {
     /// The library's compiled patterns. It meets one only inside the argument of another function.
@@ -161,10 +165,9 @@ impl<'v> Walk<'_, 'v> {
                 }
             }
             FilterAtom::Comparison(comparison) => {
-                for side in <[_; 2]>::from(comparison.vals()) {
-                    if let Comparable::Function(function) = side {
-                        self.rehearse_call(function, node)?;
-                    }
+                let (left, right) = comparison.vals();
+                if let (Some(left), Some(right)) = (self.operand(left, node)?, self.operand(right, node)?) {
+                    self.spend(comparisons(left, right) / COMPARISONS_PER_VISIT)?;
                 }
             }
         }
@@ -185,7 +188,7 @@ impl<'v> Walk<'_, 'v> {
                     TestFunction::Search(text, pattern) => {
                         self.matches(text, pattern, Extent::Part, node).map(Some)
                     }
-                    function => self.rehearse_call(function, node).map(|()| None),
+                    function => self.rehearse_call(function, node).map(|_| None),
                 };
             }
         };
@@ -220,12 +223,10 @@ impl<'v> Walk<'_, 'v> {
         let found = match argument {
             FnArg::Literal(Literal::String(text)) => return Ok(Some(text.clone())),
             FnArg::Test(test) => match &**test {
-                Test::RelQuery(segments) => self.segments(segments, node)?,
-                Test::AbsQuery(query) => self.segments(&query.segments, self.root)?,
-                Test::Function(function) => match &**function {
-                    TestFunction::Value(inner) => return self.text(inner, node),
-                    _ => Vec::new(),
-                },
+                Test::Function(function) if let TestFunction::Value(inner) = &**function => {
+                    return self.text(inner, node);
+                }
+                test => self.nodes(test, node)?,
             },
             _ => Vec::new(),
         };
@@ -235,23 +236,70 @@ impl<'v> Walk<'_, 'v> {
         })
     }
 
-    /// The library runs the queries in a function's arguments whole. Running them here first shows that they end.
-    fn rehearse_call(&mut self, function: &TestFunction, node: &'v Value) -> Result<(), String> {
+    /// The node that one side of a comparison stands for, if it is one.
+    fn operand(&mut self, side: &Comparable, node: &'v Value) -> Result<Option<&'v Value>, String> {
+        let (start, path) = match side {
+            Comparable::Literal(_) => return Ok(None),
+            Comparable::Function(function) => return self.rehearse_call(function, node),
+            Comparable::SingularQuery(SingularQuery::Current(path)) => (node, path),
+            Comparable::SingularQuery(SingularQuery::Root(path)) => (self.root, path),
+        };
+        Ok(path.iter().try_fold(start, |value, segment| match segment {
+            SingularQuerySegment::Name(name) => value.get(name),
+            SingularQuerySegment::Index(index) => {
+                let items = value.as_array()?;
+                items.get(index.checked_rem_euclid(items.len() as i64)? as usize)
+            }
+        }))
+    }
+
+    /// The library runs the queries in a function's arguments whole. Running them here first shows that they end, and
+    /// what the function will cost. Gives the node that the call stands for, if it is one.
+    fn rehearse_call(
+        &mut self,
+        function: &TestFunction,
+        node: &'v Value,
+    ) -> Result<Option<&'v Value>, String> {
         let arguments = match function {
             TestFunction::Custom(_, arguments) => arguments.iter().collect(),
             TestFunction::Length(only) => vec![&**only],
             TestFunction::Value(only) | TestFunction::Count(only) => vec![only],
-            TestFunction::Search(text, pattern) | TestFunction::Match(text, pattern) => vec![text, pattern],
+            TestFunction::Search(text, pattern) | TestFunction::Match(text, pattern) => {
+                return self.matches(text, pattern, Extent::Part, node).map(|_| None);
+            }
         };
-        arguments.into_iter().try_for_each(|argument| match argument {
-            FnArg::Literal(_) => Ok(()),
-            FnArg::Test(test) => self.exists(test, node).map(drop),
-            FnArg::Filter(filter) => self.holds(filter, node).map(drop),
-        })
+        let mut values = Vec::new();
+        for argument in arguments {
+            match argument {
+                FnArg::Literal(_) => {}
+                FnArg::Filter(filter) => drop(self.holds(filter, node)?),
+                FnArg::Test(test) => values.extend(self.nodes(test, node)?),
+            }
+        }
+        let work = match (function, &values[..]) {
+            (TestFunction::Value(_), [only]) => return Ok(Some(only)),
+            (TestFunction::Length(_), [text @ Value::String(_)]) => weight(text),
+            // `any_of` and its like compare each item of one list with each of another.
+            (TestFunction::Custom(name, _), [Value::Array(items), list]) if name.ends_with("_of") => {
+                items.len().max(1).saturating_mul(weight(list))
+            }
+            (TestFunction::Custom(..), [.., list]) => weight(list),
+            _ => 0,
+        };
+        self.spend(work / COMPARISONS_PER_VISIT).map(|()| None)
+    }
+
+    /// The nodes that a function's argument stands for.
+    fn nodes(&mut self, test: &Test, node: &'v Value) -> Result<Vec<&'v Value>, String> {
+        match test {
+            Test::RelQuery(segments) => self.segments(segments, node),
+            Test::AbsQuery(query) => self.segments(&query.segments, self.root),
+            Test::Function(function) => self.rehearse_call(function, node).map(Vec::from_iter),
+        }
     }
 
     fn spend(&mut self, visits: usize) -> Result<(), String> {
-        self.visits += visits;
+        self.visits = self.visits.saturating_add(visits);
         if self.visits <= FREE_VISITS {
             return Ok(());
         }
@@ -272,6 +320,25 @@ fn children(node: &Value) -> impl Iterator<Item = &Value> {
 
 fn count(node: &Value) -> usize {
     1 + children(node).map(count).sum::<usize>()
+}
+
+/// The values in `node`, with text counted by its length.
+fn weight(node: &Value) -> usize {
+    1 + node.as_str().map_or(0, str::len) / BYTES_PER_VALUE + children(node).map(weight).sum::<usize>()
+}
+
+/// The most that comparing two nodes takes, in the units of [`weight`].
+fn comparisons(left: &Value, right: &Value) -> usize {
+    1 + match (left, right) {
+        (Value::String(left), Value::String(right)) => left.len().min(right.len()) / BYTES_PER_VALUE,
+        (Value::Array(left), Value::Array(right)) if left.len() == right.len() => {
+            left.iter().zip(right).map(|(left, right)| comparisons(left, right)).sum()
+        }
+        (Value::Object(left), Value::Object(right)) if left.len() == right.len() => {
+            left.iter().map(|(name, left)| right.get(name).map_or(1, |right| comparisons(left, right))).sum()
+        }
+        _ => 0,
+    }
 }
 
 /// Discards what is written, and fails after this many bytes.
@@ -330,6 +397,17 @@ mod tests {
         let texts = json!(["ab", "abc", "a\r", 7]);
         assert_eq!(query("$[?match(@, 'x|a.')]", &texts), Ok(vec![json!("ab")]));
         assert_eq!(query("$[?search(value(@), 'c') || match(@, '(')]", &texts), Ok(vec![json!("abc")]));
+    }
+
+    #[test]
+    fn comparing_large_values_counts_as_work() {
+        let long = "x".repeat(4 << 20);
+        let root = json!({"rows": vec![0; 2000], "ids": Vec::from_iter(0..20_000), "a": long, "b": long});
+        for filter in ["$.a == $.b", "value($.a) == $.b", "length($.a) > 0", "subset_of($.ids, $.ids)"] {
+            let error = query(&format!("$.rows[?{filter}]"), &root).unwrap_err();
+            assert!(error.contains("visits more than"), "{filter}: {error}");
+        }
+        assert_eq!(query("$.rows[?in(@, $.rows) && @ != $.ids]", &root).unwrap().len(), 2000);
     }
 
     /// The manual lists these.

@@ -3,6 +3,7 @@
 //! A result that is text is read as JSON wherever the path goes into it, and is an error if it is other text. Text
 //! inside a result is opened only where the path names it.
 
+use foldhash::HashSet;
 use jsonpath_rust::parser::model::{
     Comparable, Filter, FilterAtom, FnArg, Literal, Segment, Selector, SingularQuery, SingularQuerySegment,
     Test, TestFunction,
@@ -77,7 +78,11 @@ impl Opener {
                 return Ok(opened);
             }
         };
-        let named: Vec<_> = selectors.iter().filter_map(|selector| child_named(value, selector)).collect();
+        let mut named: Vec<_> =
+            selectors.iter().filter_map(|selector| child_named(value, selector)).collect();
+        // Each child once, or `[0,0]` would double the work at every level.
+        let mut seen = HashSet::default();
+        named.retain(|(_, child)| seen.insert(std::ptr::from_ref(*child)));
         if selectors.iter().all(|selector| matches!(selector, Selector::Name(_) | Selector::Index(_))) {
             for (key, child) in named {
                 let part = layout.part(key);

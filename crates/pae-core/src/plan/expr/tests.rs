@@ -102,3 +102,13 @@ fn escaped_text_comes_back_unchanged() {
         assert_eq!(parse(&escaped), Expr::Literal(Arc::new(json!({"text": [text]}))));
     }
 }
+
+#[test]
+fn a_path_that_names_each_child_twice_reaches_the_resolver() {
+    let nested = (0..50).fold(json!(1), |inner, _| json!([inner]));
+    let path = "[0,-1]".repeat(45);
+    assert_eq!(
+        fill(json!(format!("${{a.result{path}}}")), &json!({"a": nested})),
+        Ok(json!([format!("${path}")]))
+    );
+}
