@@ -8,6 +8,7 @@ mod id;
 mod plan;
 mod report;
 pub mod run;
+mod schema;
 #[doc(hidden)]
 pub mod text;
 mod tool;

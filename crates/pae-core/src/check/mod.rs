@@ -5,6 +5,7 @@
 
 mod control;
 mod convert;
+mod misfit;
 #[doc(hidden)]
 pub mod outline;
 mod params;

@@ -3,13 +3,14 @@
 //! Parameters that hold references are validated with stand-ins in their place. Only the errors that no value of
 //! the references could mend are kept.
 
-use jsonschema::{ValidationError, Validator, error::ValidationErrorKind as Kind};
+use jsonschema::{ValidationError, error::ValidationErrorKind as Kind};
 use serde_json::Value;
 
-use super::shape::Shape;
+use super::{misfit, shape::Shape};
 use crate::{
     Catalog,
     plan::expr::Expr,
+    schema::{CompileError, Errors, Validator},
     value::{
         place::Member,
         wording::{clip, did_you_mean, list, quote, show},
@@ -47,10 +48,13 @@ pub fn check_value(schema: &Value, value: &Value) -> Result<(), String> {
 }
 
 pub(super) fn compile_schema(schema: &Value) -> Result<Validator, String> {
-    jsonschema::validator_for(schema).map_err(|error| {
-        let at = Some(error.instance_path()).filter(|path| !path.is_empty());
-        let at = at.map(|path| format!(" at {}", quote(path.as_str()))).unwrap_or_default();
-        format!("the schema is invalid{at}: {}", describe(&error))
+    Validator::compile(schema).map_err(|error| match error {
+        CompileError::Invalid(error) => {
+            let at = Some(error.instance_path()).filter(|path| !path.is_empty());
+            let at = at.map(|path| format!(" at {}", quote(path.as_str()))).unwrap_or_default();
+            format!("the schema is invalid{at}: {}", describe(&error))
+        }
+        CompileError::Limit(limit) => format!("the schema is invalid: {limit}"),
     })
 }
 
@@ -68,20 +72,43 @@ pub(super) fn breaches(
     value: &Value,
     written: Option<&Expr>,
 ) -> Vec<Breach> {
-    let mut reader = Reader { schema, value, written, found: Vec::new() };
-    for error in validator.iter_errors(value).take(MOST_EXAMINED) {
-        if reader.found.len() >= MOST_BREACHES {
-            break;
-        }
-        reader.read(&error);
+    let mut reader = Reader { schema, value, written, examined: 0, found: Vec::new() };
+    let outcome = validator.errors(value, |error| {
+        reader.read(error);
+        reader.examined += 1;
+        reader.found.len() < MOST_BREACHES && reader.examined < MOST_EXAMINED
+    });
+    let whole = |message: &str| Breach { path: String::new(), message: message.into() };
+    if reader.found.is_empty() && outcome != Errors::Listed {
+        let fallback = match outcome {
+            Errors::Undecided => "it is too large or too deep to be checked against this schema",
+            _ => "it does not fit the schema, which has too many alternatives to say where",
+        };
+        let misfit = misfit::first(value, &Shape::of_schema(schema), written);
+        reader.found.extend(misfit.or_else(|| written.is_none().then(|| whole(fallback))));
     }
     reader.found
+}
+
+/// The breach of a field `name` that the object at `path` cannot have.
+pub(super) fn unknown_field(path: &str, name: &str, known: &[&str]) -> Breach {
+    let (hint, all) = (did_you_mean(name, known.iter().copied()), list(known.iter().copied()));
+    let message = format!("there is no field {}{hint}; the fields are {all}", quote(name));
+    Breach { path: format!("{path}{}", Member(name)), message }
+}
+
+/// Says that `value` is none of the list `options`.
+pub(super) fn not_one_of(value: &Value, options: &Value) -> String {
+    let names = options.as_array().into_iter().flatten().filter_map(Value::as_str);
+    let hint = did_you_mean(value.as_str().unwrap_or_default(), names);
+    format!("{} is not one of {}{hint}", show(value), show(options))
 }
 
 struct Reader<'a> {
     schema: &'a Value,
     value: &'a Value,
     written: Option<&'a Expr>,
+    examined: usize,
     found: Vec<Breach>,
 }
 
@@ -94,12 +121,8 @@ impl<'a> Reader<'a> {
         let message = match error.kind() {
             Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected } => {
                 let known = shape.names();
-                let unknown = unexpected.iter().take(MOST_BREACHES).map(|name| {
-                    let (hint, all) =
-                        (did_you_mean(name, known.iter().copied()), list(known.iter().copied()));
-                    let message = format!("there is no field {}{hint}; the fields are {all}", quote(name));
-                    Breach { path: format!("{path}{}", Member(name)), message }
-                });
+                let unknown =
+                    unexpected.iter().take(MOST_BREACHES).map(|name| unknown_field(&path, name, &known));
                 return self.found.extend(unknown);
             }
             Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
@@ -193,11 +216,7 @@ fn describe(error: &ValidationError<'_>) -> String {
     let value = error.instance();
     match error.kind() {
         Kind::Required { property } => format!("{} is missing", quote(property.as_str().unwrap_or_default())),
-        Kind::Enum { options } => {
-            let names = options.as_array().into_iter().flatten().filter_map(Value::as_str);
-            let hint = did_you_mean(value.as_str().unwrap_or_default(), names);
-            format!("{} is not one of {}{hint}", show(value), show(options))
-        }
+        Kind::Enum { options } => not_one_of(value, options),
         // The library's own wording would print the value whole, and it may be megabytes long.
         _ => {
             let message = error.masked_with("\0").to_string();

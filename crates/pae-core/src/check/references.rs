@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-/// The shape of a larger group is not worked out anew for every reference to it.
+/// The shape of a larger group is not known, since each reference to it would search its fields.
 const MOST_FIELDS: usize = 64;
 
 impl<'a, 's: 'a> Checker<'a, 's> {
@@ -214,6 +214,19 @@ impl<'a, 's: 'a> Checker<'a, 's> {
 
     /// The shape of the result of one call of the step, or of one run of its group.
     fn output_of(&self, step: &'a StepDraft) -> Shape<'a> {
+        if step.steps.is_none() && !step.tool.as_deref().is_some_and(is_model_step) {
+            return self.work_out_output(step);
+        }
+        // This takes as long as the group or the schema is large, and any number of references may ask.
+        let known = self.outputs.borrow().get(&std::ptr::from_ref(step)).cloned();
+        known.unwrap_or_else(|| {
+            let shape = self.work_out_output(step);
+            self.outputs.borrow_mut().insert(step, shape.clone());
+            shape
+        })
+    }
+
+    fn work_out_output(&self, step: &'a StepDraft) -> Shape<'a> {
         match (&step.steps, &step.output) {
             (Some(steps), None) if steps.len() <= MOST_FIELDS => {
                 return Shape::Record(

@@ -46,17 +46,33 @@ impl<'a> Shape<'a> {
 
     /// `None` if there is no choice at all.
     pub(super) fn either(choices: impl IntoIterator<Item = Self>) -> Option<Self> {
-        let mut flat = Vec::new();
+        let mut flat: Vec<Self> = Vec::new();
         for choice in choices {
-            match choice {
-                Self::Either(inner) => flat.extend(inner.iter().cloned()),
-                other => flat.push(other),
+            let parts = match &choice {
+                Self::Either(inner) => &inner[..],
+                other => std::slice::from_ref(other),
+            };
+            for part in parts {
+                // The branches of a recursive schema lead to the same schemas again.
+                if !flat.iter().any(|known| part.is_same_schema(known)) {
+                    flat.push(part.clone());
+                }
             }
             if flat.len() > MOST_CHOICES {
                 return Some(Self::ANY);
             }
         }
         if flat.len() > 1 { Some(Self::Either(flat.into())) } else { flat.pop() }
+    }
+
+    fn is_same_schema(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Schema(ours, _), Self::Schema(theirs, _)) => std::ptr::eq(*ours, *theirs),
+            (Self::All(ours), Self::All(theirs)) => {
+                ours.len() == theirs.len() && ours.iter().zip(&**theirs).all(|(a, b)| a.is_same_schema(b))
+            }
+            _ => false,
+        }
     }
 
     /// `None` for a schema that nothing fits.
@@ -189,6 +205,21 @@ impl<'a> Shape<'a> {
             _ => None,
         };
         fields.into_iter().flat_map(Map::keys).map(String::as_str).collect()
+    }
+
+    /// All the values that are allowed, if `enum` and `const` list them.
+    pub(super) fn options(&self) -> Option<Vec<&'a Value>> {
+        match self {
+            Self::Schema(keywords, _) if !keywords.contains_key("nullable") => match keywords.get("const") {
+                Some(only) => Some(vec![only]),
+                None => Some(keywords.get("enum")?.as_array()?.iter().collect()),
+            },
+            Self::Either(choices) => {
+                Some(choices.iter().map(Self::options).collect::<Option<Vec<_>>>()?.concat())
+            }
+            Self::All(parts) => parts.iter().find_map(Self::options),
+            _ => None,
+        }
     }
 
     /// Whether an object of this shape certainly must have the field.

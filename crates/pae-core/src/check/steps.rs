@@ -1,5 +1,8 @@
 //! Checks what each step means: its tool and its parameters, or the steps of its group.
 
+use std::cell::RefCell;
+
+use foldhash::HashMap;
 use serde_json::Value;
 
 use super::{
@@ -30,6 +33,8 @@ pub(super) struct Checker<'a, 's> {
     pub(super) surroundings: &'a Surroundings<'s>,
     pub(super) log: &'a mut Log,
     pub(super) with_placeholders: Vec<StepId>,
+    /// The shapes of the results of groups and model steps, as far as they were needed.
+    pub(super) outputs: RefCell<HashMap<*const StepDraft, Shape<'a>>>,
 }
 
 /// Where a reference stands.
@@ -57,6 +62,7 @@ impl<'a, 's: 'a> Checker<'a, 's> {
             surroundings,
             log,
             with_placeholders: Vec::new(),
+            outputs: RefCell::default(),
         }
     }
 

@@ -3,11 +3,10 @@
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
-use jsonschema::Validator;
 use serde_json::{Value, json};
 
 use super::allow_rule::AllowRule;
-use crate::{Effect, ToolSpec};
+use crate::{Effect, ToolSpec, schema::Validator};
 
 /// The model step. The core only knows its name; `pae-planner` implements it.
 pub(crate) const LLM: &str = "llm";
@@ -90,7 +89,7 @@ impl Catalog {
     /// The compiled input schema. A schema that does not compile rules nothing out: the tool itself will judge.
     pub(crate) fn validator(&self, name: &str) -> Option<&Validator> {
         let index = *self.0.by_name.get(name)?;
-        let compile = || jsonschema::validator_for(&self.0.specs[index].input_schema).ok();
+        let compile = || Validator::compile(&self.0.specs[index].input_schema).ok();
         self.0.validators[index].get_or_init(compile).as_ref()
     }
 }

@@ -4,6 +4,8 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
+use crate::schema::Validator;
+
 /// The schema of the JSON that `T` is read from, in the form that pae gives to models and to the checker.
 pub fn schema_of<T: JsonSchema>() -> Value {
     derive::<T>(SchemaSettings::draft2020_12().for_deserialize())
@@ -54,7 +56,6 @@ pub(super) fn schema_or_its_text<'de, D: Deserializer<'de>>(
             .map_err(|e| D::Error::custom(format!("the schema is not JSON: {e}")))?,
         schema => schema,
     };
-    jsonschema::validator_for(&schema)
-        .map_err(|e| D::Error::custom(format!("the schema is invalid: {e}")))?;
+    Validator::compile(&schema).map_err(|e| D::Error::custom(format!("the schema is invalid: {e}")))?;
     Ok(Some(schema))
 }

@@ -7,4 +7,5 @@ mod check_scale;
 mod conformance;
 mod figures;
 mod run;
+mod schema_limits;
 mod spelling;
