@@ -8,7 +8,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::sql::{self, Query, numeric, quote};
+use super::{
+    Deadline,
+    sql::{self, Query, numeric, quote},
+};
 use crate::blocking;
 
 /// The column of the items that are not objects.
@@ -52,9 +55,9 @@ fn run(select: &Select, context: Context) -> Result<Vec<Value>, ToolError> {
     };
     let mut query = Query::new(&sql, &select.values);
     let named = select.lists.iter().map(|(name, items)| (name.as_str(), items));
-    let mut empty = Vec::new();
+    let (mut empty, loading) = (Vec::new(), Deadline::start(context.clone()));
     for (name, items) in select.items.iter().map(|items| ("items", items)).chain(named) {
-        load(&connection, name, items, &context)
+        load(&connection, name, items, &loading)
             .map_err(|e| ToolError::failed(format!("list `{name}`: {e}")))?;
         items.iter().for_each(|item| query.keep_digits_of(item));
         if items.iter().all(Value::is_null) {
@@ -62,7 +65,7 @@ fn run(select: &Select, context: Context) -> Result<Vec<Value>, ToolError> {
         }
     }
     if !empty.is_empty() {
-        supply_columns(&mut connection, &empty, &select.sql).map_err(ToolError::failed)?;
+        supply_columns(&mut connection, &empty, &select.sql, &loading).map_err(ToolError::failed)?;
     }
     let rows = query.run(&mut connection, context)?;
     let plain = |mut row: sql::Row| {
@@ -75,8 +78,9 @@ fn load(
     connection: &Connection,
     name: &str,
     items: &[Value],
-    context: &Context,
+    deadline: &Deadline,
 ) -> Result<(), pae_core::BoxError> {
+    deadline.check()?;
     let columns = columns_of(items);
     if columns.len() > MAX_COLUMNS || columns.len() * items.len() > MAX_CELLS {
         return Err(format!("it has more than {MAX_COLUMNS} different fields or {MAX_CELLS} cells").into());
@@ -88,7 +92,8 @@ fn load(
     connection.execute(&format!("CREATE TABLE {} ({})", quote(name), definitions.join(", ")), [])?;
     let slots = vec!["?"; columns.len()].join(", ");
     let mut insert = connection.prepare(&format!("INSERT INTO {} VALUES ({slots})", quote(name)))?;
-    for item in items.iter().take_while(|_| !context.is_cancelled()) {
+    for item in items {
+        deadline.check()?;
         let cells = std::iter::zip(&columns, &types).map(|(column, &kind)| match field(item, column) {
             // Among other values, 0 and 1 could not be told from numbers on the way back.
             truth @ Value::Bool(_) if kind != sql::BOOLEAN => Cell::Blob(truth.to_string().into_bytes()),
@@ -132,8 +137,14 @@ fn field<'a>(item: &'a Value, column: &str) -> &'a Value {
 
 /// An empty list cannot show its fields, so it is given those that the query misses. Otherwise a plan that works
 /// for one item would fail for none.
-fn supply_columns(connection: &mut Connection, empty: &[&str], query: &str) -> rusqlite::Result<()> {
+fn supply_columns(
+    connection: &mut Connection,
+    empty: &[&str],
+    query: &str,
+    deadline: &Deadline,
+) -> Result<(), pae_core::BoxError> {
     while let Some(column) = sql::missing_column(connection, query)? {
+        deadline.check()?;
         let add = |table: &&str| {
             connection
                 .execute(&format!("ALTER TABLE {} ADD COLUMN {}", quote(table), quote(&column)), [])

@@ -67,12 +67,18 @@ fn compile_and_render(fill: &Fill, deadline: &Deadline) -> Result<String, ToolEr
     registry.set_strict_mode(true);
     registry.register_escape_fn(handlebars::no_escape);
     registry.unregister_helper("log");
-    registry.register_helper(PRINT, Box::new(print));
+    let tick = || deadline.check().map_err(|stop| RenderErrorReason::Other(stop.to_string()).into());
+    registry.register_helper(
+        PRINT,
+        Box::new(
+            move |helper: &Helper, _: &Handlebars, _: &_, _: &mut RenderContext, output: &mut dyn Output| {
+                tick().and_then(|()| print(helper, output))
+            },
+        ),
+    );
     registry.register_helper(
         TICK,
-        Box::new(|_: &Helper, _: &Handlebars, _: &_, _: &mut RenderContext, _: &mut dyn Output| {
-            deadline.check().map_err(|stop| RenderErrorReason::Other(stop.to_string()).into())
-        }),
+        Box::new(move |_: &Helper, _: &Handlebars, _: &_, _: &mut RenderContext, _: &mut dyn Output| tick()),
     );
     registry.register_template("template", template);
 
@@ -145,6 +151,10 @@ fn instrument(template: &mut Template, tick: &Template, depth: usize) -> Result<
             }
             TemplateElement::HelperBlock(block) => {
                 check_brackets(block, 0)?;
+                // A block whose test fails looks at the clock too.
+                if matches!(block.name.as_name(), Some("if" | "unless")) {
+                    block.inverse.get_or_insert_default();
+                }
                 block
                     .template
                     .iter_mut()
@@ -172,13 +182,7 @@ fn check_brackets(tag: &HelperTemplate, depth: usize) -> Result<(), ToolError> {
 }
 
 /// Prints lists and objects as JSON, where Handlebars would print `[object]`.
-fn print(
-    helper: &Helper,
-    _: &Handlebars,
-    _: &handlebars::Context,
-    _: &mut RenderContext,
-    output: &mut dyn Output,
-) -> HelperResult {
+fn print(helper: &Helper, output: &mut dyn Output) -> HelperResult {
     let param = helper.param(0).ok_or(RenderErrorReason::ParamNotFoundForIndex(PRINT, 0))?;
     match param.value() {
         _ if param.is_value_missing() => Err(RenderError::strict_error(param.relative_path())),

@@ -70,11 +70,15 @@ impl<'a> Term<'a> {
         }
     }
 
-    fn flatten(&self, numbers: &mut Vec<Decimal>) -> Outcome<()> {
+    fn flatten(&self, numbers: &mut Vec<Decimal>, deadline: &Deadline) -> Outcome<()> {
         match self {
-            Self::List(items) => items.iter().try_for_each(|item| item.flatten(numbers)),
+            Self::List(items) => items.iter().try_for_each(|item| {
+                // Each may name a long list that adds no number, such as one of empty lists.
+                deadline.check().map_err(|stop| stop.to_string())?;
+                item.flatten(numbers, deadline)
+            }),
             Self::Given(Value::Array(items)) => {
-                items.iter().try_for_each(|item| Self::of(item)?.flatten(numbers))
+                items.iter().try_for_each(|item| Self::of(item)?.flatten(numbers, deadline))
             }
             _ if numbers.len() == MAX_NUMBERS => {
                 Err(format!("a function takes at most {MAX_NUMBERS} numbers"))
@@ -170,7 +174,7 @@ impl<'a> Scope<'a> {
             _ => {
                 let terms = arguments.iter().map(|argument| self.value(argument)).collect::<Outcome<_>>()?;
                 let mut numbers = Vec::new();
-                Term::List(terms).flatten(&mut numbers)?;
+                Term::List(terms).flatten(&mut numbers, self.deadline)?;
                 function(name, &mut numbers).map(Term::Number)
             }
         }

@@ -38,7 +38,9 @@ pub(crate) fn confined<T>(
         let too_large = || (memory_used() > ceiling).then(|| ToolError::failed(TOO_LARGE));
         deadline.check().err().or_else(too_large).map(|why| reason.set(why)).is_some()
     };
-    connection.progress_handler(INSTRUCTIONS_PER_CHECK, Some(must_stop))?;
+    let must_stop: Arc<dyn Fn() -> bool + Send + Sync> = Arc::new(must_stop);
+    super::slow::guard(connection, &Arc::downgrade(&must_stop))?;
+    connection.progress_handler(INSTRUCTIONS_PER_CHECK, Some(move || must_stop()))?;
     let outcome = work(connection);
     release(connection)?;
     outcome.map_err(|error| match stopped.get() {
@@ -64,7 +66,16 @@ pub(crate) fn prepare<'c>(connection: &'c Connection, sql: &str) -> rusqlite::Re
     let statement = connection.prepare(sql);
     // SAFETY: as above. Setting the hard limit moves the soft one, so that is restored last.
     unsafe { (hard_limit(hard), soft_limit(soft)) };
-    statement
+    statement.and_then(|statement| shorten_values(connection, &statement).map(|()| statement))
+}
+
+/// SQLite calls the progress handler only between rows, and a row may compute thousands of values. So the larger the
+/// compiled query, the smaller each value must be, and one row stays within about 1 GiB.
+fn shorten_values(connection: &Connection, statement: &Statement<'_>) -> rusqlite::Result<()> {
+    const BYTES_PER_VALUE_COMPUTED: i32 = 100;
+    let values = statement.get_status(rusqlite::StatementStatus::MemUsed) / BYTES_PER_VALUE_COMPUTED;
+    let longest = ((1 << 30) / values.max(1)).clamp(10_000, MAX_VALUE_BYTES);
+    connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, longest).map(drop)
 }
 
 pub(super) fn restrict(connection: &mut Connection) -> rusqlite::Result<()> {

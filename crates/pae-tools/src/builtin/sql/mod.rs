@@ -5,6 +5,7 @@
 
 mod guard;
 pub(super) mod numeric;
+mod slow;
 mod sum;
 
 use std::collections::HashSet;

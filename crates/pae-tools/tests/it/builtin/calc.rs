@@ -73,3 +73,10 @@ async fn names_what_is_wrong() {
         fails("calc", params(expression), says).await;
     }
 }
+
+#[tokio::test]
+async fn a_call_with_very_many_long_arguments_can_be_stopped() {
+    let expression = format!("sum({})", vec!["x"; 400_000].join(","));
+    let params = json!({"expression": expression, "values": {"x": vec![json!([]); 100_000]}});
+    super::stops_when_cancelled("calc", params).await;
+}

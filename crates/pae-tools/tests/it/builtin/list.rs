@@ -137,3 +137,20 @@ async fn a_query_that_grows_while_it_is_compiled_is_stopped() {
     fails("list", orders(&nested), "256 MiB").await;
     assert_eq!(ok("list", orders("SELECT count(*) AS value FROM items")).await, json!([3]));
 }
+
+#[tokio::test]
+async fn one_row_cannot_take_minutes_or_gigabytes() {
+    let long =
+        "WITH t(a, b) AS MATERIALIZED (SELECT printf('%.4000000c', 'x'), printf('%.900c', 'x') || 'y')";
+    for call in ["instr(a, b)", "replace(a, b, '')", "trim(a, b)", "a LIKE '%' || b", "a GLOB '*' || b"] {
+        fails("list", json!({"sql": format!("{long} SELECT {call} FROM t")}), "are too long").await;
+    }
+    let copies = vec!["upper(a)"; 1900].join(", ");
+    fails("list", json!({"sql": format!("{long} SELECT {copies} FROM t")}), "too big").await;
+
+    let sql = r#"SELECT instr('añb', 'b') AS at, replace(12, 2, 'x') AS swapped, trim('xax', 'x') AS bare,
+                        'A_c' LIKE 'a!_%' ESCAPE '!' AS alike, 'ab' GLOB 'A*' AS globbed, instr(NULL, 'a') AS none,
+                        json_array(json_patch('{"a":1}', '{"b":2}')) AS patched"#;
+    let row = json!({"at": 3, "swapped": "1x", "bare": "a", "alike": 1, "globbed": 0, "none": null, "patched": [{"a": 1, "b": 2}]});
+    assert_eq!(ok("list", json!({"sql": sql})).await, json!([row]));
+}
