@@ -35,16 +35,22 @@ pub(crate) struct Contestant {
     pub(crate) label: &'static str,
     engine: &'static str,
     python: bool,
+    /// The program of a Python contestant.
+    script: &'static str,
     durable: bool,
 }
 
 impl Contestant {
     pub(crate) const fn rust(label: &'static str, engine: &'static str) -> Self {
-        Self { label, engine, python: false, durable: false }
+        Self { label, engine, python: false, script: "langgraph_peer.py", durable: false }
     }
 
     pub(crate) const fn python(label: &'static str, engine: &'static str) -> Self {
         Self { python: true, ..Self::rust(label, engine) }
+    }
+
+    pub(crate) const fn script(self, script: &'static str) -> Self {
+        Self { script, ..self }
     }
 
     pub(crate) const fn durable(self) -> Self {
@@ -96,7 +102,7 @@ impl Lab {
     pub(crate) fn sample(&self, contestant: Contestant, plan: &PlanFile, runs: usize) -> Result<Sample> {
         let mut command =
             Command::new(if contestant.python { self.python.clone() } else { std::env::current_exe()? });
-        command.arg(if contestant.python { self.scripts.join("langgraph_peer.py") } else { "sample".into() });
+        command.arg(if contestant.python { self.scripts.join(contestant.script) } else { "sample".into() });
         command.arg(&plan.path).args(["--engine", contestant.engine, "--runs", &runs.to_string()]);
         let store = self.fresh_store()?;
         if contestant.durable {

@@ -2,6 +2,7 @@
 //!
 //! Every sample is a process of its own, so that its CPU time and peak memory are its own.
 
+mod codemode;
 mod data;
 mod engines;
 mod lab;
@@ -45,6 +46,8 @@ enum Part {
     Startup,
     /// Plan-and-execute beside ReAct, on a simulated model.
     React,
+    /// pae beside code that a model writes: pydantic-ai's CodeMode.
+    Codemode,
 }
 
 fn main() -> Result<()> {
@@ -63,6 +66,7 @@ fn main() -> Result<()> {
             Part::Data => data::compare(&lab)?,
             Part::Startup => tables::startup(&lab)?,
             Part::React => simulation::compare(&lab)?,
+            Part::Codemode => codemode::compare(&lab)?,
         }
     }
     Ok(())

@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use crate::lab::{Contestant, Lab, Sample, median, output};
 
-const PAE: Contestant = Contestant::rust("pae, in memory", "pae");
+pub(crate) const PAE: Contestant = Contestant::rust("pae, in memory", "pae");
 pub(crate) const PAE_JOURNAL: Contestant = Contestant::rust("pae, journal on", "pae").durable();
-const PAE_WRITE: Contestant =
+pub(crate) const PAE_WRITE: Contestant =
     Contestant::rust("pae, journal on, every step a `write`", "pae-write").durable();
 const PAE_ONCE: Contestant = Contestant::rust("pae, journal on", "pae-once").durable();
 const DAGRS: Contestant = Contestant::rust("dagrs", "dagrs");
