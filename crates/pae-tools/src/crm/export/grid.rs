@@ -146,11 +146,14 @@ fn scan_sheet(export: &Export, name: &str, visit: Visit<'_>) -> Result<(), CrmEr
         line = next_line;
         let column = (next.get_position().1 as usize).min(MAX_COLUMN);
         if *next.get_value() != DataRef::Empty {
+            let skipped = column.saturating_sub(cells.len());
             cells.resize(cells.len().max(column + 1), Cell::default());
             cells[column] = cell_of(next.get_value());
-            // A string that is stored once may be used by every cell.
+            // A string that is stored once may be used by every cell, and one far cell makes its whole row.
             let bytes = cells[column].text.len();
-            left = left.checked_sub(bytes as u64).ok_or_else(|| export.error(Some(line), TOO_LARGE))?;
+            left = left
+                .checked_sub((bytes + skipped) as u64)
+                .ok_or_else(|| export.error(Some(line), TOO_LARGE))?;
             row_bytes += bytes;
             if row_bytes > text::MAX_ROW_BYTES {
                 return Err(export.error(Some(line), "a row is longer than 4 MiB"));

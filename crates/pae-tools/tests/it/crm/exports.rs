@@ -146,9 +146,10 @@ async fn other_dates_in_the_file_settle_the_order() {
 }
 
 /// A workbook whose rows under the header all use one shared string of `bytes` bytes.
-fn workbook_with_long_cell(bytes: usize, rows: usize) -> Vec<u8> {
+fn workbook_with_long_cell(bytes: usize, rows: usize, column: &str) -> Vec<u8> {
     let row = |line: usize, string: usize| {
-        format!(r#"<row r="{line}"><c r="A{line}" t="s"><v>{string}</v></c></row>"#)
+        let column = if line == 1 { "A" } else { column };
+        format!(r#"<row r="{line}"><c r="{column}{line}" t="s"><v>{string}</v></c></row>"#)
     };
     let rows: String = (1..=rows + 1).map(|line| row(line, usize::from(line > 1))).collect();
     let relation = |kind: &str, target: &str| {
@@ -176,13 +177,14 @@ fn workbook_with_long_cell(bytes: usize, rows: usize) -> Vec<u8> {
 #[tokio::test]
 async fn a_small_workbook_cannot_fill_the_memory() {
     let cases = [
-        (50 << 20, 1, "unpacks to over 32 MiB"),
-        (5 << 20, 1, "line 2: a row is longer"),
-        (3 << 20, 1000, "unpacks to"),
+        (50 << 20, 1, "A", "unpacks to over 32 MiB"),
+        (5 << 20, 1, "A", "line 2: a row is longer"),
+        (3 << 20, 1000, "A", "unpacks to"),
+        (0, 3000, "XFD", "unpacks to"),
     ];
-    for (bytes, rows, says) in cases {
+    for (bytes, rows, column, says) in cases {
         let mut kit = Kit::with_files(&[]);
-        kit.write("c.xlsx", workbook_with_long_cell(bytes, rows));
+        kit.write("c.xlsx", workbook_with_long_cell(bytes, rows, column));
         assert_says(&kit.load("[crm]\ncustomers = 'c.xlsx'").await.unwrap_err(), says);
     }
 }
