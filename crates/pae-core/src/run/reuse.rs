@@ -54,3 +54,17 @@ fn does_the_same(state: &State, old: NodeId, new: NodeId) -> bool {
     };
     work(old) == work(new)
 }
+
+/// An earlier instance with the same item as `id` whose loop finished. A loop has no one call to compare, so its step
+/// must be written alike and use the same results.
+pub(super) fn finished_loop(state: &State, id: NodeId) -> Option<NodeId> {
+    let instance = state[id].instance.as_ref()?;
+    let previous = |step: &NodeId| state[*step].fanout.as_ref()?.previous;
+    let rounds = |id: NodeId| (&state.draft(id).params, &state.draft(id).repeat, &state[id].edges.needs);
+    let is_free =
+        |old: &NodeId| !state[*old].reused && state[*old].is_done() && state[*old].item() == state[id].item();
+    std::iter::successors(previous(&instance.parent), previous)
+        .filter(|old| does_the_same(state, *old, instance.parent) && rounds(*old) == rounds(instance.parent))
+        .map(|old| state[old].instances())
+        .find_map(|old| old.get(instance.position as usize).into_iter().chain(old).copied().find(is_free))
+}

@@ -69,7 +69,10 @@ impl Run {
         match work {
             Work::End(no_result) => self.end_without_result(id, no_result),
             Work::Expand(items, taint) => self.expand(id, items, taint),
-            Work::Repeat => self.add_round(id),
+            Work::Repeat => match crate::run::reuse::finished_loop(&self.state, id) {
+                Some(from) => self.emit(Fact::Reused { step: id, from }),
+                None => self.add_round(id),
+            },
             Work::Child(kind, call) => self.open(id, kind, call),
             Work::Question(call) => {
                 let question = call.params["question"].as_str().unwrap_or_default().to_owned();

@@ -180,6 +180,19 @@ fn a_loop_that_reached_its_max_or_made_no_progress_goes_on() {
 }
 
 #[test]
+fn an_edited_fan_out_of_loops_keeps_the_loops_that_finished() {
+    let over = |items: &str| {
+        let repeat = "'repeat': {'while': '${w.last}', 'add': {'n': 1}}";
+        format!("w write {{'n': 0, 'rounds': [1, 0], 'fail': '${{item}}'}} {{'for_each': {items}, {repeat}}}")
+    };
+    let script = saved(&over("['rejected', null]"));
+    let first = Sim::run(script.clone());
+    let second = first.retry(script, with_plan(&format!("{} => '${{w.result[0][1]}}'", over("[null]"))));
+    assert_eq!((second.report().status, &*second.report().answer()), (Completed, "0"));
+    assert_eq!(called(&first, &second), "");
+}
+
+#[test]
 fn from_asks_in_every_round_and_group_that_had_written() {
     for (steps, expected) in [
         ("g ( r read | w write {'n': '${r.result}'} )", "g/w"),
