@@ -31,7 +31,13 @@ impl PathCheck<'_> {
         let mut shape = source;
         // A result that is text, or the only field of one, may well be JSON. Other text seldom is.
         let mut is_result = true;
-        for segment in path.segments() {
+        for (at, segment) in path.segments().iter().enumerate() {
+            if let (Segment::Selector(Selector::Filter(_)), _)
+            | (Segment::Selector(Selector::Wildcard), Some(Segment::Selector(Selector::Name(_)))) =
+                (segment, path.segments().get(at + 1))
+            {
+                self.read_as_records(&shape);
+            }
             let is_result =
                 std::mem::replace(&mut is_result, shape.names().len() == 1 || shape.holds_results());
             shape = match segment {
@@ -56,6 +62,22 @@ impl PathCheck<'_> {
             };
         }
         if path.is_singular() { shape } else { Shape::list_of(shape) }
+    }
+
+    /// Finds a path that takes a page, such as `{"rows": […], "meta": {}}`, for the list in it. A field of unknown
+    /// form keeps such a path from being ruled out, and it would then give `[]` without a word.
+    fn read_as_records(&mut self, shape: &Shape<'_>) {
+        let is_list =
+            |name: &&str| shape.field(name).is_some_and(|it| it.types().without_null() == Types::LIST);
+        let is_page = matches!(shape, Shape::Schema(..))
+            && !shape.types().overlaps(Types::LIST)
+            && shape.child().is_some_and(|it| it.types().overlaps(Types::OBJECT) && it.names().is_empty());
+        if is_page && let Some(name) = shape.names().into_iter().find(is_list) {
+            self.log.problem(ProblemKind::Slip, self.place, || {
+                let (path, field) = (self.reference.quoted(), quote(name));
+                format!("{path}: this reads an object as a list of records; did you mean its field {field}?")
+            });
+        }
     }
 
     fn select<'s>(&mut self, shape: &Shape<'s>, selector: &Selector) -> Option<Shape<'s>> {

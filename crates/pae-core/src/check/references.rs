@@ -238,7 +238,7 @@ impl<'a, 's: 'a> Checker<'a, 's> {
         }
         let Some(spec) = step.tool.as_ref().and_then(|name| self.tools.get(name)) else { return Shape::ANY };
         if !is_model_step(&spec.name) {
-            return spec.output_schema.as_ref().map_or(Shape::ANY, Shape::of_schema);
+            return spec.output_schema.as_ref().map_or(Shape::ANY, |schema| declared_output(schema, step));
         }
         match step.params.as_ref().and_then(Value::as_object).map(|params| params.get("schema")) {
             Some(None | Some(Value::Null)) => Shape::TEXT,
@@ -282,6 +282,23 @@ impl<'a, 's: 'a> Checker<'a, 's> {
             format!("there is no step {}{hint}; the other steps are {}", quote(id.as_str()), list(ids()))
         });
     }
+}
+
+/// The form of a tool's result, narrowed by the parameter that `x-chosen-by` names if its value is known.
+fn declared_output<'a>(schema: &'a Value, step: &StepDraft) -> Shape<'a> {
+    let chosen = || {
+        let name = schema["x-chosen-by"].as_str()?;
+        if step.repeat.as_ref().is_some_and(|repeat| repeat.with.contains_key(name)) {
+            return None;
+        }
+        let given = match &step.params {
+            None | Some(Value::Null) => None,
+            Some(params) => params.as_object()?.get(name).filter(|value| !value.is_null()),
+        };
+        let is_set = given.map_or(Some(false), Value::as_bool)?;
+        Shape::within(schema["anyOf"].get(usize::from(is_set))?, schema)
+    };
+    chosen().unwrap_or_else(|| Shape::of_schema(schema))
 }
 
 /// Points to the fields that have the type that their object lacks.

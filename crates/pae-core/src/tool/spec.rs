@@ -19,6 +19,9 @@ pub struct ToolSpec {
     /// The JSON Schema of its parameters.
     pub input_schema: Value,
     /// The JSON Schema of its result, if known. It lets the checker rule out paths before anything runs.
+    ///
+    /// Beside an `anyOf` of two schemas, `"x-chosen-by": "NAME"` says that the result has the second form if the
+    /// call's parameter `NAME` is `true`, and the first otherwise.
     pub output_schema: Option<Value>,
     /// What a call does to the world, unless one of `effect_rules` matches.
     pub effect: Effect,

@@ -40,7 +40,7 @@ pub(super) fn parameter_schema() -> Value {
 
 /// The schema of a result that is `body`, with or without its headers.
 pub(super) fn result_schema(body: Value) -> Value {
-    let mut schema = json!({"anyOf": [
+    let mut schema = json!({"x-chosen-by": WITH_HEADERS, "anyOf": [
         {"$ref": "#/$defs/Body"},
         {
             "type": "object",

@@ -30,9 +30,17 @@ async fn each_operation_is_a_tool_or_is_left_out_with_a_reason() {
     assert_eq!(refund.input_schema["properties"].as_object().unwrap().keys().collect::<Vec<_>>(), ["body"]);
 }
 
+fn catalog(kit: &Kit) -> Catalog {
+    Catalog::new(kit.tools.iter().map(|tool| tool.spec().clone())).unwrap()
+}
+
 fn problems(kit: &Kit, plan: Value) -> String {
-    let catalog = Catalog::new(kit.tools.iter().map(|tool| tool.spec().clone())).unwrap();
-    PlanDraft::from_value(plan).unwrap().check(&catalog).err().map(|it| it.to_string()).unwrap_or_default()
+    PlanDraft::from_value(plan)
+        .unwrap()
+        .check(&catalog(kit))
+        .err()
+        .map(|it| it.to_string())
+        .unwrap_or_default()
 }
 
 #[tokio::test]
@@ -40,6 +48,11 @@ async fn the_checker_catches_a_wrong_field_before_any_call() {
     let (kit, _) = api(SHOP, "").await;
     let create = |body: Value| one_step("createOrder", json!({"body": body}));
     let reading = |path: &str| json!({"steps": [{"id": "a", "tool": "listOrders"}], "output": format!("${{a.result{path}}}")});
+    let paged = |with_headers: Value, path: &str| {
+        let mut plan = reading(path);
+        plan["steps"][0]["params"] = json!({"with_headers": with_headers});
+        plan
+    };
     for (plan, says) in [
         (one_step("listOrders", json!({"staus": "open"})), "did you mean `status`"),
         (one_step("listOrders", json!({"status": "late"})), "is not one of"),
@@ -47,14 +60,23 @@ async fn the_checker_catches_a_wrong_field_before_any_call() {
         (create(json!({"y": 1, "nose": ""})), "did you mean `note`"),
         (create(json!({"note": ""})), "`y` is missing"),
         (reading("[0].note"), "note"),
-        (reading(".body[*].idd"), "idd"),
+        (paged(json!(true), ".body[*].idd"), "idd"),
+        (reading(".body[*].id"), "a list has no field `body`"),
+        (paged(json!(true), "[0].id"), "[0]"),
     ] {
         assert_says(&problems(&kit, plan), says);
     }
-    for plan in
-        [create(json!({"y": 1, "note": null, "parent": {"y": 2}})), reading("[0].id"), reading(".body[*].y")]
-    {
+    for plan in [
+        create(json!({"y": 1, "note": null, "parent": {"y": 2}})),
+        reading("[0].id"),
+        paged(json!(true), ".body[*].y"),
+        paged(json!("true"), ".body[*].y"),
+    ] {
         assert_eq!(problems(&kit, plan), "");
+    }
+    for path in ["[*].id", "[?@.y > 1]"] {
+        let plan = PlanDraft::from_value(paged(json!(true), path)).unwrap().check(&catalog(&kit)).unwrap();
+        assert_says(&format!("{:?}", plan.warnings()), "did you mean its field `body`?");
     }
     let (lenient, _) = api(SHOP, "extra_fields = true").await;
     assert_eq!(problems(&lenient, create(json!({"y": 1, "nose": ""}))), "");
