@@ -1,6 +1,6 @@
 //! How long an OpenAPI document takes to become tools, beside the time that parsing it takes.
 //!
-//! `cargo bench -p pae-tools --features openapi --bench openapi -- FILE…`
+//! `cargo bench -p pae-tools --features openapi --bench openapi -- FILE…`, with absolute paths.
 
 use std::{
     fs,
