@@ -1,0 +1,6 @@
+//! A condition, as a step's `when`.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    pae_fuzz::run_after_data(serde_json::json!({"when": text}));
+});
