@@ -13,11 +13,10 @@ CREATE FUNCTION format_2.append(own_lock bigint, lease_seconds double precision,
     SET jit TO 'off'
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
-    SET enable_hashjoin TO 'off'
-    SET enable_mergejoin TO 'off'
     AS $$
 DECLARE
     taken bigint[];
+    change record;
 BEGIN
     IF cardinality(new_owners) > 0 THEN
         INSERT INTO "format_2".runs (owner, scope, id, goal, lease)
@@ -36,7 +35,8 @@ BEGIN
             cancel_requested = r.cancel_requested AND NOT w.releases
         FROM unnest(owners, serials, bodies, checksums, statuses, usages, releases)
             AS w (owner, serial, body, checksum, status, usage, releases)
-        WHERE r.owner = w.owner AND w.serial - r.serial IN (0, 1)
+        -- With `=`, a plan made for a small table reads the whole index for each write, however the table grows.
+        WHERE r.owner BETWEEN w.owner AND w.owner AND w.serial - r.serial IN (0, 1)
         RETURNING r.owner, r.number, r.chunks, w.checksum, w.body
     ), stored AS (
         INSERT INTO "format_2".chunks
@@ -44,19 +44,19 @@ BEGIN
         ON CONFLICT DO NOTHING
     )
     SELECT coalesce(array_agg(owner), '{}') INTO taken FROM fenced;
-    IF cardinality(request_owners) > 0 THEN
-        WITH changes AS (
-            SELECT r.number, c.request, c.body
-            FROM unnest(request_owners, request_ids, request_bodies) AS c (owner, request, body)
-            JOIN "format_2".runs r ON r.owner = c.owner
-            WHERE c.owner = ANY (taken)
-        ), closed AS (
-            DELETE FROM "format_2".requests q USING changes c
-            WHERE c.body IS NULL AND q.run = c.number AND q.request = c.request
-        )
-        INSERT INTO "format_2".requests (run, request, body) SELECT * FROM changes WHERE body IS NOT NULL
-        ON CONFLICT DO NOTHING;
-    END IF;
+    FOR change IN
+        SELECT * FROM unnest(request_owners, request_ids, request_bodies) AS c (owner, id, body)
+        WHERE owner = ANY (taken)
+    LOOP
+        IF change.body IS NULL THEN
+            DELETE FROM "format_2".requests
+            WHERE run = (SELECT number FROM "format_2".runs WHERE owner = change.owner) AND request = change.id;
+        ELSE
+            INSERT INTO "format_2".requests (run, request, body)
+            SELECT number, change.id, change.body FROM "format_2".runs WHERE owner = change.owner
+            ON CONFLICT DO NOTHING;
+        END IF;
+    END LOOP;
     RETURN taken;
 END
 $$;

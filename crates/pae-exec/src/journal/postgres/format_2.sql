@@ -95,11 +95,11 @@ CREATE FUNCTION {s}.append(
     releases boolean[],
     request_owners bigint[], request_ids text[], request_bodies text[]
 ) RETURNS bigint[] LANGUAGE plpgsql
-SET plan_cache_mode = force_generic_plan SET jit = off
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off
 AS $$
 DECLARE
     taken bigint[];
+    change record;
 BEGIN
     IF cardinality(new_owners) > 0 THEN
         INSERT INTO {s}.runs (owner, scope, id, goal, lease)
@@ -119,7 +119,8 @@ BEGIN
             cancel_requested = r.cancel_requested AND NOT w.releases
         FROM unnest(owners, serials, bodies, checksums, statuses, usages, releases)
             AS w (owner, serial, body, checksum, status, usage, releases)
-        WHERE r.owner = w.owner AND w.serial - r.serial IN (0, 1)
+        -- With `=`, a plan made for a small table reads the whole index for each write, however the table grows.
+        WHERE r.owner BETWEEN w.owner AND w.owner AND w.serial - r.serial IN (0, 1)
         RETURNING r.owner, r.number, r.chunks, w.checksum, w.body
     ), stored AS (
         INSERT INTO {s}.chunks
@@ -128,19 +129,19 @@ BEGIN
     )
     SELECT coalesce(array_agg(owner), '{}') INTO taken FROM fenced;
 
-    IF cardinality(request_owners) > 0 THEN
-        WITH changes AS (
-            SELECT r.number, c.request, c.body
-            FROM unnest(request_owners, request_ids, request_bodies) AS c (owner, request, body)
-            JOIN {s}.runs r ON r.owner = c.owner
-            WHERE c.owner = ANY (taken)
-        ), closed AS (
-            DELETE FROM {s}.requests q USING changes c
-            WHERE c.body IS NULL AND q.run = c.number AND q.request = c.request
-        )
-        INSERT INTO {s}.requests (run, request, body) SELECT * FROM changes WHERE body IS NOT NULL
-        ON CONFLICT DO NOTHING;
-    END IF;
+    FOR change IN
+        SELECT * FROM unnest(request_owners, request_ids, request_bodies) AS c (owner, id, body)
+        WHERE owner = ANY (taken)
+    LOOP
+        IF change.body IS NULL THEN
+            DELETE FROM {s}.requests
+            WHERE run = (SELECT number FROM {s}.runs WHERE owner = change.owner) AND request = change.id;
+        ELSE
+            INSERT INTO {s}.requests (run, request, body)
+            SELECT number, change.id, change.body FROM {s}.runs WHERE owner = change.owner
+            ON CONFLICT DO NOTHING;
+        END IF;
+    END LOOP;
     RETURN taken;
 END
 $$;
