@@ -14,7 +14,10 @@ use futures::{FutureExt, future::try_join_all};
 use nix::sys::resource::{UsageWho, getrusage};
 use pae::{Agent, Effect, PlanDraft, RunStatus, StepDraft, ToolOverride};
 
-use crate::lab::{Sample, median};
+use crate::{
+    lab::{Sample, median},
+    postgres,
+};
 
 /// A trial this short is repeated in its process, and its median taken, since the first pays for a cold heap.
 const SHORT: Duration = Duration::from_millis(100);
@@ -27,6 +30,9 @@ pub(crate) struct Trial {
     engine: Engine,
     #[arg(long)]
     sqlite: Option<PathBuf>,
+    /// Keeps the runs in this schema of the Postgres at `PAE_POSTGRES`.
+    #[arg(long)]
+    schema: Option<String>,
     #[arg(long, default_value_t = 1)]
     runs: usize,
 }
@@ -51,12 +57,19 @@ pub(crate) fn sample(trial: &Trial) -> Result<()> {
     if let Some(store) = &trial.sqlite {
         builder = builder.store(store);
     }
+    if let Some(schema) = &trial.schema {
+        builder = builder.store(postgres::store_url(schema)?);
+    }
     if trial.engine == Engine::PaeWrite {
         let mut changes = ToolOverride::default();
         changes.effect = Some(Effect::Write);
         builder = builder.tool_override("sleep", changes).allow("sleep");
     }
     let (agent, runtime) = (builder.build()?, tokio::runtime::Runtime::new()?);
+    if trial.schema.is_some() {
+        // As for DBOS, connecting and creating the tables are not timed.
+        runtime.block_on(agent.run(PlanDraft::new(plan.steps.first().cloned())))?;
+    }
     let once = || -> Result<(f64, f64)> {
         let runs: Vec<_> =
             (0..trial.runs).map(|_| prepare(trial, &agent, plan.clone())).collect::<Result<_>>()?;

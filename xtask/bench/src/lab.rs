@@ -9,13 +9,15 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-/// Where things are. `cargo xtask bench` gives all but `--no-peers`.
+use crate::postgres;
+
+/// Where things are. `cargo xtask bench` gives all that have no default.
 #[derive(clap::Args)]
 pub(crate) struct Lab {
     /// The `pae` binary.
     #[arg(long)]
     pub(crate) pae: PathBuf,
-    /// A Python that has LangGraph.
+    /// A Python that has LangGraph and DBOS.
     #[arg(long)]
     python: PathBuf,
     /// The folder of the Python peers.
@@ -27,9 +29,12 @@ pub(crate) struct Lab {
     /// Leaves out the Python peers.
     #[arg(long)]
     no_peers: bool,
+    /// The steps of the chain, and the number of reports, on Postgres.
+    #[arg(long, default_value_t = 1000)]
+    pub(crate) postgres_size: usize,
 }
 
-/// Who runs a plan: the engine's name to its program, and whether it keeps a store.
+/// Who runs a plan: the engine's name to its program, and the store that it keeps.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Contestant {
     pub(crate) label: &'static str,
@@ -37,12 +42,18 @@ pub(crate) struct Contestant {
     python: bool,
     /// The program of a Python contestant.
     script: &'static str,
-    durable: bool,
+    store: Option<Store>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Store {
+    Sqlite,
+    Postgres,
 }
 
 impl Contestant {
     pub(crate) const fn rust(label: &'static str, engine: &'static str) -> Self {
-        Self { label, engine, python: false, script: "langgraph_peer.py", durable: false }
+        Self { label, engine, python: false, script: "langgraph_peer.py", store: None }
     }
 
     pub(crate) const fn python(label: &'static str, engine: &'static str) -> Self {
@@ -54,7 +65,11 @@ impl Contestant {
     }
 
     pub(crate) const fn durable(self) -> Self {
-        Self { durable: true, ..self }
+        Self { store: Some(Store::Sqlite), ..self }
+    }
+
+    pub(crate) const fn on_postgres(self) -> Self {
+        Self { store: Some(Store::Postgres), ..self }
     }
 }
 
@@ -102,12 +117,18 @@ impl Lab {
     pub(crate) fn sample(&self, contestant: Contestant, plan: &PlanFile, runs: usize) -> Result<Sample> {
         let mut command =
             Command::new(if contestant.python { self.python.clone() } else { std::env::current_exe()? });
+        command.env("PYTHONDONTWRITEBYTECODE", "1");
         command.arg(if contestant.python { self.scripts.join(contestant.script) } else { "sample".into() });
         command.arg(&plan.path).args(["--engine", contestant.engine, "--runs", &runs.to_string()]);
         let store = self.fresh_store()?;
-        if contestant.durable {
-            command.arg("--sqlite").arg(&store);
-        }
+        match contestant.store {
+            Some(Store::Sqlite) => command.arg("--sqlite").arg(&store),
+            Some(Store::Postgres) => {
+                postgres::drop_schema()?;
+                command.args(["--schema", postgres::SCHEMA])
+            }
+            None => &mut command,
+        };
         let sample: Sample = serde_json::from_slice(&output(&mut command)?.stdout)?;
         Ok(Sample { store_bytes: store.metadata().map_or(0.0, |file| file.len() as f64), ..sample })
     }

@@ -6,6 +6,7 @@ mod codemode;
 mod data;
 mod engines;
 mod lab;
+mod postgres;
 mod server;
 mod simulation;
 mod tables;
@@ -38,6 +39,8 @@ enum Part {
     Crowd,
     /// The same through `pae serve`, and runs that wait in it.
     Server,
+    /// A chain of writes and a thousand runs at once on Postgres, beside DBOS.
+    Postgres,
     /// Ten times the work.
     Growth,
     /// Shared values, long loops, many requests and long ReAct runs.
@@ -62,6 +65,7 @@ fn main() -> Result<()> {
             Part::Steps => tables::step_cost(&lab)?,
             Part::Crowd => tables::crowd(&lab)?,
             Part::Server => server::compare(&lab)?,
+            Part::Postgres => postgres::compare(&lab)?,
             Part::Growth => tables::growth(&lab)?,
             Part::Data => data::compare(&lab)?,
             Part::Startup => tables::startup(&lab)?,
