@@ -30,7 +30,7 @@ pub(crate) struct Lab {
     #[arg(long)]
     no_peers: bool,
     /// The steps of the chain, and the number of reports, on Postgres.
-    #[arg(long, default_value_t = 1000)]
+    #[arg(long, env = "PAE_BENCH_SIZE", default_value_t = 1000)]
     pub(crate) postgres_size: usize,
 }
 
