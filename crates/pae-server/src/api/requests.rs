@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use axum::{Json, extract::State};
 use futures::{StreamExt, stream};
-use pae_core::{Answer, RequestFilter, RequestId, RunId};
+use pae_core::{Answer, EventKind, RequestFilter, RequestId, RunId};
+use pae_exec::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -69,6 +70,19 @@ impl Reply {
     }
 }
 
+/// A cluster forgets the answers of a run that has ended, so its events tell a second answer from a wrong id.
+async fn record(user: &User, run: &RunId, id: &RequestId, answer: Answer) -> Result<(), Problem> {
+    let outcome = user.runs.answer(run, id, answer).await;
+    if matches!(outcome, Err(Error::UnknownRequest { .. })) {
+        let events = user.runs.events(run, 0).await?;
+        if events.iter().any(|event| matches!(&event.kind, EventKind::Asked { request } if request.id == *id))
+        {
+            return Err(Problem::conflict(format!("request `{id}` has been answered or withdrawn")));
+        }
+    }
+    Ok(outcome?)
+}
+
 pub(super) async fn answer(
     State(app): State<Arc<App>>,
     Answerer(user): Answerer,
@@ -76,7 +90,7 @@ pub(super) async fn answer(
     Body(reply): Body<Reply>,
 ) -> Result<Json<Value>, Problem> {
     let recorded = json!({"run_id": run, "request": request, "answer": reply.answer});
-    user.runs.answer(&run, &request, reply.into_answer(&user)?).await?;
+    record(&user, &run, &request, reply.into_answer(&user)?).await?;
     app.supervisor.answered(user.key(&run));
     Ok(Json(recorded))
 }
@@ -114,12 +128,12 @@ pub(super) async fn answer_several(
     // An unknown run is the fault of the whole request.
     user.runs.settings(&run).await?;
 
-    let (runs, run) = (&user.runs, &run);
-    let record = |(request, answer)| async move { (runs.answer(run, &request, answer).await, request) };
-    let mut outcomes = stream::iter(answers).map(record).buffered(ANSWERS_AT_ONCE);
+    let (user, run) = (&user, &run);
+    let send = |(request, answer)| async move { (record(user, run, &request, answer).await, request) };
+    let mut outcomes = stream::iter(answers).map(send).buffered(ANSWERS_AT_ONCE);
     let (mut recorded, mut refused) = (Vec::new(), Vec::new());
     while let Some((outcome, request)) = outcomes.next().await {
-        match outcome.map_err(Problem::from) {
+        match outcome {
             Ok(()) => recorded.push(request),
             Err(why) => {
                 refused
