@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use crate::support::Sandbox;
+use crate::support::{Ran, Sandbox};
 
 fn manual() -> std::path::PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs")
@@ -13,7 +13,10 @@ fn manual() -> std::path::PathBuf {
 fn loads(config: &str) {
     let sandbox = Sandbox::with_config(config);
     sandbox.write("prompts/answer.hbs", "{{goal}}");
-    let ran = sandbox.pae_with_input("check -", r#"[{"id": "a", "tool": "sleep", "params": {"ms": 0}}]"#);
+    sandbox.write("plan.json", r#"[{"id": "a", "tool": "sleep", "params": {"ms": 0}}]"#);
+    // A variable that holds a header must be set.
+    let variables = config.split('"').filter(|text| text.ends_with("_KEY"));
+    let ran = Ran::of(sandbox.command("check plan.json").envs(variables.map(|name| (name, "placeholder"))));
     assert_eq!(ran.code, Some(0), "{config}\n{}", ran.stderr);
 }
 
