@@ -10,7 +10,7 @@ shift
 cd "$(dirname "$0")/.."
 
 [[ -x $clients/bin/python ]] || python3 -m venv "$clients"
-"$clients/bin/pip" install --quiet --disable-pip-version-check schemathesis==4.32.5 mcp==2.4.1
+"$clients/bin/pip" install --quiet --disable-pip-version-check schemathesis==4.32.5 hypothesis==6.179.0 mcp==2.4.1
 
 # With no package named, cargo reuses what a plain `cargo test` has built.
 PAE_SERVER_CLIENTS=$clients/bin cargo test "$@" --test it -- --ignored serve::real:: | tee "$clients/tests.txt"

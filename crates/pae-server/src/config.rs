@@ -115,6 +115,7 @@ pub struct Options {
     /// Whether a run with these settings is this server's to resume. By default, those that a server started.
     pub resumes: Arc<dyn Fn(&Settings) -> bool + Send + Sync>,
     /// Looks up the variables that hold tokens and secrets. By default, in the process's environment.
+    #[allow(clippy::type_complexity, reason = "an alias would hide the signature from callers")]
     pub variables: Arc<dyn Fn(&str) -> Option<String> + Send + Sync>,
 }
 

@@ -183,8 +183,7 @@ async fn no_kill_loses_an_accepted_run_or_repeats_a_write() {
         assert_eq!(report["status"], "completed", "{report}");
         held
     };
-    let doubts: HashSet<String> =
-        join_all(accepted.iter().map(&finish)).await.into_iter().flatten().collect();
+    let doubts: HashSet<String> = join_all(accepted.iter().map(finish)).await.into_iter().flatten().collect();
     let ledger = sandbox.read("work/ledger");
     let written: HashSet<&str> = ledger.lines().collect();
     assert_eq!(written.len(), ledger.lines().count(), "a write was repeated:\n{ledger}");
