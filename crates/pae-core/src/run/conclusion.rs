@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     Effect, RunKind, check_value,
+    plan::expr::Condition,
     value::{limit_passed, null},
 };
 
@@ -89,7 +90,9 @@ pub(super) fn foreseen_answer(state: &State, env: &Environment, id: FrameId) -> 
     let (answer, plan) = (state[id].answer_on_success.as_deref()?, *state[id].plans.last()?);
     let went_as_planned = |step: NodeId| {
         let (node, call) = (&state[step], &state[step].call);
-        let tells_success = state.step(step).expect.is_some()
+        // Any complaint would pass an `expect` that only asks for a result.
+        let is_telling = |expect: &Condition| expect.as_reference().is_none_or(|field| !field.is_whole());
+        let tells_success = state.step(step).expect.as_deref().is_some_and(is_telling)
             || env.tools.get(&state.step(step).tool).is_some_and(|spec| spec.output_schema.is_some());
         let is_plain_write =
             call.effect > Some(Effect::Read) && call.planned_params.is_none() && call.note.is_none();

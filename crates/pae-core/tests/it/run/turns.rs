@@ -185,6 +185,19 @@ fn an_answer_written_in_advance_stands_only_if_all_goes_as_foreseen() {
 }
 
 #[test]
+fn an_expect_vouches_for_a_write_only_if_a_complaint_would_fail_it() {
+    for (expect, answer) in [("${w.result} == 'Sent.'", "foreseen"), ("${w.result}", "written")] {
+        let mut draft = plan("w write {'give': 'Sent.'}");
+        draft.steps[0].expect = Some(expect.into());
+        let mut last = Proposal::replace(draft);
+        last.answer_on_success = Some("foreseen".into());
+        let turns = [Proposal::replace(start("a read")), last];
+        let report = Sim::run(Script::new().proposals(turns).synthesizer(Ok("written".into()))).report();
+        assert_eq!(report.answer(), answer);
+    }
+}
+
+#[test]
 fn a_planner_is_told_when_it_counts_the_items_of_plain_text() {
     let mut draft = plan("a read {'give': 'Nothing found.'}; w write");
     draft.steps[1].when = Some("length(${a.result}) > 0".into());
