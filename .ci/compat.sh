@@ -44,6 +44,8 @@ if [[ ! -d $baseline ]]; then
     mkdir "$work/release"
     git archive "$release" | tar -x -C "$work/release"
     sed -i "s/^version = \"0.1.0\"/version = \"0.1.0+$release\"/" "$work/release/Cargo.toml"
+    # The checker does not follow re-exports into other crates, and this one has moved to pae-core. It is checked by name below.
+    sed -i 's/^pub enum Strategy/#[doc(hidden)] &/' "$work/release/crates/pae/src/stock.rs"
     cp Cargo.lock "$work/release"
     (cd "$work/release" && describe_api "$work/baseline")
     mv "$work/baseline" "$baseline"
@@ -58,6 +60,15 @@ for crate in "${crates[@]}"; do
     features=$(git show "$release:crates/$crate/Cargo.toml" | sed -n '/^\[features]/,/^\[/s/^\([a-z-]*\) = .*/\1/p')
     cargo tree --package "$crate" --features "$features" --depth 0 >/dev/null || broken=1
 done
+
+# Usage: facade_names JSON_FILE
+facade_names() {
+    grep -o '"use":{"source":"[^"]*","name":"[^"]*"' "$1" | cut -d'"' -f10 | sort -u
+}
+facade_names "$baseline/pae.json" >"$work/names"
+grep -qx Strategy "$work/names"
+lost=$(facade_names "$work/today/pae.json" | comm -23 "$work/names" -)
+[[ -z $lost ]] || { echo "pae no longer exports: $lost" >&2; broken=1; }
 
 mkdir "$work/mixed"
 cp -a Cargo.toml Cargo.lock examples "$work/mixed"

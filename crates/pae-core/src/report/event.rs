@@ -91,13 +91,6 @@ pub enum EventKind {
         /// What the run's model calls have cost so far.
         usage: Usage,
     },
-    /// A model call failed, and is tried again after a wait. This is not journaled.
-    ModelRetry {
-        /// Why it failed.
-        error: String,
-        /// How long the wait is.
-        wait_ms: u64,
-    },
     /// Something is worth knowing.
     Warning {
         /// What.
@@ -107,6 +100,13 @@ pub enum EventKind {
     AnswerText {
         /// The new piece.
         text: String,
+    },
+    /// A model call failed, and is tried again after a wait. This is not journaled.
+    ModelRetry {
+        /// Why it failed.
+        error: String,
+        /// How long the wait is.
+        wait_ms: u64,
     },
 }
 
