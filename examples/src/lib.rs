@@ -127,4 +127,6 @@ mod manual {
     struct Apis;
     #[doc = include_str!("../../docs/databases.md")]
     struct Databases;
+    #[doc = include_str!("../../docs/guides/testing.md")]
+    struct Testing;
 }
