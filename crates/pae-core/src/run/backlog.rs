@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use super::state::{NodeId, State};
 
 /// As JSON. In memory it is about ten times as much.
-const MOST_BYTES: usize = 4 << 20;
+const MOST_BYTES: usize = 3 << 20;
 
 #[derive(Default)]
 pub(super) struct Backlog(BTreeMap<Arc<str>, ForTool>);

@@ -120,8 +120,9 @@ impl Run {
     pub(super) fn check_memory(&mut self) {
         let limit = self.env.limits.memory_mb;
         if self.state.held_bytes >> 20 >= limit && self.state[FrameId::ROOT].stop.is_none() {
-            let reason =
-                format!("the run's results take more than {limit} MB of memory (`limits.memory_mb`)");
+            let reason = format!(
+                "the run's results and parameters take more than {limit} MB of memory (`limits.memory_mb`)"
+            );
             self.stop(FrameId::ROOT, reason);
         }
     }

@@ -119,6 +119,10 @@ pub(super) enum Fact {
         /// The planner's new state, if it gave one.
         state: Option<Stored>,
     },
+    Summarised {
+        frame: FrameId,
+        summary: String,
+    },
     /// The planner wants no more steps.
     Satisfied {
         frame: FrameId,

@@ -146,6 +146,7 @@ fn admits(state: &State, fact: &Fact) -> bool {
         Fact::Satisfied { frame, removed, .. } => known(frame) && removed.iter().all(exists),
         Fact::Planning { frame, .. }
         | Fact::Rejected { frame, .. }
+        | Fact::Summarised { frame, .. }
         | Fact::Continued { frame, .. }
         | Fact::Judged { frame, .. }
         | Fact::Stopped { frame, .. }

@@ -80,6 +80,8 @@ pub struct Run {
     driver_now: Duration,
     /// The deadline has passed, and has been acted on.
     timed_out: bool,
+    /// How many JSONPath queries the latest input has led to.
+    queries: usize,
     /// Model replies from before the resume. Each is given out once.
     paid_replies: Replies,
     batch: Batch,
@@ -121,6 +123,7 @@ impl Run {
         Self {
             now: state.now,
             timed_out: false,
+            queries: 0,
             paid_replies: state.replies.clone(),
             events: env.events.then(Vec::new),
             stamps: Stamps::default(),
@@ -191,7 +194,8 @@ impl Run {
         if self.is_over() || self.status() == RunStatus::Waiting {
             return None;
         }
-        let next = [self.schedule.next_timer(), self.deadline()].into_iter().flatten().min()?;
+        let unfinished = self.must_yield().then_some(self.now);
+        let next = [unfinished, self.schedule.next_timer(), self.deadline()].into_iter().flatten().min()?;
         Some(self.driver_now.saturating_add(Duration::from_micros(next.saturating_sub(self.now))))
     }
 

@@ -114,7 +114,7 @@ impl Pieces {
 
     /// What to journal of a value.
     pub(super) fn pack(&self, value: Arc<Value>) -> Stored {
-        if large_size(&value) == 0 && value.get("$pae.pieces").is_none() {
+        if size_up_to(&value, SMALL) <= SMALL && value.get("$pae.pieces").is_none() {
             return Stored::Whole(value);
         }
         let json = serde_json::to_string(&*value).unwrap_or_default();

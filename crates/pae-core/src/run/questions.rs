@@ -79,6 +79,7 @@ pub(super) fn findings(state: &State, env: &Environment, id: FrameId, shortfall:
         shortfall,
         follow_up: id == FrameId::ROOT && state.after.is_some(),
         warnings: state.warnings.clone(),
+        summary: frame.summary.clone(),
         answer_schema: frame.answer_schema.clone(),
     }
 }

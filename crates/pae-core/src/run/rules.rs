@@ -41,6 +41,11 @@ impl Rules {
         self > Self::FIRST
     }
 
+    /// Costly decisions are spread over several ticks.
+    pub(crate) fn yields(self) -> bool {
+        self > Self::FIRST
+    }
+
     /// A re-plan waits for reads that are under way.
     pub(crate) fn replan_waits_for_reads(self) -> bool {
         self > Self::FIRST

@@ -135,6 +135,11 @@ impl ToolSpec {
         self
     }
 
+    /// Whether it runs a [saved plan](Self::saved_plan).
+    pub fn is_saved_plan(&self) -> bool {
+        self.plan.is_some()
+    }
+
     /// Whether a budget or a limit of the run has a say in when it is called.
     pub(crate) fn is_metered(&self) -> bool {
         self.uses_model || self.per_second.is_some() || !self.concurrency.is_empty()

@@ -111,12 +111,24 @@ pub struct ModelRequest {
     pub max_tokens: Option<u32>,
     /// The sampling temperature, where the model takes one.
     pub temperature: Option<f32>,
+    /// How many of the first messages are the same in every run, and hold nothing of this one. The embedded model
+    /// keeps its reading of them on disk.
+    #[serde(skip)]
+    pub fixed_messages: usize,
 }
 
 impl ModelRequest {
     /// A request for plain text.
     pub fn new(role: ModelRole, messages: Vec<Message>) -> Self {
-        Self { role, messages, schema: None, tools: Vec::new(), max_tokens: None, temperature: None }
+        Self {
+            role,
+            messages,
+            schema: None,
+            tools: Vec::new(),
+            max_tokens: None,
+            temperature: None,
+            fixed_messages: 0,
+        }
     }
 }
 

@@ -144,6 +144,10 @@ pub struct Proposal {
     /// writes, each is made as planned, and each can tell success: it has a declared result or an `expect`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer_on_success: Option<String>,
+    /// What the planner has made of the results, with [`Action::Done`] or [`Action::Decline`]. The synthesizer gets
+    /// it as [`Findings::summary`](crate::Findings::summary).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
 }
 
 /// What a planner wants done.
@@ -194,6 +198,6 @@ impl Proposal {
 
 impl From<Action> for Proposal {
     fn from(action: Action) -> Self {
-        Self { action, state: Value::Null, repair_slips: false, answer_on_success: None }
+        Self { action, state: Value::Null, repair_slips: false, answer_on_success: None, summary: None }
     }
 }

@@ -37,6 +37,9 @@ pub struct Findings {
     /// The goal follows up on earlier runs, which are among the `materials`.
     #[serde(default)]
     pub follow_up: bool,
+    /// What the planner made of the results, if it [said so](crate::Proposal::summary).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
 }
 
 /// The synthesizer that needs no model: it lists each step with its result or error.

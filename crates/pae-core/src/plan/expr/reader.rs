@@ -20,6 +20,8 @@ pub(crate) struct Reader<'a> {
     pub(crate) opens_text: bool,
     /// Filters that may not have selected what was meant.
     pub(crate) warnings: Vec<String>,
+    /// How many paths it has followed that may visit any number of values.
+    pub(crate) queries: usize,
 }
 
 /// Why a path gives no value. The message names the reference and shows what is there.
@@ -39,7 +41,7 @@ impl From<Miss> for String {
 
 impl<'a> Reader<'a> {
     pub(crate) fn new(resolver: &'a dyn Resolver, opens_text: bool) -> Self {
-        Self { resolver, opens_text, warnings: Vec::new() }
+        Self { resolver, opens_text, warnings: Vec::new(), queries: 0 }
     }
 
     /// Follows the path from `root`, the value of the source.
@@ -87,6 +89,7 @@ impl<'a> Reader<'a> {
     }
 
     fn query(&mut self, reference: &Reference, root: &Value, layout: &Layout) -> Result<Value, String> {
+        self.queries += 1;
         let mut opener = Opener::default();
         let opened =
             if self.opens_text { opener.open(root, reference.path.segments(), layout, true)? } else { None };

@@ -20,9 +20,13 @@ use super::{
 };
 use crate::{Answer, RequestId, RunStatus, value::null};
 
+/// One query can take a good part of a second, and a `for_each` may have one for each item.
+const QUERIES_PER_INPUT: usize = 32;
+
 impl Run {
-    /// Decides until nothing more follows.
+    /// Decides until nothing more follows, or until it [must yield](Self::must_yield).
     pub(super) fn settle(&mut self) {
+        self.queries = 0;
         self.check_deadline();
         while let Some(step) = self.schedule.pop_due(self.now) {
             match self.state[step].state() {
@@ -33,7 +37,9 @@ impl Run {
         // Steps are started last, so that a failure holds back the writes that it might change.
         loop {
             self.check_memory();
-            if let Some(frame) = self.state.touched.phases.pop() {
+            if self.must_yield() {
+                return;
+            } else if let Some(frame) = self.state.touched.phases.pop() {
                 self.state.touched.nodes.extend(self.schedule.release_held(frame));
             } else if let Some(step) = self.state.touched.nodes.pop_front() {
                 self.advance_step(step);
@@ -46,6 +52,11 @@ impl Run {
             }
         }
         self.pause_if_idle();
+    }
+
+    /// Whether the rest is left to the next tick, so that a cancel or the time limit can come in between.
+    pub(super) fn must_yield(&self) -> bool {
+        self.queries >= QUERIES_PER_INPUT && self.env.rules.yields()
     }
 
     fn pause_if_idle(&mut self) {

@@ -55,7 +55,7 @@ impl Run {
     }
 
     fn take_proposal(&mut self, frame: FrameId, proposal: Proposal, shown: &Shown) -> Result<(), Refusal> {
-        let Proposal { action, state, repair_slips, answer_on_success } = proposal;
+        let Proposal { action, state, repair_slips, answer_on_success, summary } = proposal;
         if let Some(limit) = limit_passed(&state) {
             return Err(Refusal::Failed(format!("the planner's state {limit}")));
         }
@@ -65,6 +65,7 @@ impl Run {
             Action::Extend(draft) if !draft.steps.is_empty() => (draft, RevisionKind::Extend),
             Action::Unreadable(rejection) => return Err(Refusal::Rejected(rejection, state)),
             last => {
+                summary.into_iter().for_each(|summary| self.emit(Fact::Summarised { frame, summary }));
                 match last {
                     Action::Decline(reason) => self.give_up(frame, format!("the planner declined: {reason}")),
                     Action::Done(answer) => self.satisfy(frame, answer.filter(|answer| !answer.is_null())),

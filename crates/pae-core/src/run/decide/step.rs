@@ -51,6 +51,7 @@ impl Run {
             return self.end_without_result(id, no_result);
         }
         let work = evaluator.work();
+        self.queries += evaluator.queries();
         evaluator.into_warnings().into_iter().for_each(|warning| self.warn(warning));
         let (action, call) = match &work {
             Work::End(_) | Work::Expand(..) | Work::Repeat => (Action::Internal, None),

@@ -210,6 +210,11 @@ impl<'a> Evaluator<'a> {
         Err(self.with_taint(NoResult::failed(FailureKind::Unexpected, error)))
     }
 
+    /// How many wildcards, filters and the like it has evaluated.
+    pub(super) fn queries(&self) -> usize {
+        self.values.reader.queries
+    }
+
     /// What the paths that were followed gave cause to warn of.
     pub(super) fn into_warnings(self) -> Vec<String> {
         let step = &self.state.step(self.id).id;

@@ -37,6 +37,7 @@ impl State {
 
         let state = &mut self[frame];
         state.answer_on_success.clone_from(&adopted.answer_on_success);
+        state.summary = None;
         state.extending = adopted.kind == RevisionKind::Extend || draft.continues;
         (state.failures_seen, state.results_seen) = (adopted.seen, adopted.seen);
         for (name, default) in &draft.inputs {

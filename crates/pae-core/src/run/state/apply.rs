@@ -58,6 +58,7 @@ impl State {
                 self.keep_planner_state(adopted.frame, state.as_ref());
                 self.adopt(adopted);
             }
+            Fact::Summarised { frame, summary } => self[*frame].summary = Some(summary.clone()),
             Fact::Satisfied { frame, answer, removed } => {
                 self.remove(removed);
                 let state = &mut self[*frame];

@@ -36,6 +36,8 @@ pub(in crate::run) struct Frame {
     pub extending: bool,
     /// The answer that the planner gave.
     pub answer: Option<Arc<Value>>,
+    /// What the planner last made of the results.
+    pub summary: Option<String>,
     /// Its own open request: a review, or the monitor's question.
     pub request: Option<RequestId>,
     /// Why no new plan will be asked for.
@@ -96,6 +98,7 @@ impl Frame {
             planner_state: Stored::Whole(null()),
             extending: false,
             answer: None,
+            summary: None,
             request: None,
             closed: None,
             stop: None,

@@ -137,6 +137,7 @@ impl State {
         (frame.conclusion, frame.closed, frame.turns_before) = (None, None, frame.plans.len());
         frame.open += steps.len();
         frame.answer.take_if(|_| !steps.is_empty());
+        frame.summary.take_if(|_| !steps.is_empty());
         // The planner may never have got to look at a denial. And the monitor looks again at what it had stopped.
         frame.failures_seen = if failure_stands && !gave_up { 0 } else { frame.ended };
         frame.results_seen = if gave_up { 0 } else { frame.results_seen };
@@ -181,7 +182,8 @@ impl State {
             self.set_state(id, StepState::Blocked { unmet: 1 });
             waiting.push(id);
         }
-        (self[id].result, self[id].timing.finished) = (null(), None);
+        self.set_result(id, null());
+        self[id].timing.finished = None;
     }
 
     /// Leaves the step as one that has yet to begin, but for what it must remember. An approval holds only while

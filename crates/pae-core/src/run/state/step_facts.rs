@@ -41,7 +41,7 @@ impl State {
         (self[step].call.params, self[step].call.large_size) = (Some(kept), params.packed_size());
     }
 
-    fn set_result(&mut self, step: NodeId, result: Arc<Value>) {
+    pub(super) fn set_result(&mut self, step: NodeId, result: Arc<Value>) {
         self.held_bytes =
             (self.held_bytes + footprint(&result)).saturating_sub(footprint(&self[step].result));
         self[step].result = result;
