@@ -154,7 +154,7 @@ impl ModelConfig {
         self
     }
 
-    /// Whether the model is too small to write a whole plan. By default only `local:` models are.
+    /// Whether the model is too small to write a whole plan. By default only `local:` models under 7B are.
     #[must_use]
     pub fn small(mut self, small: bool) -> Self {
         self.small = Some(small);

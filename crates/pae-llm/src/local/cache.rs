@@ -83,6 +83,22 @@ impl Cache {
         }
     }
 
+    /// The live path at half precision, as buffers × heads × tokens × head size.
+    pub(super) fn export(&self) -> Result<Tensor> {
+        Tensor::stack(&copy(&self.buffers, 0..self.len(), DType::F16)?, 0)
+    }
+
+    /// Extends the live path to `tokens`, given what was [exported](Self::export) for them.
+    pub(super) fn import(&mut self, tokens: &[u32], exported: &Tensor) -> Result<()> {
+        let (from, count) = (self.len(), tokens.len() - self.len());
+        self.reserve(count)?;
+        for (index, live) in self.buffers.iter().enumerate() {
+            live.slice_set(&exported.get(index)?.narrow(1, from, count)?.to_dtype(DType::F32)?, 1, from)?;
+        }
+        self.commit(&tokens[from..]);
+        Ok(())
+    }
+
     /// Makes room for `count` more tokens.
     pub(super) fn reserve(&mut self, count: usize) -> Result<()> {
         if self.len() + count > self.capacity { self.resize(self.len() + count) } else { Ok(()) }
@@ -154,7 +170,7 @@ fn copy(buffers: &[Tensor], places: Range<usize>, kind: DType) -> Result<Vec<Ten
     buffers.iter().map(copy).collect()
 }
 
-fn shared_prefix(a: &[u32], b: &[u32]) -> usize {
+pub(super) fn shared_prefix(a: &[u32], b: &[u32]) -> usize {
     a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
@@ -190,6 +206,15 @@ mod tests {
         assert_eq!(read(cache, &[7, 7, 7]), 0);
         assert_eq!(read(cache, &[1, 2, 3, 4, 5, 6]), 5);
         assert_eq!(read(cache, &[1, 2, 3, 9, 9]), 4);
+    }
+
+    #[test]
+    fn an_exported_prefix_is_not_read_again() {
+        let [first, second] = &mut [(); 2].map(|()| Cache::new(1, 1, 1).unwrap());
+        read(first, &[1, 2, 3]);
+        read(second, &[1]);
+        second.import(&[1, 2, 3], &first.export().unwrap()).unwrap();
+        assert_eq!(read(second, &[1, 2, 3, 4]), 3);
     }
 
     #[test]

@@ -9,11 +9,12 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::{
     Fallible,
-    cache::Cache,
+    cache::{Cache, shared_prefix},
     decode::{self, Loop},
     grammar::Grammar,
     invalid,
     network::Network,
+    prefixes::Prefixes,
     vocabulary::Vocabulary,
 };
 use crate::prompt;
@@ -27,11 +28,14 @@ pub(super) struct Engine {
     vocabulary: Arc<Vocabulary>,
     grammars: ParserFactory,
     cache: Cache,
+    prefixes: Option<Prefixes>,
 }
 
 /// One reply to be written.
 struct Job<'a> {
     prompt: Vec<u32>,
+    /// How many of its first tokens are the same in every run.
+    fixed: usize,
     grammar: Option<Grammar>,
     max_tokens: usize,
     temperature: f32,
@@ -40,7 +44,7 @@ struct Job<'a> {
 }
 
 impl Engine {
-    pub(super) fn load(path: &Path) -> Fallible<Self> {
+    pub(super) fn load(path: &Path, prefixes: Option<Prefixes>) -> Fallible<Self> {
         let file = File::open(path)?;
         let mut content = Content::read(&mut BufReader::new(&file)).map_err(|error| {
             format!("it is no GGUF file, or has a quantisation that candle lacks ({error})")
@@ -50,7 +54,7 @@ impl Engine {
         let vocabulary = Arc::new(Vocabulary::load(&mut content, folder, network.vocabulary_size)?);
         let mut grammars = ParserFactory::new_simple(&(vocabulary.clone() as _))?;
         grammars.quiet().limits_mut().verbose_errors = false;
-        Ok(Self { cache: network.new_cache()?, network, vocabulary, grammars })
+        Ok(Self { cache: network.new_cache()?, network, vocabulary, grammars, prefixes })
     }
 
     /// Answers a request without tools, within `context` tokens.
@@ -82,6 +86,7 @@ impl Engine {
         let job = Job {
             max_tokens: (request.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS) as usize)
                 .min(context - prompt.len()),
+            fixed: self.fixed_tokens(&request, &prompt),
             prompt,
             grammar,
             temperature: request.temperature.unwrap_or(0.0),
@@ -90,6 +95,13 @@ impl Engine {
         let mut reply = self.write(job).map_err(invalid)?;
         reply.warnings.extend(warning);
         Ok(reply)
+    }
+
+    /// How many tokens of `prompt` come before the request's first message that is not fixed.
+    fn fixed_tokens(&self, request: &ModelRequest, prompt: &[u32]) -> usize {
+        let Some(fixed @ [_, ..]) = request.messages.get(..request.fixed_messages) else { return 0 };
+        let opening = self.vocabulary.prompt(&ModelRequest::new(request.role, fixed.to_vec()));
+        opening.map_or(0, |opening| shared_prefix(&opening, &prompt[..prompt.len() - 1]))
     }
 
     /// The grammar for `request`. A schema that is beyond llguidance goes into the prompt, with a warning.
@@ -113,6 +125,9 @@ impl Engine {
         let mut tokens = job.prompt.clone();
         // The last token is read in any case, for its logits.
         self.cache.seek(&tokens[..start - 1])?;
+        if self.cache.len() < job.fixed {
+            self.read_fixed(&tokens[..job.fixed], job.listener)?;
+        }
 
         let mut reply = ModelReply::default();
         let mut random = fastrand::Rng::new();
@@ -164,6 +179,20 @@ impl Engine {
         reply.text = decode::take_text(&mut trie.decode(&tokens[start..kept.unwrap_or(tokens.len())]));
         reply.tokens = Tokens::new(start as u64, (tokens.len() - start) as u64);
         Ok(reply)
+    }
+
+    /// Takes the fixed start of a prompt from disk, or else reads it and leaves it there.
+    fn read_fixed(&mut self, tokens: &[u32], listener: &UnboundedSender<String>) -> Fallible<()> {
+        let stored = self.prefixes.as_ref().and_then(|prefixes| prefixes.load(tokens).ok());
+        if stored.is_some_and(|stored| self.cache.import(tokens, &stored).is_ok()) {
+            return Ok(());
+        }
+        self.logits_after(tokens, listener)?;
+        if let Some(prefixes) = &self.prefixes {
+            // The folder may be full or read-only.
+            let _ = prefixes.save(tokens, &self.cache.export()?);
+        }
+        Ok(())
     }
 
     /// Reads those of `tokens` that the cache lacks.

@@ -6,7 +6,9 @@ mod engine;
 mod grammar;
 mod hub;
 mod network;
+mod prefixes;
 mod quantise;
+mod size;
 mod source;
 mod vocabulary;
 
@@ -24,8 +26,8 @@ use tokio::{
     task::spawn_blocking,
 };
 
-use self::engine::Engine;
 pub(crate) use self::source::Source;
+use self::{engine::Engine, prefixes::Prefixes};
 use crate::{
     ConfigError, ModelConfig, Preparation, emit, price::Pricing, prompted_tools, reasoning::ThinkSplitter,
 };
@@ -39,6 +41,7 @@ type Slot = Mutex<Option<Engine>>;
 pub(crate) struct LocalModel {
     config: ModelConfig,
     source: Source,
+    is_small: bool,
     slot: Arc<Slot>,
     fallback: Option<Arc<dyn Model>>,
 }
@@ -48,6 +51,7 @@ impl LocalModel {
         let source = Source::parse(name)?;
         Ok(Self {
             config: config.clone(),
+            is_small: config.small.unwrap_or_else(|| size::is_small(&source, config)),
             slot: shared_slot(&source),
             source,
             fallback: config.connect_fallback()?,
@@ -71,10 +75,12 @@ impl LocalModel {
         if slot.is_none() {
             let file = self.source.prepare(&self.config).await?;
             (self.config.on_progress)(Preparation::Loading);
+            let prefixes =
+                source::cache_folder(&self.config).map(|cache| Prefixes::new(cache.join("prefixes"), &file));
             // The lock goes along, so that the engine is kept even if this call is dropped meanwhile.
             let load = move || {
                 let cannot = |error| invalid(format!("cannot load {}: {error}", file.display()));
-                *slot = Some(Engine::load(&file).map_err(cannot)?);
+                *slot = Some(Engine::load(&file, prefixes).map_err(cannot)?);
                 Ok(slot)
             };
             slot = spawn_blocking(load).await.map_err(invalid)??;
@@ -142,7 +148,7 @@ impl Model for LocalModel {
     fn profile(&self) -> ModelProfile {
         let mut profile = ModelProfile::default();
         profile.context_tokens = Some(self.context_tokens());
-        profile.small = self.config.small.unwrap_or(true);
+        profile.small = self.is_small;
         profile
     }
 }

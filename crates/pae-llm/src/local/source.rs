@@ -95,7 +95,7 @@ impl Source {
     }
 
     /// Where the GGUF file is, or will be.
-    fn file(&self, config: &ModelConfig) -> Result<PathBuf, ModelError> {
+    pub(super) fn file(&self, config: &ModelConfig) -> Result<PathBuf, ModelError> {
         let name = match self {
             Self::Gguf(file) if file.exists() => return Ok(file.clone()),
             Self::Gguf(file) => return Err(invalid(format!("{} is gone", file.display()))),
@@ -111,12 +111,16 @@ impl Source {
                 format!("{name}-{}.{}.gguf", digest(&format!("{stamps:?}")), quantise::RECIPE)
             }
         };
-        let cache = (config.cache_dir.clone())
-            .or_else(|| http::env("PAE_CACHE_DIR").map(PathBuf::from))
-            .or_else(|| Some(dirs::cache_dir()?.join("pae")))
+        let cache = cache_folder(config)
             .ok_or_else(|| invalid("there is no cache folder to keep the model in: set PAE_CACHE_DIR"))?;
         Ok(cache.join("models").join(name.replace('/', "--")))
     }
+}
+
+pub(super) fn cache_folder(config: &ModelConfig) -> Option<PathBuf> {
+    (config.cache_dir.clone())
+        .or_else(|| http::env("PAE_CACHE_DIR").map(PathBuf::from))
+        .or_else(|| Some(dirs::cache_dir()?.join("pae")))
 }
 
 /// The files of `folder` with this extension, in order of name.

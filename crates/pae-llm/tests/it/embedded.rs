@@ -2,7 +2,7 @@
 
 use std::{fs, sync::Arc};
 
-use pae_core::{FinishReason, Model, ModelErrorKind};
+use pae_core::{FinishReason, Message, Model, ModelErrorKind};
 use pae_llm::ModelConfig;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -83,6 +83,28 @@ async fn limits_are_kept() {
             ModelErrorKind::TooLarge
         );
     }
+}
+
+#[tokio::test]
+async fn only_the_fixed_start_of_a_prompt_is_kept_on_disk() {
+    let (folder, _) = model("llama");
+    let reply = async |question: &str| {
+        let mut request = ask(question);
+        request.messages.insert(0, Message::System("Be brief.".into()));
+        (request.fixed_messages, request.max_tokens) = (1, Some(4));
+        // Each model is loaded anew, as in another process.
+        call(&config(&folder).connect().unwrap(), &request).await.unwrap().text
+    };
+    let stored = || Vec::from_iter(fs::read_dir(folder.path().join("cache/prefixes")).unwrap().flatten());
+    let first = reply("Go").await;
+    reply("Stop").await;
+    let [file] = &stored()[..] else { panic!("{:?}", stored()) };
+    let whole = fs::read(file.path()).unwrap();
+    assert_eq!(reply("Go").await, first);
+
+    fs::write(file.path(), &whole[..100]).unwrap();
+    assert_eq!(reply("Go").await, first);
+    assert_eq!(fs::read(file.path()).unwrap(), whole);
 }
 
 #[tokio::test]
