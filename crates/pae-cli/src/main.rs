@@ -5,6 +5,7 @@ mod backend;
 mod commands;
 mod exit;
 mod files;
+mod help;
 mod output;
 mod plan_file;
 mod session;
@@ -18,7 +19,7 @@ mod view;
 
 use std::{process::ExitCode, time::Duration};
 
-use clap::Parser;
+use clap::FromArgMatches;
 
 use crate::{
     args::{Cli, Command},
@@ -30,7 +31,7 @@ use crate::{
 const SHUTDOWN_WAIT: Duration = Duration::from_millis(300);
 
 fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match help::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(error) => return usage(&error).into(),
     };

@@ -41,10 +41,10 @@ fn the_template_loads_with_every_setting_switched_on() {
 fn every_command_and_flag_is_in_the_manual() {
     let (sandbox, page) = (Sandbox::new(), fs::read_to_string(manual().join("cli.md")).unwrap());
     let help = sandbox.pae("--help").stdout;
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let commands: Vec<&str> = listed.map_while(|line| line.split_whitespace().next()).collect();
-    assert!(commands.contains(&"run"));
-    for command in commands.into_iter().filter(|command| *command != "help") {
+    let listed = help.lines().take_while(|line| *line != "Options:").filter(|line| line.starts_with("  "));
+    let commands: Vec<&str> = listed.filter_map(|line| line.split_whitespace().next()).collect();
+    assert!(commands.contains(&"run") && commands.contains(&"forget"));
+    for command in commands {
         assert!(page.contains(&format!("pae {command}")), "{command}");
         let help = sandbox.pae(&format!("{command} --help")).stdout;
         let words = help.split(|c: char| c != '-' && !c.is_ascii_lowercase());
