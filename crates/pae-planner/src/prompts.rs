@@ -21,9 +21,13 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "answer_small",
     "briefing",
     "guided_choice",
+    "guided_condition",
     "guided_fill",
     "guided_kind",
+    "guided_plan",
+    "guided_read",
     "guided_split",
+    "guided_then",
     "monitor",
     "more_tools",
     "plan",
@@ -94,8 +98,19 @@ impl Prompts {
 
     /// What every model call of a run is told: the time, and the operator's instructions.
     pub(crate) fn briefing(&self, context: &Context) -> Result<String, PromptError> {
-        let now = context.now().map(|now| format!("{}, {now}", now.weekday()));
-        self.render("briefing", &json!({"now": now, "instructions": context.instructions()}))
+        self.render("briefing", &json!({"now": now(context), "instructions": context.instructions()}))
+    }
+
+    /// The instructions alone, which are the same in every run, and the time alone.
+    pub(crate) fn briefing_in_parts(&self, context: &Context) -> Result<[String; 2], PromptError> {
+        Ok([
+            self.render("briefing", &json!({"now": null, "instructions": context.instructions()}))?,
+            self.render("briefing", &json!({"now": now(context), "instructions": ""}))?,
+        ])
+    }
+
+    pub(crate) fn is_replaced(&self, name: &str) -> bool {
+        position(name).is_ok_and(|at| matches!(self.0[at].source, Cow::Owned(_)))
     }
 
     /// The briefing and then a prompt. They are two templates so that a replaced prompt still has the date.
@@ -126,6 +141,10 @@ impl Prompts {
 /// The parts that are not empty, with a blank line between them.
 pub(crate) fn paragraphs<const N: usize>(parts: [&str; N]) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+fn now(context: &Context) -> Option<String> {
+    context.now().map(|now| format!("{}, {now}", now.weekday()))
 }
 
 fn position(name: &str) -> Result<usize, PromptError> {
@@ -170,7 +189,7 @@ impl Default for Prompts {
 
 impl fmt::Debug for Prompts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let replaced = self.0.iter().filter(|template| matches!(template.source, Cow::Owned(_)));
-        f.debug_struct("Prompts").field("replaced", &replaced.map(|t| t.name).collect::<Vec<_>>()).finish()
+        let replaced = Vec::from_iter(Self::names().filter(|name| self.is_replaced(name)));
+        f.debug_struct("Prompts").field("replaced", &replaced).finish()
     }
 }

@@ -10,10 +10,11 @@ use crate::{
     budget::{SizedRequest, clip, fit, relevant_warnings},
     catalog::one_line,
     extract::without_reasoning,
-    guided::turns,
-    plain_results::PlainResults,
+    guided::conversation,
+    layout::Layout,
+    prompts::paragraphs,
     replies::{ReplySchema, text_of},
-    results::{Purpose, Results},
+    results::{Purpose, Results, as_data},
 };
 
 const READER: &str = "the synthesizer";
@@ -24,8 +25,10 @@ const SMALL_ANSWER_TOKENS: u32 = 400;
 /// Has a model write the answer from the results, in the goal's language, and say what is missing.
 ///
 /// Text takes one call and is passed on as it is written. A value for
-/// [`answer_schema`](Findings::answer_schema) is checked, and repaired at most twice. A small model writes a
-/// report of several tables one paragraph a call.
+/// [`answer_schema`](Findings::answer_schema) is checked, and repaired at most twice.
+///
+/// A small model would invent names and figures, so it writes no text. Code lays out the planner's
+/// [summary](Findings::summary), or else the results.
 #[derive(Clone, Debug, Default)]
 pub struct ModelSynthesizer {
     prompts: Prompts,
@@ -61,34 +64,30 @@ impl ModelSynthesizer {
         })
     }
 
-    /// The request for the whole answer, or for the section of a report with this index.
+    /// For a typed answer, or where the user's own `answer_small` asks for the model's prose.
     fn small_request(
         &self,
         findings: &Findings,
         form: Option<&ReplySchema<'_>>,
-        section: Option<usize>,
         context: &Context,
         bytes: usize,
     ) -> Result<SizedRequest, PromptError> {
-        let materials = Results::of_materials(&findings.materials, bytes / 2);
-        let facts = PlainResults::new(&findings.goal, &findings.steps, bytes);
-        let shown = section.and_then(|index| facts.sections.get(index..=index)).unwrap_or(&facts.sections);
-        let is_last = section.is_none_or(|index| index + 1 >= facts.sections.len());
+        let (materials, facts) = (Results::of_materials(&findings.materials, bytes / 2), laid_out(findings));
         let variables = json!({
             "goal": one_line(&findings.goal, usize::MAX),
-            "section": section.is_some(),
-            "topic": shown.first().and_then(|section| section.topic.as_ref()),
             "materials": materials.render(&self.prompts)?,
-            "facts": shown.iter().flat_map(|section| &section.lines).collect::<Vec<_>>(),
-            "shortfall": findings.shortfall.as_deref().filter(|_| is_last).map(|reason| one_line(reason, 300)),
+            "facts": Vec::from_iter(clip(&facts, bytes).lines().filter(|line| !["", "---"].contains(line)).map(as_data)),
+            "shortfall": findings.shortfall.as_deref().map(|reason| one_line(reason, 300)),
             "form": ReplySchema::instruction(form, &self.prompts)?,
+            // Replaced templates may use these.
+            "section": false,
+            "topic": null,
         });
-        let messages =
-            turns(&self.prompts.render("answer_small", &variables)?, &self.prompts.briefing(context)?);
-        let mut request = ModelRequest::new(ModelRole::Synthesizer, messages);
+        let mut request =
+            conversation(ModelRole::Synthesizer, &self.prompts, "answer_small", &variables, context, true)?;
         // A small model that has lost its way writes on until it is stopped.
         (request.max_tokens, request.temperature) = (Some(SMALL_ANSWER_TOKENS), Some(0.0));
-        Ok(SizedRequest { request, cut: facts.cut || materials.cut })
+        Ok(SizedRequest { request, cut: facts.len() > bytes || materials.cut })
     }
 }
 
@@ -97,33 +96,29 @@ impl Synthesizer for ModelSynthesizer {
     async fn answer(&self, findings: &Findings, context: &Context) -> Result<Value, BoxError> {
         let form = findings.answer_schema.as_ref().map(ReplySchema::new).transpose()?;
         let small = context.model_profile(ModelRole::Synthesizer).is_some_and(|profile| profile.small);
-        let request = |section| {
-            if small {
-                fit(context, READER, SMALL_PROMPT_BYTES, |bytes| {
-                    self.small_request(findings, form.as_ref(), section, context, bytes)
-                })
-            } else {
-                fit(context, READER, PROMPT_BYTES, |bytes| {
-                    self.request(findings, form.as_ref(), context, bytes)
-                })
-            }
-        };
-        if let Some(form) = &form {
-            return Ok(form.ask(request(None)?, &self.prompts, context).await?);
+        if small && form.is_none() && !self.prompts.is_replaced("answer_small") {
+            let shortfall = findings.shortfall.as_ref().map(|reason| format!("Incomplete: {reason}"));
+            let text = paragraphs([&laid_out(findings), &shortfall.unwrap_or_default()]);
+            context.preview_answer(&text);
+            return Ok(text.into());
         }
-        let facts = small.then(|| PlainResults::new(&findings.goal, &findings.steps, SMALL_PROMPT_BYTES));
-        let Some(report) = facts.filter(PlainResults::is_report) else {
-            return Ok(write(&request(None)?, context).await?.into());
-        };
-        let mut paragraphs = Vec::new();
-        for section in 0..report.sections.len() {
-            if section > 0 {
-                context.preview_answer("\n\n");
-            }
-            paragraphs.push(write(&request(Some(section))?, context).await?);
-        }
-        Ok(paragraphs.join("\n\n").into())
+        let request = match small {
+            true => fit(context, READER, SMALL_PROMPT_BYTES, |bytes| {
+                self.small_request(findings, form.as_ref(), context, bytes)
+            }),
+            false => fit(context, READER, PROMPT_BYTES, |bytes| {
+                self.request(findings, form.as_ref(), context, bytes)
+            }),
+        }?;
+        Ok(match &form {
+            Some(form) => form.ask(request, &self.prompts, context).await?,
+            None => write(&request, context).await?.into(),
+        })
     }
+}
+
+fn laid_out(findings: &Findings) -> String {
+    findings.summary.clone().unwrap_or_else(|| Layout::of_findings(findings).render())
 }
 
 async fn write(request: &ModelRequest, context: &Context) -> Result<String, BoxError> {

@@ -102,6 +102,7 @@ impl WholePlanner {
             messages.extend(repair_turn(&self.prompts, text, problems, bytes)?);
         }
         let mut request = ModelRequest::new(ModelRole::Planner, messages);
+        request.fixed_messages = 1;
         request.schema = Some(schema(!tools.hidden.is_empty()));
         Ok(SizedRequest { request, cut: results.cut || materials.cut })
     }

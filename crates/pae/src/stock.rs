@@ -21,7 +21,7 @@ const REACT: &str = Strategy::REACT_PLANNER;
 pub enum PlannerKind {
     /// The whole plan in one call. The default, except for small models.
     Whole,
-    /// One step in each call, under a schema that allows only sound steps.
+    /// Code builds the plan from a model's answers to small questions.
     Guided,
 }
 

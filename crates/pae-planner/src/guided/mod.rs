@@ -3,12 +3,17 @@
 //! A small model cannot keep track of ids, references and what it has planned, but it can take a sentence apart
 //! and choose from a short list. So it is asked only such things, and the plan is built from its answers.
 
-mod builder;
+mod actions;
 mod candidates;
+mod figures;
+mod lookup;
+mod params;
+mod pick;
 mod questions;
 mod routes;
 mod steps;
 mod subjects;
+mod turn;
 mod words;
 
 use std::collections::BTreeMap;
@@ -17,13 +22,13 @@ use pae_core::{BoxError, Context, PlanRequest, Planner, Proposal, StepDraft, Too
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub(crate) use self::{questions::conversation, routes::is_id};
 use self::{
-    builder::Builder,
     questions::{Questioner, Stop},
     routes::Node,
     steps::Steps,
+    turn::Turn,
 };
-pub(crate) use self::{questions::turns, routes::is_id};
 use crate::{
     Prompts, WholePlanner,
     budget::clip_middle,
@@ -35,7 +40,8 @@ use crate::{
 const MOST_TOOLS: usize = 40;
 const GOAL_BYTES: usize = 2000;
 
-/// Builds a plan from a model's answers to small questions, each asked under a schema. Nothing is run meanwhile.
+/// Builds a plan from a model's answers to small questions. When the results are in, it has the model choose among
+/// their fields, and gives the chosen ones as its [summary](Proposal::summary).
 ///
 /// It suits models that are too small to write a plan, on servers that enforce schemas. A reply that holds a whole
 /// plan is taken as it is, and a plan that is turned down is repaired as [`WholePlanner`] would.
@@ -44,12 +50,14 @@ pub struct GuidedPlanner {
     prompts: Prompts,
 }
 
-/// What is kept from one plan of a run to the next.
+/// What is kept from one turn of a run to the next.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct State {
     answers: BTreeMap<String, Value>,
     failed: Vec<StepDraft>,
+    /// What a monitor or a person has added to the goal.
+    advice: String,
 }
 
 impl GuidedPlanner {
@@ -68,21 +76,23 @@ impl Planner for GuidedPlanner {
             return WholePlanner::new(self.prompts.clone()).plan(request, context).await;
         }
         // Where nothing failed, the trigger is advice from a monitor or a person, which adds to the goal.
-        let advice = request.trigger.as_deref().filter(|_| failures(&request.steps).is_empty());
-        let goal = format!("{} {}", request.goal, advice.unwrap_or_default());
+        let advice =
+            request.trigger.clone().filter(|_| failures(&request.steps).is_empty()).unwrap_or(state.advice);
+        let goal = format!("{} {advice}", request.goal);
         if goal.len() > GOAL_BYTES {
             context.warn(format!("the guided planner read only {GOAL_BYTES} bytes of the goal"));
         }
         let goal = one_line(&clip_middle(&goal, GOAL_BYTES), usize::MAX);
 
-        let nodes: Vec<Node<'_>> = usable(request).into_iter().map(Node::new).collect();
-        let mut steps = Steps::new(request);
-        steps.rule_out(&state.failed);
-        let failed = steps.failed().into_iter().cloned().collect();
+        let nodes = Vec::from_iter(usable(request).into_iter().map(|tool| Node::new(tool, request)));
+        let steps = Steps::new(request, &state.failed);
+        let failed = steps.failed();
         let mut questioner =
             Questioner { goal: &goal, prompts: &self.prompts, context, answers: state.answers };
-        match Builder::build(request, &nodes, steps, &mut questioner).await {
-            Ok(proposal) => Ok(proposal.with_state(json!(State { answers: questioner.answers, failed }))),
+        match Turn::take(request, &nodes, steps, &mut questioner).await {
+            Ok(proposal) => {
+                Ok(proposal.with_state(json!(State { answers: questioner.answers, failed, advice })))
+            }
             Err(Stop::Early(proposal)) => Ok(*proposal),
             Err(Stop::Error(error)) => Err(error),
         }

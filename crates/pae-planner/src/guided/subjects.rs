@@ -1,15 +1,20 @@
 //! Settles what each part of a goal is about, and what the goal's other values are for.
 
-use pae_core::outline::{Field, Outline};
 use std::collections::BTreeSet;
+
+use pae_core::outline::{Field, Outline};
+use serde_json::{Map, Value};
 
 use super::{
     is_id,
-    questions::{Part, Questioner, Stop},
+    questions::{Part, Questioner, Stop, Want},
     routes::Node,
     words::Words,
 };
-use crate::catalog::content_terms;
+use crate::{
+    catalog::{content_terms, label},
+    layout::inline,
+};
 
 /// The most values of a goal that are asked about beyond those that the model named.
 const MOST_EXTRA_VALUES: usize = 12;
@@ -17,7 +22,8 @@ const MOST_EXTRA_VALUES: usize = 12;
 /// A value of the goal that narrows a part rather than being its subject, such as a year.
 pub(super) struct Filter<'a> {
     pub(super) value: &'a str,
-    pub(super) kind: &'a str,
+    /// The parameter that takes it, if any does.
+    pub(super) kind: Option<&'a str>,
 }
 
 /// One part for each value that the model meant.
@@ -30,19 +36,28 @@ pub(super) fn with_whole_values(chosen: Vec<Part>, words: &Words<'_>, nodes: &[N
     };
     let mut parts: Vec<Part> = Vec::new();
     let mut subjects = vec![""];
-    for Part { mut want, of } in rejoined(chosen, words) {
-        let values: Vec<&str> = words.values_in(&of).into_iter().filter(is_value).collect();
+    for Part { mut want, of, form } in rejoined(chosen, words) {
+        let mut values: Vec<&str> = words.values_in(&of).into_iter().filter(is_value).collect();
+        // The model may have put the subject among its words for what is wanted.
+        let is_marked = |value: &&str| words.marked().any(|marked| value.contains(marked));
+        let misplaced = Vec::from_iter(words.marked().filter(|value| want.text().contains(value)));
+        if !misplaced.is_empty()
+            && !values.iter().any(is_marked)
+            && subjects.iter().all(|known| known.is_empty() || is_number(known))
+        {
+            values = misplaced;
+        }
         // "Its price", or "the price of each", speaks of what was named before.
         if !values.is_empty() {
             subjects = values;
-        } else if !parts.is_empty() && !content_terms(&of).is_empty() {
+        } else if !content_terms(&of).is_subset(&content_terms(want.text())) {
             want.narrow_to(&of);
         }
         // A number beside a name narrows it; it is found again among the other values.
         if !subjects.iter().all(|value| is_number(value)) {
             subjects.retain(|value| !is_number(value));
         }
-        for part in subjects.iter().map(|value| Part { want: want.clone(), of: (*value).into() }) {
+        for part in subjects.iter().map(|value| Part { want: want.clone(), of: (*value).into(), form }) {
             if !parts.contains(&part) {
                 parts.push(part);
             }
@@ -82,25 +97,48 @@ pub(super) async fn place_other_values<'a>(
         if parts.iter().any(|part| part.of.contains(value)) {
             continue;
         }
-        let Some(kind) = kind_of(value, nodes, questioner).await? else { continue };
+        let kind = kind_of(value, nodes, questioner).await?;
         let mut sibling = None;
         for part in parts.iter() {
-            if kind_of(&part.of, nodes, questioner).await? == Some(kind) {
+            let is_spelt_alike = has_digit(&part.of) == has_digit(value);
+            if kind.is_some() && is_spelt_alike && kind_of(&part.of, nodes, questioner).await? == kind {
                 sibling = Some(part.of.clone());
             }
         }
         if let Some(sibling) = sibling {
             let alike = parts.iter().filter(|part| part.of == sibling);
-            let alike: Vec<Part> =
-                alike.map(|part| Part { want: part.want.clone(), of: value.into() }).collect();
+            let alike: Vec<Part> = alike.map(|part| Part { of: value.into(), ..part.clone() }).collect();
             parts.extend(alike);
-        } else if parts.iter().all(|part| part.of.is_empty()) && !is_number(value) {
+        } else if parts.iter().all(|part| part.of.is_empty()) && (!is_number(value) || value.len() > 2) {
             parts.iter_mut().for_each(|part| part.of = value.into());
         } else {
+            // The model takes any number for an id.
+            let kind = kind.filter(|kind| !is_id(kind) || is_announced(kind, value, words));
             filters.push(Filter { value, kind });
         }
     }
     Ok(filters)
+}
+
+/// What a saved plan is run for: each subject once if it takes one input, and else the goal as a whole.
+pub(super) fn one_for_each_subject(parts: Vec<Part>, plan: &Node<'_>) -> Vec<Part> {
+    let mut kept: Vec<Part> = Vec::new();
+    for part in parts {
+        let is_new =
+            plan.params.len() == 1 && !part.of.is_empty() && kept.iter().all(|known| known.of != part.of);
+        kept.retain(|known| !is_new || !known.of.is_empty());
+        kept.extend((is_new || kept.is_empty()).then(|| Part { want: Want::Find(plan.label()), ..part }));
+    }
+    kept
+}
+
+/// What a result is about, as a heading: the subject, and every other value that its calls were given.
+pub(super) fn about(part: &Part, literals: &[Map<String, Value>]) -> String {
+    let given = literals.iter().flatten().map(|(name, value)| match inline(value, 100) {
+        subject if subject.eq_ignore_ascii_case(&part.of) && !is_number(&subject) => subject,
+        other => format!("{} {other}", label(name)),
+    });
+    Vec::from_iter(given).join(", ")
 }
 
 /// What a value is, among the things that tools take.
@@ -120,7 +158,20 @@ pub(super) async fn kind_of<'a>(
             }
         }
     }
-    questioner.kind(value, &kinds).await
+    let words = Words::new(questioner.goal);
+    match kinds.iter().find(|kind| has_digit(value) && is_announced(kind, value, &words)) {
+        Some(kind) => Ok(Some(kind)),
+        None => questioner.kind(value, &kinds).await,
+    }
+}
+
+/// Whether the goal says what the value is, as "room 12" does for `room_number`.
+fn is_announced(kind: &str, value: &str, words: &Words<'_>) -> bool {
+    !content_terms(words.before(value)).is_disjoint(&content_terms(kind))
+}
+
+fn has_digit(text: &str) -> bool {
+    text.contains(|c: char| c.is_ascii_digit())
 }
 
 fn is_number(text: &str) -> bool {

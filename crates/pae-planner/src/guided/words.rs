@@ -12,6 +12,8 @@ const QUOTES: [(char, char); 5] = [('"', '"'), ('“', '”'), ('`', '`'), ('「
 /// Lower-case words that stand inside names.
 const PARTICLES: [&str; 12] = ["&", "al", "bin", "da", "de", "del", "der", "di", "dos", "la", "van", "von"];
 
+const LISTING: [&str; 5] = ["and", "or", "vs", "和", ","];
+
 pub(super) struct Words<'a> {
     text: &'a str,
     words: Vec<Range<usize>>,
@@ -29,6 +31,13 @@ impl<'a> Words<'a> {
     /// The values that are evident from their spelling, in order.
     pub(super) fn marked(&self) -> impl Iterator<Item = &'a str> {
         self.marked.iter().map(|range| &self.text[range.clone()])
+    }
+
+    /// The most things that a text of this length and shape can ask for. Left to it, a small model lists more.
+    pub(super) fn most_parts(&self) -> usize {
+        let clauses =
+            self.text.split(is_separator).filter(|clause| clause.contains(char::is_alphanumeric)).count();
+        (clauses + 1) * self.marked.len().max(1)
     }
 
     /// Each pair of words that stand as "A of the B" or as "B's A".
@@ -59,6 +68,23 @@ impl<'a> Words<'a> {
         spans
     }
 
+    /// The quotations, and what follows each word up to the end of the text.
+    pub(super) fn passages(&self) -> Vec<&'a str> {
+        let tails = self.words.iter().map(|word| word.start..self.text.len());
+        quotations(self.text)
+            .into_iter()
+            .chain(tails)
+            .take(MOST_SPANS)
+            .map(|range| self.text[range].trim())
+            .collect()
+    }
+
+    /// The word before `value`, as "room" in "room 12".
+    pub(super) fn before(&self, value: &str) -> &'a str {
+        let pair = self.words.windows(2).find(|pair| self.text[pair[1].clone()] == *value);
+        pair.map_or("", |pair| &self.text[pair[0].clone()])
+    }
+
     /// The values that a chosen span stands for. A name that it cuts is made whole, words around a name are
     /// dropped, and a list of names is taken apart.
     pub(super) fn values_in(&self, span: &str) -> Vec<&'a str> {
@@ -75,11 +101,19 @@ impl<'a> Words<'a> {
             // Only the model can tell whether the word that opens a sentence belongs to the name after it.
             let before = &self.text[chosen.start.min(range.start)..range.start];
             let opens = before.starts_with(char::is_uppercase) && before.split_whitespace().count() == 1;
+            let is_name = self.text[range.clone()].starts_with(char::is_uppercase);
             match values.last_mut() {
-                Some(last) if matches!(&self.text[last.end..range.start], " of " | " of the ") => {
+                // Small words inside a title, as opposed to those of a list.
+                Some(last)
+                    if is_name
+                        && !self.text[last.end..range.start]
+                            .split(' ')
+                            .any(|word| LISTING.contains(&word)) =>
+                {
                     last.end = range.end
                 }
-                None if opens && self.text[range.clone()].starts_with(char::is_uppercase) => {
+                None if opens && is_name => values.push(chosen.start..range.end),
+                None if range.start < chosen.start && span.contains(' ') => {
                     values.push(chosen.start..range.end)
                 }
                 _ => values.push(range.clone()),

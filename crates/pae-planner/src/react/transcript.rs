@@ -119,19 +119,18 @@ impl Transcript {
     /// The tool that `reply` is stuck on: it only repeats calls, after a round whose repeats brought nothing new.
     pub(super) fn stuck_on<'a>(&self, reply: &'a ModelReply, steps: &[StepReport]) -> Option<&'a str> {
         let reports = by_id(steps);
-        let mut made: Vec<(&ToolCall, &StepReport)> = Vec::new();
-        let mut stale = false;
-        let same = |a: &ToolCall, b: &ToolCall| a.name == b.name && a.params == b.params;
+        let (mut made, mut earlier) = (Vec::<(&ToolCall, &StepReport)>::new(), 0);
         for round in self.rounds().filter(|round| round.rejected.is_none() && !round.steps.is_empty()) {
+            earlier = made.len();
             let calls = round.reply.tool_calls.iter().zip(&round.steps);
-            let calls: Vec<_> = calls.filter_map(|(call, id)| Some((call, *reports.get(id)?))).collect();
-            stale = calls.iter().all(|(call, step)| {
-                made.iter().any(|(before, was)| {
-                    same(call, before) && was.result == step.result && was.error == step.error
-                })
-            });
-            made.extend(calls);
+            made.extend(calls.filter_map(|(call, id)| Some((call, *reports.get(id)?))));
         }
+        let same = |a: &ToolCall, b: &ToolCall| a.name == b.name && a.params == b.params;
+        let stale = made[earlier..].iter().all(|(call, step)| {
+            (made[..earlier].iter()).any(|(before, was)| {
+                same(call, before) && was.result == step.result && was.error == step.error
+            })
+        });
         let repeats = reply.tool_calls.iter().all(|call| made.iter().any(|(before, _)| same(call, before)));
         reply.tool_calls.first().filter(|_| stale && repeats).map(|call| call.name.as_str())
     }
