@@ -19,8 +19,8 @@ async fn the_report_has_the_figures_of_the_exports() {
     for line in [
         "- Revenue: 56,170.95 from 5 orders, 11,234.19 on average",
         "- Rank: 1 of 12 customers, with 26.0% of all revenue",
-        "| 2026 |      2 |  17,620.20 |",
-        "| Vibration sensors    |      2 |  22,380.00 |",
+        "| 2026 |      2 |  17,620.20 |   -54% |",
+        "- Top products: Vibration sensors (22,380.00), Inspection cameras (21,300.00), Field tablets (7,640.20)",
         "## Open tickets: 2 of 3",
         "- Norrvind Turbines to open a second blade plant (news/norrvind-blade-plant.md)",
     ] {

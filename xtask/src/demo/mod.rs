@@ -1,8 +1,10 @@
 //! `cargo xtask demo`: a sales team's customer report over `examples/demo`, through the `pae` binary.
 
+mod weights;
+
 use std::{
     env, fs,
-    io::{self, IsTerminal},
+    io::{self, BufRead, BufReader, IsTerminal},
     path::{Path, PathBuf},
     process::{Command, ExitStatus, Stdio},
 };
@@ -10,9 +12,11 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
+use self::weights::{Download, MODEL as EMBEDDED_MODEL};
+
 const USAGE: &str = "usage: cargo xtask demo [\"GOAL\"] [--offline] [--yes]";
-const DEFAULT_GOAL: &str = "Write a customer report on Ada Lindqvist: her total spent, her open tickets, and news about her company.";
-const EMBEDDED_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
+const DEFAULT_GOAL: &str =
+    "Write a customer report on Ada Lindqvist: account, orders and their trend, tickets and news.";
 const EMBEDDED_COST: &str = "a download of 3.4 GB, once, of which 1 GB stays in your cache folder";
 /// The exit codes of `pae` for a run that failed, and for a command that was refused before anything ran.
 const FAILED: i32 = 1;
@@ -29,7 +33,9 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
         Some(spec) => Some(spec.trim().to_owned()),
         None => may_use_embedded_model(&options)?.then(|| format!("local:{EMBEDDED_MODEL}")),
     };
+    let download = (model == Some(format!("local:{EMBEDDED_MODEL}"))).then(Download::start).flatten();
     let pae = Pae::build(model.as_deref())?;
+    download.map(Download::finish).transpose().context("cannot keep the download")?;
     if let Some(model) = &model {
         match pae.run_goal(model, options.goal.as_deref().unwrap_or(DEFAULT_GOAL))? {
             Some(status) => return pae.finish(status),
@@ -68,7 +74,7 @@ impl Options {
 
 /// Asked before the build, so that whoever declines is spared the long one.
 fn may_use_embedded_model(options: &Options) -> Result<bool> {
-    if is_downloaded() {
+    if weights::are_cached() {
         return Ok(true);
     }
     eprintln!("PAE_MODEL names no model. The embedded one, {EMBEDDED_MODEL}, needs {EMBEDDED_COST}.");
@@ -82,16 +88,6 @@ fn may_use_embedded_model(options: &Options) -> Result<bool> {
     Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-/// Looks where `pae-llm` keeps its models.
-fn is_downloaded() -> bool {
-    let given = env::var_os("PAE_CACHE_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let cache = given.or_else(|| Some(dirs::cache_dir()?.join("pae")));
-    let files = cache.and_then(|cache| fs::read_dir(cache.join("models")).ok()).into_iter().flatten();
-    let stem = format!("{}.", EMBEDDED_MODEL.replace('/', "--"));
-    let mut names = files.filter_map(|file| file.ok()?.file_name().into_string().ok());
-    names.any(|name| name.starts_with(&stem) && name.ends_with(".gguf"))
-}
-
 /// The binary, and the folder that takes all that it writes.
 struct Pae {
     binary: PathBuf,
@@ -99,20 +95,8 @@ struct Pae {
 }
 
 impl Pae {
-    /// Only a model that runs in process is worth the time of a release build.
     fn build(model: Option<&str>) -> Result<Self> {
-        let embedded = model.is_some_and(|spec| spec.starts_with("local:"));
-        eprintln!("Building pae{}.", if embedded { " with the embedded model, for release" } else { "" });
-        let output = crate::cargo()
-            .args(["build", "--package", "pae-cli", "--message-format=json-render-diagnostics"])
-            .arg(if embedded { "--release" } else { "--no-default-features" })
-            .stderr(Stdio::inherit())
-            .output()
-            .context("cannot run cargo")?;
-        ensure!(output.status.success(), "pae did not build");
-        let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
-        let binary = messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).last();
-        let binary = binary.context("cargo named no binary")?;
+        let binary = build_binary(model.is_some_and(|spec| spec.starts_with("local:")))?;
         let folder = crate::target_dir()?.join("demo");
         fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
         let pae = Self { binary, folder };
@@ -123,18 +107,23 @@ impl Pae {
 
     /// `None` if the model never replied, as with a missing or wrong key, or a failed download.
     fn run_goal(&self, model: &str, goal: &str) -> Result<Option<ExitStatus>> {
-        eprintln!("\nModel: {model}\nGoal:  {goal}\n");
-        let mut run = self.run();
-        run.args(["--json", "--model", model, goal]).stdin(Stdio::inherit()).stderr(Stdio::inherit());
-        let output = run.output()?;
+        eprintln!("\nModel: {model}\nGoal:  {goal}");
+        let output = self
+            .run()
+            .args(["--json", "--model", model, goal])
+            .stdin(Stdio::inherit())
+            .stderr(Stdio::inherit())
+            .output()?;
         let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
         if never_replied(output.status.code(), &report) {
             return Ok(None);
         }
-        if let Some(run) = report["run_id"].as_str() {
-            eprintln!();
-            let shown = self.command("show").args(["--markdown", run]).status()?;
-            ensure!(shown.success(), "the report could not be shown");
+        match &report["answer"] {
+            Value::Null => {}
+            Value::String(text) => {
+                println!("\n{}", text.trim_end().replace(|c: char| c.is_control() && c != '\n', " "))
+            }
+            value => println!("\n{value:#}"),
         }
         Ok(Some(output.status))
     }
@@ -148,27 +137,56 @@ impl Pae {
 
     fn finish(&self, status: ExitStatus) -> Result<()> {
         if self.page().exists() {
-            eprintln!("\nThe plan, its timeline and every result, as a web page: {}", self.page().display());
+            let here = env::current_dir()?;
+            let [page, binary, config, store] =
+                [self.page(), self.binary.clone(), sample("pae.toml"), self.store()]
+                    .map(|path| path.strip_prefix(&here).unwrap_or(&path).display().to_string());
+            eprintln!("\nThis run as a web page: {page}");
+            eprintln!("The console:            {binary} serve --config {config} --store {store}");
         }
         ensure!(status.success(), "the run did not complete ({status})");
         Ok(())
     }
 
     fn run(&self) -> Command {
-        let mut command = self.command("run");
-        command.arg("--html").arg(self.page());
+        let mut command = Command::new(&self.binary);
+        command.env("PAE_DATA_DIR", &self.folder).arg("run").arg("--config").arg(sample("pae.toml"));
+        command.arg("--store").arg(self.store()).arg("--html").arg(self.page());
         command
     }
 
-    fn command(&self, name: &str) -> Command {
-        let mut command = Command::new(&self.binary);
-        command.env("PAE_DATA_DIR", &self.folder).arg(name).arg("--config").arg(sample("pae.toml"));
-        command
+    fn store(&self) -> PathBuf {
+        self.folder.join("runs.db")
     }
 
     fn page(&self) -> PathBuf {
         self.folder.join("report.html")
     }
+}
+
+/// Counts the crates on one line, where cargo would list hundreds.
+fn build_binary(embedded: bool) -> Result<PathBuf> {
+    eprintln!(
+        "Building pae{}. The first time takes minutes.",
+        if embedded { " with the embedded model" } else { "" }
+    );
+    let mut cargo = crate::cargo()
+        .args(["build", "--quiet", "--package", "pae-cli", "--message-format=json-render-diagnostics"])
+        .arg(if embedded { "--profile=demo" } else { "--no-default-features" })
+        .stdout(Stdio::piped())
+        .spawn()
+        .context("cannot run cargo")?;
+    let (mut binary, mut built) = (None, 0);
+    for line in BufReader::new(cargo.stdout.take().context("cargo has no output")?).lines() {
+        let message: Value = serde_json::from_str(&line?).unwrap_or_default();
+        binary = message["executable"].as_str().map(PathBuf::from).or(binary);
+        if message["fresh"] == false && io::stderr().is_terminal() {
+            built += 1;
+            eprint!("\r{built} compiled");
+        }
+    }
+    ensure!(cargo.wait()?.success(), "pae did not build");
+    binary.context("cargo named no binary")
 }
 
 fn never_replied(exit_code: Option<i32>, report: &Value) -> bool {
