@@ -1,6 +1,8 @@
 //! Connects to Postgres from a URL, with `sslmode` and `sslrootcert` meaning what they do to libpq.
 //!
 //! No message repeats any part of the URL, which holds the password. Nothing here knows of tools or runs.
+//!
+//! It is shared by pae's other crates, and is not meant to be used alone: its API may change in any release.
 
 mod tls;
 mod url;

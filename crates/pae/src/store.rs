@@ -8,6 +8,7 @@ use pae_exec::EngineBuilder;
 /// The name of a store as a URL, if it is one and not the path of a file.
 ///
 /// Any scheme counts, so that a mistyped one is refused and its password does not become the name of a folder.
+#[doc(hidden)]
 pub fn store_url(store: &Path) -> Option<&str> {
     let name = store.to_str()?;
     let (scheme, _) = name.split_once("://")?;

@@ -62,7 +62,9 @@ pub(crate) fn compare(lab: &Lab) -> Result<()> {
         ("requests", "open requests", 1000),
         ("react", "ReAct rounds", 100),
     ] {
-        let (small, large) = (measure(work, size, 3)?, measure(work, size * 10, 3)?);
+        // Each ReAct round sends the whole conversation, so its time grows with the square of the rounds.
+        let samples = if work == "react" { 1 } else { 3 };
+        let (small, large) = (measure(work, size, 3)?, measure(work, size * 10, samples)?);
         let cell = |field: fn(&Sample) -> f64, unit: &str| {
             format!("{:.1}× ({:.2} {unit})", field(&large) / field(&small), field(&large))
         };

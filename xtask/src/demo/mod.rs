@@ -6,7 +6,8 @@ use std::{
     env, fs,
     io::{self, BufRead, BufReader, IsTerminal},
     path::{Path, PathBuf},
-    process::{Command, ExitStatus, Stdio},
+    process::{Command, ExitStatus, Output, Stdio},
+    thread,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -108,12 +109,7 @@ impl Pae {
     /// `None` if the model never replied, as with a missing or wrong key, or a failed download.
     fn run_goal(&self, model: &str, goal: &str) -> Result<Option<ExitStatus>> {
         eprintln!("\nModel: {model}\nGoal:  {goal}");
-        let output = self
-            .run()
-            .args(["--json", "--model", model, goal])
-            .stdin(Stdio::inherit())
-            .stderr(Stdio::inherit())
-            .output()?;
+        let output = show_progress(self.run().args(["--json", "--model", model, goal]))?;
         let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
         if never_replied(output.status.code(), &report) {
             return Ok(None);
@@ -132,7 +128,10 @@ impl Pae {
         eprintln!(
             "\nNo model is used: this is the saved plan examples/demo/plan.json, run with the real tools.\n"
         );
-        Ok(self.run().arg("--plan").arg(sample("plan.json")).env_remove("PAE_MODEL").status()?)
+        let output =
+            show_progress(self.run().arg("--plan").arg(sample("plan.json")).env_remove("PAE_MODEL"))?;
+        print!("\n{}", String::from_utf8_lossy(&output.stdout));
+        Ok(output.status)
     }
 
     fn finish(&self, status: ExitStatus) -> Result<()> {
@@ -162,6 +161,17 @@ impl Pae {
     fn page(&self) -> PathBuf {
         self.folder.join("report.html")
     }
+}
+
+/// Runs pae and gives its standard output. A terminal gets its live board, and anything else a line for each step.
+fn show_progress(pae: &mut Command) -> Result<Output> {
+    let progress = if io::stderr().is_terminal() { Stdio::inherit() } else { Stdio::piped() };
+    let mut pae = pae.stdout(Stdio::piped()).stderr(progress).spawn()?;
+    let log = pae.stderr.take().into_iter().flat_map(|log| BufReader::new(log).lines().map_while(Result::ok));
+    thread::scope(|scope| {
+        scope.spawn(|| log.filter(|line| !line.starts_with("running ")).for_each(|line| eprintln!("{line}")));
+        Ok(pae.wait_with_output()?)
+    })
 }
 
 /// Counts the crates on one line, where cargo would list hundreds.

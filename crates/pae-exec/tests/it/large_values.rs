@@ -145,3 +145,24 @@ async fn a_run_whose_results_outgrow_the_limit_is_stopped() {
     assert!(report.reason.unwrap().contains("`limits.memory_mb`"));
     assert_eq!((report.status, report.progress.completed), (RunStatus::Partial, 3));
 }
+
+#[tokio::test]
+async fn a_cancel_comes_between_the_filters_of_a_long_for_each() {
+    let engine = builder(&Arc::default()).build().unwrap();
+    let job = |count: usize| {
+        plan(json!({"inputs": {"list": [1]}, "steps": [
+            {"id": "each", "tool": "source", "for_each": Vec::from_iter(0..count), "when": "${input.list[?@ > 5]}"},
+        ]}))
+    };
+    assert_eq!(engine.run(job(100)).await.unwrap().status, RunStatus::Completed);
+    let handle = engine.start(job(5000)).await.unwrap();
+    tokio::task::yield_now().await;
+    handle.canceller().cancel();
+    let report = handle.finish().await.unwrap();
+    let judged = report.steps.iter().filter(|step| step.status == pae_core::StepStatus::Skipped).count();
+    assert!(
+        report.status == RunStatus::Cancelled && (1..5000).contains(&judged),
+        "{} {judged}",
+        report.status
+    );
+}

@@ -57,7 +57,7 @@ impl Cache {
             self.branches.push_back(Branch { tokens: self.tokens.clone(), start: shared, buffers });
             self.tokens.truncate(shared);
         }
-        if self.capacity > wanted.len() + 3 * GROWTH {
+        if self.capacity > wanted.len() + 5 * GROWTH {
             self.resize(wanted.len())?;
         }
         loop {

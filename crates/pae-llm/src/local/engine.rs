@@ -13,7 +13,7 @@ use super::{
     decode::{self, Loop},
     grammar::Grammar,
     invalid,
-    network::Network,
+    network::{self, Network},
     prefixes::Prefixes,
     vocabulary::Vocabulary,
 };
@@ -45,13 +45,17 @@ struct Job<'a> {
 
 impl Engine {
     pub(super) fn load(path: &Path, prefixes: Option<Prefixes>) -> Fallible<Self> {
-        let file = File::open(path)?;
-        let mut content = Content::read(&mut BufReader::new(&file)).map_err(|error| {
-            format!("it is no GGUF file, or has a quantisation that candle lacks ({error})")
-        })?;
-        let network = Network::load(&content, &file)?;
-        let folder = path.parent().unwrap_or(path);
-        let vocabulary = Arc::new(Vocabulary::load(&mut content, folder, network.vocabulary_size)?);
+        let header = || -> Fallible<Content> {
+            let unreadable =
+                |error| format!("it is no GGUF file, or has a quantisation that candle lacks ({error})");
+            Ok(Content::read(&mut BufReader::new(File::open(path)?)).map_err(unreadable)?)
+        };
+        let (content, folder) = (header()?, path.parent().unwrap_or(path));
+        let (network, vocabulary) = rayon::join(
+            || Network::load(&content, path),
+            || Vocabulary::load(&mut header()?, folder, network::rows(&content, "token_embd")?),
+        );
+        let (network, vocabulary) = (network?, Arc::new(vocabulary?));
         let mut grammars = ParserFactory::new_simple(&(vocabulary.clone() as _))?;
         grammars.quiet().limits_mut().verbose_errors = false;
         Ok(Self { cache: network.new_cache()?, network, vocabulary, grammars, prefixes })

@@ -3,14 +3,15 @@
 //! `candle-transformers` has these models too, but hides their attention caches. Those could then not be cut back
 //! to a shared prefix, only copied whole, at 400 MB for each thousand tokens of SmolLM2-1.7B.
 
-use std::fs::File;
+use std::{fs::File, path::Path};
 
 use candle_core::{
-    Device, Module, Result, Tensor,
+    DType, Device, Module, Result, Tensor,
     quantized::{QMatMul, gguf_file::Content},
 };
 use candle_nn::{RmsNorm, ops, rotary_emb};
 use pae_core::BoxError;
+use rayon::prelude::*;
 
 use super::{Fallible, cache::Cache};
 
@@ -31,7 +32,6 @@ pub(super) struct Network {
     frequencies: Tensor,
     /// The longest sequence that it was trained on.
     pub(super) context_tokens: usize,
-    pub(super) vocabulary_size: usize,
 }
 
 struct Layer {
@@ -71,7 +71,7 @@ pub(super) fn unsupported(architecture: &str) -> BoxError {
 }
 
 impl Network {
-    pub(super) fn load(content: &Content, file: &File) -> Fallible<Self> {
+    pub(super) fn load(content: &Content, file: &Path) -> Fallible<Self> {
         let architecture = content.metadata.get("general.architecture").map(|name| name.to_string());
         let architecture = architecture.transpose()?.map_or("unknown", String::as_str);
         if !ARCHITECTURES.contains(&architecture) {
@@ -96,7 +96,7 @@ impl Network {
         let epsilon = needed("attention.layer_norm_rms_epsilon")?.to_f32()?.into();
         let tensors = Tensors { content, file, epsilon };
         let heads = count("attention.head_count")?;
-        let head_size = tensors.rows("blk.0.attn_q")? / heads;
+        let head_size = rows(content, "blk.0.attn_q")? / heads;
         let base = setting("rope.freq_base").map_or(Ok(10_000.0), |base| base.to_f32())?;
         let frequencies = (0..head_size / 2).map(|pair| base.powf(-2.0 * pair as f32 / head_size as f32));
         let mut frequencies = Tensor::from_iter(frequencies, &Device::Cpu)?;
@@ -107,7 +107,10 @@ impl Network {
         let embedding = tensors.matrix("token_embd")?;
         let is_tied = !content.tensor_infos.contains_key("output.weight");
         Ok(Self {
-            layers: (0..count("block_count")?).map(|index| tensors.layer(index)).collect::<Result<_>>()?,
+            layers: (0..count("block_count")?)
+                .into_par_iter()
+                .map(|index| tensors.layer(index))
+                .collect::<Result<_>>()?,
             norm: tensors.norm("output_norm")?,
             output: if is_tied { embedding.clone() } else { tensors.matrix("output")? },
             embedding,
@@ -117,7 +120,6 @@ impl Network {
             rope: if architecture == "llama" { rotary_emb::rope_i } else { rotary_emb::rope },
             frequencies,
             context_tokens: count("context_length")?,
-            vocabulary_size: tensors.rows("token_embd")?,
         })
     }
 
@@ -196,7 +198,7 @@ impl Projection {
 /// Reads a GGUF file's tensors by name.
 struct Tensors<'a> {
     content: &'a Content,
-    file: &'a File,
+    file: &'a Path,
     epsilon: f64,
 }
 
@@ -218,8 +220,13 @@ impl Tensors<'_> {
 
     fn projection(&self, name: &str) -> Result<Projection> {
         let head_norm = self.optional(&format!("{name}_norm.weight"))?;
+        let weight = self.matrix(name)?;
+        // candle repacks a matrix at its first use, on one thread. Here that happens for several layers at once.
+        if let QMatMul::QTensor(packed) = &weight {
+            weight.forward(&Tensor::zeros((2, packed.shape().dims2()?.1), DType::F32, &Device::Cpu)?)?;
+        }
         Ok(Projection {
-            weight: self.matrix(name)?,
+            weight,
             bias: self.optional(&format!("{name}.bias"))?,
             head_norm: head_norm.map(|weight| RmsNorm::new(weight, self.epsilon)),
         })
@@ -227,7 +234,7 @@ impl Tensors<'_> {
 
     fn matrix(&self, name: &str) -> Result<QMatMul> {
         QMatMul::from_qtensor(self.content.tensor(
-            &mut { self.file },
+            &mut File::open(self.file)?,
             &format!("{name}.weight"),
             &Device::Cpu,
         )?)
@@ -238,15 +245,15 @@ impl Tensors<'_> {
     }
 
     fn vector(&self, name: &str) -> Result<Tensor> {
-        self.content.tensor(&mut { self.file }, name, &Device::Cpu)?.dequantize(&Device::Cpu)
+        self.content.tensor(&mut File::open(self.file)?, name, &Device::Cpu)?.dequantize(&Device::Cpu)
     }
 
     fn optional(&self, name: &str) -> Result<Option<Tensor>> {
         self.content.tensor_infos.contains_key(name).then(|| self.vector(name)).transpose()
     }
+}
 
-    fn rows(&self, name: &str) -> Fallible<usize> {
-        let info = self.content.tensor_infos.get(&format!("{name}.weight"));
-        Ok(info.ok_or_else(|| format!("it has no tensor {name}"))?.shape.dims2()?.0)
-    }
+pub(super) fn rows(content: &Content, matrix: &str) -> Fallible<usize> {
+    let info = content.tensor_infos.get(&format!("{matrix}.weight"));
+    Ok(info.ok_or_else(|| format!("it has no tensor {matrix}"))?.shape.dims2()?.0)
 }

@@ -43,6 +43,7 @@ impl<'a> Turn<'a, '_> {
             Some(_) if self.questioner.has_condition().await? => {
                 cannot_express(part, "a write under a condition")
             }
+            Some(_) if !self.missing.is_empty() => Progress::Missing(format!("so this was not done: {part}")),
             Some(route) => {
                 let literals = self.literals(part, route).await?;
                 self.call(part, route, literals)

@@ -82,7 +82,7 @@ impl Part {
 impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.of.as_str() {
-            "" => f.write_str(self.want.text()),
+            of if self.want.text().contains(of) => f.write_str(self.want.text()),
             of => write!(f, "{} of {of}", self.want.text()),
         }
     }
@@ -211,10 +211,14 @@ impl Questioner<'_> {
         Ok(self.ask("guided_read", variables, None).await?.as_str().unwrap_or_default().to_owned())
     }
 
-    /// Whether the goal wants something done only in some cases.
+    /// Whether the goal wants something done only in some cases. A wrong "no" makes a write, so the words count too.
     pub(super) async fn has_condition(&mut self) -> Result<bool, Stop> {
-        Ok(self.choose("guided_condition", json!({"goal": self.goal}), "condition", &["no", "yes"]).await?
-            != 0)
+        if Words::new(self.goal).has_conditional_clause() {
+            return Ok(true);
+        }
+        let schema = object([("condition", json!({"type": "string", "maxLength": 200}))]);
+        let answer = self.ask("guided_condition", json!({"goal": self.goal}), Some(schema)).await?;
+        Ok(answer["condition"] != NONE)
     }
 
     /// Which of these saved plans the goal asks for.

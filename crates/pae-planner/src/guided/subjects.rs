@@ -29,17 +29,19 @@ pub(super) struct Filter<'a> {
 /// One part for each value that the model meant.
 pub(super) fn with_whole_values(chosen: Vec<Part>, words: &Words<'_>, nodes: &[Node<'_>]) -> Vec<Part> {
     let common: BTreeSet<String> = nodes.iter().flat_map(Node::vocabulary).collect();
+    let is_marked = |value: &&str| words.marked().any(|marked| value.contains(marked));
+    let capitalises_names = words.marked().any(|marked| marked.starts_with(char::is_uppercase));
     // A word for what the tools hold, such as "books", is no value.
     let is_value = |value: &&str| {
         let own = content_terms(value);
-        words.marked().any(|marked| value.contains(marked)) || own.difference(&common).count() * 2 > own.len()
+        let is_plain = capitalises_names && value.starts_with(char::is_lowercase);
+        is_marked(value) || (!is_plain && own.difference(&common).count() * 2 > own.len())
     };
     let mut parts: Vec<Part> = Vec::new();
     let mut subjects = vec![""];
     for Part { mut want, of, form } in rejoined(chosen, words) {
         let mut values: Vec<&str> = words.values_in(&of).into_iter().filter(is_value).collect();
         // The model may have put the subject among its words for what is wanted.
-        let is_marked = |value: &&str| words.marked().any(|marked| value.contains(marked));
         let misplaced = Vec::from_iter(words.marked().filter(|value| want.text().contains(value)));
         if !misplaced.is_empty()
             && !values.iter().any(is_marked)
@@ -100,8 +102,12 @@ pub(super) async fn place_other_values<'a>(
         let kind = kind_of(value, nodes, questioner).await?;
         let mut sibling = None;
         for part in parts.iter() {
-            let is_spelt_alike = has_digit(&part.of) == has_digit(value);
-            if kind.is_some() && is_spelt_alike && kind_of(&part.of, nodes, questioner).await? == kind {
+            let is_alike = match part.want {
+                Want::Find(_) => has_digit(&part.of) == has_digit(value),
+                // What is to be written may name anyone.
+                Want::Do(_) => words.are_listed(&part.of, value),
+            };
+            if kind.is_some() && is_alike && kind_of(&part.of, nodes, questioner).await? == kind {
                 sibling = Some(part.of.clone());
             }
         }

@@ -32,7 +32,7 @@ pub(super) struct Turn<'a, 'i> {
     pub(super) then: Then,
     pub(super) answer: Layout,
     /// Why parts of the goal are not in the answer.
-    missing: Vec<String>,
+    pub(super) missing: Vec<String>,
     /// Parts for which the answer has only the closest field.
     guessed: Vec<String>,
     /// The values that were found by name, a line for each.
@@ -129,7 +129,7 @@ impl<'a, 'i> Turn<'a, 'i> {
         }
         // "Which shop sells most, and how much?" is one ranking.
         let is_one_ranking =
-            matches!(self.then, Then::Most | Then::Least) && finds.iter().all(|part| part.of.is_empty());
+            matches!(self.then, Then::Most | Then::Least) && finds.iter().all(|part| part.of == finds[0].of);
         if is_one_ranking {
             prefer(&mut lookups, |(part, _)| part.is_figure());
             lookups.truncate(1);
@@ -151,8 +151,6 @@ impl<'a, 'i> Turn<'a, 'i> {
         for part in actions {
             if self.steps.has_new() {
                 break;
-            } else if !self.missing.is_empty() {
-                self.missing.push(format!("so this was not done: {part}"));
             } else if let Some(progress) = self.write(part).await? {
                 self.note(progress);
             } else {
@@ -193,7 +191,8 @@ impl<'a, 'i> Turn<'a, 'i> {
         } else if part.fit(&best.label) > 0 && !best.value.is_array() {
             self.facts.push(format!("{}: {}", best.label, inline(&best.value, 2000)));
         }
-        let second = second.filter(|_| is_alone || self.then == Then::Tell);
+        let is_noise = |second: &Candidate| rows(&second.value).is_some() && part.fit(&best.label) > 0;
+        let second = second.filter(|second| (is_alone || self.then == Then::Tell) && !is_noise(second));
         for shown in [&best].into_iter().chain(&second).filter(|shown| !ranks || shown.column().is_none()) {
             let whole = shown.table.as_deref().unwrap_or(shown);
             self.answer.require(&shown.label);

@@ -13,6 +13,8 @@ const QUOTES: [(char, char); 5] = [('"', '"'), ('“', '”'), ('`', '`'), ('「
 const PARTICLES: [&str; 12] = ["&", "al", "bin", "da", "de", "del", "der", "di", "dos", "la", "van", "von"];
 
 const LISTING: [&str; 5] = ["and", "or", "vs", "和", ","];
+const CONDITIONS: [&str; 9] =
+    ["if", "only", "unless", "provided", "providing", "should", "whenever", "assuming", "in case"];
 
 pub(super) struct Words<'a> {
     text: &'a str,
@@ -38,6 +40,27 @@ impl<'a> Words<'a> {
         let clauses =
             self.text.split(is_separator).filter(|clause| clause.contains(char::is_alphanumeric)).count();
         (clauses + 1) * self.marked.len().max(1)
+    }
+
+    /// Whether a clause outside quotations starts as a condition does.
+    pub(super) fn has_conditional_clause(&self) -> bool {
+        let quoted = quotations(self.text);
+        self.words.iter().filter(|word| !quoted.iter().any(|quote| quote.contains(&word.start))).any(|word| {
+            let before = self.text[..word.start].trim_end();
+            let rest = self.text[word.start..].to_lowercase();
+            (before.is_empty() || before.ends_with(['.', ',', ';', '?', '!']))
+                && CONDITIONS.iter().any(|start| rest.starts_with(&format!("{start} ")))
+        })
+    }
+
+    /// Whether two marked values are items of one list.
+    pub(super) fn are_listed(&self, one: &str, other: &str) -> bool {
+        let is_gap = |gap: &str| gap.split_whitespace().all(|word| LISTING.contains(&word));
+        let mut lists =
+            self.marked.chunk_by(|a, b| is_gap(self.text.get(a.end..b.start).unwrap_or_default()));
+        lists.any(|list| {
+            [one, other].iter().all(|value| list.iter().any(|item| self.text[item.clone()] == **value))
+        })
     }
 
     /// Each pair of words that stand as "A of the B" or as "B's A".
@@ -220,6 +243,19 @@ mod tests {
             marked("Fetch https://a.org/b?c=1. Read src/lib.rs"),
             ["https://a.org/b?c=1", "src/lib.rs"]
         );
+    }
+
+    #[test]
+    fn a_condition_opens_a_clause_outside_quotations() {
+        let has = |text| Words::new(text).has_conditional_clause();
+        assert!(has("Should it rain, cancel the race.") && has("Cancel the race, provided that it rains."));
+        assert!(!has("Note that we should call.") && !has("Mail Omar \"Hello, if you like\"."));
+    }
+
+    #[test]
+    fn a_list_ends_at_any_other_word() {
+        let words = Words::new("Tag Lena Fox, Omar and Mia Novak as VIP");
+        assert!(words.are_listed("Lena Fox", "Mia Novak") && !words.are_listed("Mia Novak", "VIP"));
     }
 
     #[test]

@@ -130,7 +130,7 @@ fn the_synthesizer_is_shown_each_result_once_and_every_failure() {
 }
 
 #[test]
-fn a_small_model_is_shown_plain_lines_and_no_mere_means() {
+fn code_writes_a_small_models_answer_unless_it_has_a_type() {
     let (mut findings, mut books) = (
         Findings::default(),
         completed(
@@ -143,37 +143,33 @@ fn a_small_model_is_shown_plain_lines_and_no_mere_means() {
     findings.steps =
         vec![completed("author", "find_author", json!({"id": 4})), books, failed("hours", "hours", "closed")];
     findings.goal = "What has Ines written?".into();
-    let script = Script::texts(["ok"]).with_profile(|profile| profile.small = true);
-    answer(&script, &findings).unwrap();
+    findings.shortfall = Some("`hours` failed".into());
+    let script = Script::texts(["2"]).with_profile(|profile| profile.small = true);
     expect![[r#"
-        Data:
-        [books: Ines] book count: 2
-        - title: Tides
-        - title: Salt ---
-        [hours] failed: closed
+        ## books: Ines
 
-        Request: What has Ines written?"#]]
-    .assert_eq(crate::support::text_of(script.log().requests[0].messages.last().unwrap()));
-}
+        - Author id: 4
+        - Book count: 2
+        - Note: none
 
-#[test]
-fn a_small_model_is_shown_the_chosen_field_and_writes_a_report_by_paragraphs() {
-    let step = |description: &str, result| {
-        let mut step = completed(description, "t", result);
-        step.description = Some(description.into());
-        step
-    };
-    let mut findings = Findings::default();
-    findings.steps = vec![
-        step("home of Ines (town)", json!({"town": "Porto", "street": "Rua Nova"})),
-        step("books of Ines", json!([{"title": "Tides"}])),
-        step("prizes of Ines", json!([{"prize": "Gold"}])),
-    ];
-    let script = Script::texts(["One.", "Two.", "Three."]).with_profile(|profile| profile.small = true);
-    assert_eq!(answer(&script, &findings).unwrap(), "One.\n\nTwo.\n\nThree.");
-    assert_eq!(script.log().answer, "One.\n\nTwo.\n\nThree.");
-    assert!(script.prompt(0).contains("[home of Ines] town: Porto\n") && !script.prompt(0).contains("Tides"));
-    assert!(script.prompt(1).contains("Tides") && !script.prompt(1).contains("Gold"));
+        ### Books
+
+        | Title |
+        |---|
+        | Tides |
+        | Salt --- |
+
+        ## hours
+
+        - Failed: closed
+
+        Incomplete: `hours` failed"#]]
+    .assert_eq(answer(&script, &findings).unwrap().as_str().unwrap());
+    assert!(script.log().requests.is_empty());
+
+    findings.answer_schema = Some(json!({"type": "integer"}));
+    assert_eq!(answer(&script, &findings).unwrap(), 2);
+    assert!(script.prompt(0).contains("- Book count: 2"));
 }
 
 #[test]

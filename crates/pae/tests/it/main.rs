@@ -2,6 +2,7 @@
 #![cfg(all(feature = "planner", feature = "sqlite"))]
 
 mod children;
+mod guided;
 mod model_calls;
 mod prompt_size;
 mod provider_types;

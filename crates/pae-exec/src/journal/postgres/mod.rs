@@ -66,6 +66,7 @@ impl PostgresJournal {
     }
 
     /// A store's URL with `***` for its password, to show to people. `None` if it is no `postgres://` URL.
+    #[doc(hidden)]
     pub fn masked_url(url: &str) -> Option<String> {
         Url::parse(url).ok().map(|url| url.masked())
     }
