@@ -24,7 +24,8 @@ impl Player<'_> {
                 step,
                 format!("{caller} calls the model where the recording has the {role}'s call"),
             )),
-            (_, Some(recorded)) if self.models == Models::Recorded && recorded != request => {
+            // As JSON, since a request also holds hints that are not recorded.
+            (_, Some(recorded)) if self.models == Models::Recorded && json!(recorded) != json!(request) => {
                 let difference = Difference::new(step, format!("the prompt of {caller} differs"));
                 Err(difference.between(&json!(recorded), &json!(request)))
             }

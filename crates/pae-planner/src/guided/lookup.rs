@@ -43,11 +43,7 @@ impl<'a> Turn<'a, '_> {
             let Some(gathered) = self.gather(part, &shortlist(routes, part)).await? else {
                 return Ok(Progress::Pending);
             };
-            // A service that is down says nothing about the subject.
-            let is_down = |(_, step): &(_, &StepReport)| {
-                !step.retried.is_empty() || step.failure == Some(FailureKind::TimedOut)
-            };
-            if gathered.has_found_subject || gathered.failures.iter().any(is_down) {
+            if gathered.has_found_subject || gathered.failures.iter().any(|(_, step)| !is_wrong_guess(step)) {
                 first = Some(gathered);
                 break;
             }
@@ -134,8 +130,7 @@ impl<'a> Turn<'a, '_> {
         }
         gathered.has_found_subject = !gathered.candidates.is_empty();
         if gathered.has_found_subject {
-            // The others were guesses at what the subject is.
-            gathered.failures.retain(|(_, step)| !step.depends_on.is_empty() || !step.retried.is_empty());
+            gathered.failures.retain(|(_, step)| !is_wrong_guess(step));
         } else if !blank.is_empty() {
             (gathered.candidates, gathered.failures) = (blank, Vec::new());
         }
@@ -183,6 +178,12 @@ fn shortlist<'a>(mut routes: Vec<Route<'a>>, part: &Part) -> Vec<Route<'a>> {
         routes.truncate(MOST_ROUTES);
     }
     routes
+}
+
+/// Whether a failure only shows that the subject is not of the kind that the tool takes. A service that is down does
+/// not show that, and a step that follows another comes after the subject was found.
+fn is_wrong_guess(step: &StepReport) -> bool {
+    step.depends_on.is_empty() && step.retried.is_empty() && step.failure != Some(FailureKind::TimedOut)
 }
 
 /// Whether a result only says that nothing matched.

@@ -52,7 +52,10 @@ fn library(is_down: Arc<AtomicBool>) -> AgentBuilder {
             let books = json!({"books": [{"isbn": "a|1", "pages": 90}, {"isbn": "b\n# 2", "pages": 300}]});
             if is_down.load(Ordering::Relaxed) { Err(ToolError::failed("it is down")) } else { Ok(books) }
         }),
-        tool("copies", json!({"isbn": "string"}), json!({"on_shelf": "integer"}), |_| Ok(json!({"on_shelf": 4}))),
+        tool("copies", json!({"isbn": "string"}), json!({"on_shelf": "integer"}), |params| match params["isbn"].as_str() {
+            Some("a|1" | "b\n# 2") => Ok(json!({"on_shelf": 4})),
+            _ => Err(ToolError::failed("no such book")),
+        }),
         tool("shop", json!({"brand": "string"}), json!({"phone": "string"}), |params| match params["brand"] == "Blue Door" {
             true => Ok(json!({"phone": "555-0142"})),
             false => Err(ToolError::failed("no such shop")),
@@ -138,7 +141,7 @@ async fn a_report_has_headings_and_tables_and_its_cells_stay_text() {
     let answer = "## Ines Duarte\n\n- Town: Porto\n\n\
                   ### Copies\n\n| Isbn | On shelf |\n|---|---|\n| a\\|1 | 4 |\n| b # 2 | 4 |\n\n\
                   ### Search news\n\n| Title |\n|---|\n| All about Porto |\n| More |";
-    check("Report on Ines Duarte: town, copies, news about her town.", &parts, &[], answer).await;
+    check("Report on Ines Duarte: town, copies, news about her town.", &parts, &["copies"], answer).await;
 }
 
 #[tokio::test]
