@@ -36,7 +36,9 @@ impl<'a> Turn<'a, '_> {
         }
         let labels = Vec::from_iter(options.iter().map(|route| route.last().label()));
         let labels = Vec::from_iter(labels.iter().map(String::as_str));
-        let chosen = self.questioner.option(&part.want, &labels, best_fit == Some(0)).await?;
+        // A small model takes some questions for orders, so words that only a description shares are not enough.
+        let is_named = labels.iter().any(|label| part.fit(label) > 0);
+        let chosen = self.questioner.option(&part.want, &labels, !is_named).await?;
         Ok(Some(match chosen.map(|at| &options[at]) {
             None => Progress::Missing(format!("no tool can do this: {part}")),
             Some(route) if route.fans_out() => cannot_express(part, "a write to some items of a list"),

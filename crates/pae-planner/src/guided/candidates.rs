@@ -180,19 +180,18 @@ impl Walk<'_> {
         });
     }
 
-    /// A field's own label, made clear where it says too little: the `name` that an `author_id` led to is an author's.
+    /// A field's own label, made clear where it says too little. A later call's `name` is not the subject's: it is
+    /// that of whatever the call found.
     fn label(&self, name: &str, value: &Value) -> String {
         let tool = self.route.last();
-        let via = self.route.links.last().and_then(|link| link.fills.first()).map(|(param, _)| label(param));
-        match via.as_ref().and_then(|via| via.split(' ').next()) {
-            _ if name.is_empty()
-                || (value.is_array() && terms(name).is_disjoint(&tool.subject_terms()))
-                    && tool.has_one_list() =>
-            {
-                tool.label()
-            }
-            Some(via) if !name.contains(' ') && !value.is_array() && terms(via) != terms(name) => {
-                format!("{via} {name}")
+        let is_whole_result = name.is_empty()
+            || (value.is_array() && terms(name).is_disjoint(&tool.subject_terms()) && tool.has_one_list());
+        if is_whole_result {
+            return tool.label();
+        }
+        match self.route.holder() {
+            Some(holder) if !name.contains(' ') && !value.is_array() && terms(&holder) != terms(name) => {
+                format!("{holder} {name}")
             }
             _ => name.to_owned(),
         }

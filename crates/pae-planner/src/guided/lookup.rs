@@ -116,9 +116,10 @@ impl<'a> Turn<'a, '_> {
         for route in routes {
             let literals = self.literals(part, route).await?;
             let about = subjects::about(part, &literals);
-            match &self.steps.follow(route, literals, needed)[..] {
-                [.., Call::Failed(step)] => gathered.failures.push((route.fit(part), step)),
-                calls @ [Call::Done(start), ..] if let [before @ .., Call::Done(last)] = calls => {
+            let calls = self.steps.follow(route, literals, needed);
+            match (calls.first(), &calls[..]) {
+                (_, [.., Call::Failed(step)]) => gathered.failures.push((route.fit(part), step)),
+                (Some(Call::Done(start)), [before @ .., Call::Done(last)]) => {
                     let source =
                         if let Some(Call::Done(source)) = before.last() { Some(*source) } else { None };
                     let found = self.narrow(part, route, candidates::of_result(route, last, source, &about));

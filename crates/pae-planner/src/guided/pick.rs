@@ -35,11 +35,13 @@ pub(super) async fn pick(
     let shared = |candidate: &Candidate| terms(&candidate.label).intersection(&wanted).count();
     let is_named = |candidate: &Candidate| !wanted.is_empty() && shared(candidate) == wanted.len();
     let fits = |candidate: &Candidate| candidate.has_form(part.form);
-    if candidates.iter().any(is_named) {
-        prefer(&mut candidates, is_named);
-        prefer(&mut candidates, fits);
+    let has_named = candidates.iter().any(is_named);
+    prefer(&mut candidates, is_named);
+    prefer(&mut candidates, |candidate| wanted.contains("id") || !terms(&candidate.label).contains("id"));
+    if has_named {
+        // "Text" is also what the model says when it cannot tell.
+        prefer(&mut candidates, |candidate| part.form == Form::Text || fits(candidate));
     } else {
-        prefer(&mut candidates, |candidate| !candidate.label.ends_with(" id") && candidate.label != "id");
         // The model is often wrong about the form, so it rules out no field that the words point to.
         let most = candidates.iter().map(shared).max().filter(|most| *most > 0 && part.form != Form::List);
         prefer(&mut candidates, |candidate| fits(candidate) || Some(shared(candidate)) == most);

@@ -204,6 +204,15 @@ impl<'a> Route<'a> {
         self.has_start_of(other) || filter(self).is_some_and(|name| Some(name) == filter(other))
     }
 
+    /// A word for what the last call finds, if an earlier one leads to it. With an `author_id`, `author_details`
+    /// finds an author and `get_shop` a shop.
+    pub(super) fn holder(&self) -> Option<String> {
+        let link = self.links.last()?;
+        let (key, tool) = (label(link.fills.first()?.0), link.node.label());
+        let key = key.split(' ').next().filter(|key| terms(key).is_subset(&terms(&tool)));
+        key.or(tool.split(' ').next_back()).map(String::from)
+    }
+
     pub(super) fn fit(&self, part: &Part) -> usize {
         part.fit_of(self.last())
     }

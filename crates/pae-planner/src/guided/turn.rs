@@ -125,7 +125,11 @@ impl<'a, 'i> Turn<'a, 'i> {
             }
         };
         if has_figures && !lookups.is_empty() {
-            self.then = self.questioner.then().await?;
+            let is_one_figure = matches!(finds[..], [only] if only.is_figure());
+            self.then = match Words::new(self.questioner.goal).superlative().filter(|_| is_one_figure) {
+                Some(ranking) => ranking,
+                None => self.questioner.then().await?,
+            };
         }
         // "Which shop sells most, and how much?" is one ranking.
         let is_one_ranking =
@@ -176,6 +180,8 @@ impl<'a, 'i> Turn<'a, 'i> {
             prefer(&mut candidates, |candidate| {
                 ranks && (part.of.is_empty() || part.form == Form::List) && candidate.column().is_some()
             });
+            // What is ranked is in a list, unless a field's name speaks of it.
+            prefer(&mut candidates, |one| !ranks || one.column().is_some() || part.fit(&one.label) > 0);
             part.form = if part.form == Form::Date { Form::Date } else { Form::Number };
             prefer(&mut candidates, |candidate| candidate.has_form(part.form));
         }
@@ -191,7 +197,7 @@ impl<'a, 'i> Turn<'a, 'i> {
         } else if part.fit(&best.label) > 0 && !best.value.is_array() {
             self.facts.push(format!("{}: {}", best.label, inline(&best.value, 2000)));
         }
-        let is_noise = |second: &Candidate| rows(&second.value).is_some() && part.fit(&best.label) > 0;
+        let is_noise = |second: &Candidate| second.value.is_array() && part.fit(&best.label) > 0;
         let second = second.filter(|second| (is_alone || self.then == Then::Tell) && !is_noise(second));
         for shown in [&best].into_iter().chain(&second).filter(|shown| !ranks || shown.column().is_none()) {
             let whole = shown.table.as_deref().unwrap_or(shown);

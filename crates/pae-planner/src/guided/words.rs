@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use pae_core::text::is_unspaced;
 
+use super::questions::Then;
+
 const MOST_WORDS: usize = 6;
 /// Well within what providers allow an enumeration.
 const MOST_SPANS: usize = 240;
@@ -15,6 +17,10 @@ const PARTICLES: [&str; 12] = ["&", "al", "bin", "da", "de", "del", "der", "di",
 const LISTING: [&str; 5] = ["and", "or", "vs", "和", ","];
 const CONDITIONS: [&str; 9] =
     ["if", "only", "unless", "provided", "providing", "should", "whenever", "assuming", "in case"];
+const HIGHEST: [&str; 9] =
+    ["most", "highest", "largest", "biggest", "greatest", "longest", "heaviest", "latest", "newest"];
+const LOWEST: [&str; 8] =
+    ["least", "fewest", "lowest", "smallest", "shortest", "lightest", "cheapest", "earliest"];
 
 pub(super) struct Words<'a> {
     text: &'a str,
@@ -50,6 +56,15 @@ impl<'a> Words<'a> {
             let rest = self.text[word.start..].to_lowercase();
             (before.is_empty() || before.ends_with(['.', ',', ';', '?', '!']))
                 && CONDITIONS.iter().any(|start| rest.starts_with(&format!("{start} ")))
+        })
+    }
+
+    /// The ranking that its first superlative asks for. A small model often gets the direction wrong.
+    pub(super) fn superlative(&self) -> Option<Then> {
+        self.words.windows(2).find_map(|pair| match [0, 1].map(|at| &self.text[pair[at].clone()]) {
+            ["at", _] => None,
+            [_, word] if HIGHEST.contains(&word) => Some(Then::Most),
+            [_, word] => LOWEST.contains(&word).then_some(Then::Least),
         })
     }
 
@@ -243,6 +258,14 @@ mod tests {
             marked("Fetch https://a.org/b?c=1. Read src/lib.rs"),
             ["https://a.org/b?c=1", "src/lib.rs"]
         );
+    }
+
+    #[test]
+    fn a_superlative_gives_the_direction_of_a_ranking() {
+        let ranking = |text| Words::new(text).superlative();
+        assert!(ranking("When was her latest race?") == Some(Then::Most));
+        assert!(ranking("What did the least costly trip cost?") == Some(Then::Least));
+        assert!(ranking("Add up the races of at least 5 km.").is_none());
     }
 
     #[test]
