@@ -139,7 +139,7 @@ pub(super) fn position_of(value: &str, text: &str) -> Option<usize> {
         |mut next: std::str::Chars<'_>, step: fn(&mut std::str::Chars<'_>) -> Option<char>| match step(
             &mut next,
         ) {
-            Some('.') => step(&mut next).is_some_and(|c| c.is_ascii_digit()),
+            Some('.' | ',') => step(&mut next).is_some_and(|c| c.is_ascii_digit()),
             other => other.is_some_and(|c| c.is_ascii_alphanumeric()),
         };
     text.match_indices(value).map(|(at, _)| at).filter(|_| !value.is_empty()).find(|at| {

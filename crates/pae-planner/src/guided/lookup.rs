@@ -35,9 +35,14 @@ impl<'a> Turn<'a, '_> {
     pub(super) async fn look_up(&mut self, part: &Part) -> Result<Progress<Vec<Candidate>>, Stop> {
         let mut first = None;
         for (is_guess, mut routes) in [false, true, false].into_iter().zip(self.tries(part).await?) {
-            if is_guess && !self.probe(part, &mut routes).await? {
-                return Ok(Progress::Pending);
-            } else if routes.is_empty() {
+            let starts = starts(&routes, part);
+            if is_guess || starts.iter().filter(|start| start.entry.is_some()).count() > 1 {
+                let Some(hits) = self.probe(part, starts).await? else { return Ok(Progress::Pending) };
+                if is_guess || !hits.is_empty() {
+                    routes.retain(|route| hits.iter().any(|hit| hit.has_entry_of(route)));
+                }
+            }
+            if routes.is_empty() {
                 continue;
             }
             let Some(gathered) = self.gather(part, &shortlist(routes, part)).await? else {
@@ -85,24 +90,18 @@ impl<'a> Turn<'a, '_> {
         Ok([likely, others, general])
     }
 
-    /// Keeps the routes whose first parameter knows the subject. False until that has been found out.
-    async fn probe(&mut self, part: &Part, routes: &mut Vec<Route<'a>>) -> Result<bool, Stop> {
-        let mut starts: Vec<&Route<'a>> = Vec::new();
-        for start in routes.iter().filter(|route| route.links.is_empty() && !route.needs_filling()) {
-            starts.extend(starts.iter().all(|known| !known.has_entry_of(start)).then_some(start));
-        }
-        starts.sort_by_key(|start| (start.first.needs_nothing(), Reverse(start.fit(part))));
+    /// Those of `starts` that know the subject. `None` until all have ended.
+    async fn probe(&mut self, part: &Part, starts: Vec<Route<'a>>) -> Result<Option<Vec<Route<'a>>>, Stop> {
         let (mut hits, mut has_ended) = (Vec::new(), true);
-        for start in starts.into_iter().take(MOST_ROUTES) {
-            let literals = self.literals(part, start).await?;
-            match self.steps.follow(start, literals, 0)[..] {
-                [Call::Done(step)] if !is_blank(&opened(&step.result)) => hits.push(start.clone()),
+        for start in starts {
+            let literals = self.literals(part, &start).await?;
+            match self.steps.follow(&start, literals, 0)[..] {
+                [Call::Done(step)] if !is_blank(&opened(&step.result)) => hits.push(start),
                 [Call::Planned(_)] => has_ended = false,
                 _ => {}
             }
         }
-        routes.retain(|route| hits.iter().any(|hit| hit.has_entry_of(route)));
-        Ok(has_ended)
+        Ok(has_ended.then_some(hits))
     }
 
     /// `None` until all the routes have ended.
@@ -156,6 +155,17 @@ impl<'a> Turn<'a, '_> {
         }
         found
     }
+}
+
+/// One call for each thing that `routes` take the subject to be.
+fn starts<'a>(routes: &[Route<'a>], part: &Part) -> Vec<Route<'a>> {
+    let mut starts: Vec<Route<'a>> = Vec::new();
+    for start in routes.iter().filter(|route| route.links.is_empty() && !route.needs_filling()) {
+        starts.extend(starts.iter().all(|known| !known.has_entry_of(start)).then(|| start.clone()));
+    }
+    starts.sort_by_key(|start| (start.first.needs_nothing(), Reverse(start.fit(part))));
+    starts.truncate(MOST_ROUTES);
+    starts
 }
 
 /// The routes that are worth their calls.

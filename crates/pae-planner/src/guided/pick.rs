@@ -44,7 +44,14 @@ pub(super) async fn pick(
     } else {
         // The model is often wrong about the form, so it rules out no field that the words point to.
         let most = candidates.iter().map(shared).max().filter(|most| *most > 0 && part.form != Form::List);
-        prefer(&mut candidates, |candidate| fits(candidate) || Some(shared(candidate)) == most);
+        // It also calls any plural a list.
+        let may_be_text =
+            part.form == Form::List && !candidates.iter().any(|one| fits(one) && shared(one) > 0);
+        prefer(&mut candidates, |candidate| {
+            fits(candidate)
+                || Some(shared(candidate)) == most
+                || (may_be_text && candidate.has_form(Form::Text))
+        });
     }
     let mut options: Vec<Candidate> = Vec::new();
     for candidate in candidates {
@@ -62,7 +69,7 @@ pub(super) async fn pick(
     let single = Vec::from_iter(
         options.iter().filter(|option| rows(&option.value).is_none() && option.column().is_none()),
     );
-    if single.len() < 2 || part.form == Form::List {
+    if single.len() < 2 || (part.form == Form::List && fits(by_label)) {
         return Ok(Some(Pick { best: by_label.clone(), second: None, is_guess: false }));
     }
     let lines =
@@ -74,7 +81,9 @@ pub(super) async fn pick(
             position_of(&value, &sentence).or_else(|| position_of(&value, &sentence.replace(',', "")));
         found.filter(|_| position_of(&value, question).is_none())
     };
-    let by_value = single.iter().copied().filter(|option| place(option).is_some());
+    // A column's values were not in view, so only a better label counts against it.
+    let may_compete = |option: &Candidate| by_label.column().is_none() || shared(option) > shared(by_label);
+    let by_value = single.iter().copied().filter(|option| place(option).is_some() && may_compete(option));
     let by_value = by_value
         .min_by_key(|option| (option.label != by_label.label, Reverse(shared(option)), place(option)));
     let (best, second) = match by_value.filter(|other| other.value != by_label.value) {

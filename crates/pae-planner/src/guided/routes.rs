@@ -198,9 +198,12 @@ impl<'a> Route<'a> {
         self.first.spec.name == other.first.spec.name && self.entry == other.entry
     }
 
-    /// Whether the two take their value as the same thing. An optional `city` is a filter, in whichever tool.
+    /// Whether the two take their value as the same thing. An optional `city` is a filter, in whichever tool,
+    /// but a `name` is that of what each tool finds.
     pub(super) fn has_entry_of(&self, other: &Self) -> bool {
-        let filter = |route: &Self| route.entry.filter(|entry| !entry.required).map(|entry| &entry.name);
+        let filter = |route: &Self| {
+            route.entry.filter(|entry| !entry.required && entry.name != NAME).map(|entry| &entry.name)
+        };
         self.has_start_of(other) || filter(self).is_some_and(|name| Some(name) == filter(other))
     }
 

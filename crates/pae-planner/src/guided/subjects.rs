@@ -7,7 +7,8 @@ use serde_json::{Map, Value};
 
 use super::{
     is_id,
-    questions::{Part, Questioner, Stop, Want},
+    pick::prefer,
+    questions::{Form, Part, Questioner, Stop, Want},
     routes::Node,
     words::Words,
 };
@@ -39,7 +40,7 @@ pub(super) fn with_whole_values(chosen: Vec<Part>, words: &Words<'_>, nodes: &[N
     };
     let mut parts: Vec<Part> = Vec::new();
     let mut subjects = vec![""];
-    for Part { mut want, of, form } in rejoined(chosen, words) {
+    for Part { mut want, of, form } in rejoined(without_operations(chosen, words), words) {
         let mut values: Vec<&str> = words.values_in(&of).into_iter().filter(is_value).collect();
         // The model may have put the subject among its words for what is wanted.
         let misplaced = Vec::from_iter(words.marked().filter(|value| want.text().contains(value)));
@@ -63,6 +64,22 @@ pub(super) fn with_whole_values(chosen: Vec<Part>, words: &Words<'_>, nodes: &[N
             if !parts.contains(&part) {
                 parts.push(part);
             }
+        }
+    }
+    parts
+}
+
+/// The model lists "difference" as a thing to find, and "or" as a thing to do. What is done with the figures is asked
+/// apart. If it names nothing else, the goal itself says what is wanted.
+fn without_operations(mut parts: Vec<Part>, words: &Words<'_>) -> Vec<Part> {
+    let operations = content_terms("difference subtract sum compare comparison");
+    let names_a_thing = |part: &Part| !content_terms(part.want.text()).is_subset(&operations);
+    prefer(&mut parts, names_a_thing);
+    for part in &mut parts {
+        if matches!(part.want, Want::Find(_)) && !names_a_thing(part) {
+            part.want = Want::Find(words.text().into());
+        } else if part.form == Form::Number && part.want.text().starts_with("number of ") {
+            part.form = Form::Count;
         }
     }
     parts

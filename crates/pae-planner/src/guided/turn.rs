@@ -113,24 +113,7 @@ impl<'a, 'i> Turn<'a, 'i> {
         if self.steps.has_new() {
             return Ok(());
         }
-        let has_figures = match &lookups[..] {
-            [(part, candidates)] => {
-                part.form != Form::Count
-                    && candidates.iter().any(|one| rows(&one.value).is_some())
-                    && (part.of.is_empty() || part.form != Form::Text)
-            }
-            _ => {
-                finds.iter().filter(|part| part.is_figure()).count() > 1
-                    || finds.iter().all(|part| part.of.is_empty())
-            }
-        };
-        if has_figures && !lookups.is_empty() {
-            let is_one_figure = matches!(finds[..], [only] if only.is_figure());
-            self.then = match Words::new(self.questioner.goal).superlative().filter(|_| is_one_figure) {
-                Some(ranking) => ranking,
-                None => self.questioner.then().await?,
-            };
-        }
+        self.then = self.operation(&finds, &lookups).await?;
         // "Which shop sells most, and how much?" is one ranking.
         let is_one_ranking =
             matches!(self.then, Then::Most | Then::Least) && finds.iter().all(|part| part.of == finds[0].of);
@@ -167,6 +150,39 @@ impl<'a, 'i> Turn<'a, 'i> {
         Ok(())
     }
 
+    /// What is to be done with the figures. It is not asked where there are none to combine.
+    async fn operation(
+        &mut self,
+        finds: &[&Part],
+        lookups: &[(&Part, Vec<Candidate>)],
+    ) -> Result<Then, Stop> {
+        let has_figures = match lookups {
+            [] => false,
+            [(part, candidates)] => {
+                let tables = candidates.iter().filter(|one| rows(&one.value).is_some());
+                let columns = Vec::from_iter(tables.clone().flat_map(Candidate::columns));
+                let ranking = Words::new(self.questioner.goal).superlative().filter(|(_, form)| {
+                    finds.len() == 1 && columns.iter().any(|column| column.has_form(*form))
+                });
+                match (part.form, ranking) {
+                    (_, Some((ranking, _))) => return Ok(ranking),
+                    _ if columns.is_empty() => false,
+                    (Form::Count, _) => false,
+                    (Form::Text, _) => part.of.is_empty(),
+                    (Form::List, _) => {
+                        part.of.is_empty() || tables.chain(&columns).any(|one| part.fit(&one.label) > 0)
+                    }
+                    (Form::Number | Form::Date, _) => true,
+                }
+            }
+            _ => {
+                finds.iter().filter(|part| part.is_figure()).count() > 1
+                    || finds.iter().all(|part| part.of.is_empty())
+            }
+        };
+        if has_figures { self.questioner.then().await } else { Ok(Then::Tell) }
+    }
+
     /// Adds to the answer the candidate that a part asks for, and gives it.
     async fn choose(
         &mut self,
@@ -182,7 +198,14 @@ impl<'a, 'i> Turn<'a, 'i> {
             });
             // What is ranked is in a list, unless a field's name speaks of it.
             prefer(&mut candidates, |one| !ranks || one.column().is_some() || part.fit(&one.label) > 0);
-            part.form = if part.form == Form::Date { Form::Date } else { Form::Number };
+            // "Who did her latest repair?" ranks by a date, and is answered by another field or by the row.
+            let ranked = Words::new(self.questioner.goal).superlative().map(|(_, form)| form);
+            let has_own_field =
+                candidates.iter().any(|one| one.column().is_none() && one.has_form(part.form));
+            part.form = match ranked {
+                _ if part.form == Form::Date || (part.form == Form::Number && has_own_field) => part.form,
+                ranked => ranked.unwrap_or(Form::Number),
+            };
             prefer(&mut candidates, |candidate| candidate.has_form(part.form));
         }
         let question =

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use pae_core::text::is_unspaced;
 
-use super::questions::Then;
+use super::questions::{Form, Then};
 
 const MOST_WORDS: usize = 6;
 /// Well within what providers allow an enumeration.
@@ -14,13 +14,22 @@ const QUOTES: [(char, char); 5] = [('"', '"'), ('“', '”'), ('`', '`'), ('「
 /// Lower-case words that stand inside names.
 const PARTICLES: [&str; 12] = ["&", "al", "bin", "da", "de", "del", "der", "di", "dos", "la", "van", "von"];
 
+const TITLES: [&str; 5] = ["Dr", "Mr", "Mrs", "Ms", "Prof"];
+
 const LISTING: [&str; 5] = ["and", "or", "vs", "和", ","];
 const CONDITIONS: [&str; 9] =
     ["if", "only", "unless", "provided", "providing", "should", "whenever", "assuming", "in case"];
-const HIGHEST: [&str; 9] =
-    ["most", "highest", "largest", "biggest", "greatest", "longest", "heaviest", "latest", "newest"];
-const LOWEST: [&str; 8] =
-    ["least", "fewest", "lowest", "smallest", "shortest", "lightest", "cheapest", "earliest"];
+/// Each with the ranking that it asks for, and the form of what is ranked.
+const SUPERLATIVES: [(&[&str], Then, Form); 4] = [
+    (&["latest", "newest", "youngest", "recent", "recently"], Then::Most, Form::Date),
+    (&["earliest", "oldest"], Then::Least, Form::Date),
+    (
+        &["least", "fewest", "lowest", "smallest", "shortest", "lightest", "cheapest"],
+        Then::Least,
+        Form::Number,
+    ),
+    (&["most", "highest", "largest", "biggest", "greatest", "longest", "heaviest"], Then::Most, Form::Number),
+];
 
 pub(super) struct Words<'a> {
     text: &'a str,
@@ -34,6 +43,10 @@ impl<'a> Words<'a> {
         let mut words = Self { text, words: split(text), marked: Vec::new() };
         words.marked = words.mark();
         words
+    }
+
+    pub(super) fn text(&self) -> &'a str {
+        self.text
     }
 
     /// The values that are evident from their spelling, in order.
@@ -59,13 +72,15 @@ impl<'a> Words<'a> {
         })
     }
 
-    /// The ranking that its first superlative asks for. A small model often gets the direction wrong.
-    pub(super) fn superlative(&self) -> Option<Then> {
-        self.words.windows(2).find_map(|pair| match [0, 1].map(|at| &self.text[pair[at].clone()]) {
-            ["at", _] => None,
-            [_, word] if HIGHEST.contains(&word) => Some(Then::Most),
-            [_, word] => LOWEST.contains(&word).then_some(Then::Least),
-        })
+    /// The ranking that a superlative in it asks for. A small model often misses one, or gets its direction wrong.
+    pub(super) fn superlative(&self) -> Option<(Then, Form)> {
+        let is_used = |word: &&str| {
+            self.words.iter().any(|range| self.text[range.clone()] == **word) && self.before(word) != "at"
+        };
+        SUPERLATIVES
+            .iter()
+            .find(|(words, ..)| words.iter().any(is_used))
+            .map(|(_, then, form)| (*then, *form))
     }
 
     /// Whether two marked values are items of one list.
@@ -138,7 +153,9 @@ impl<'a> Words<'a> {
         for range in self.marked.iter().filter(|range| range.start < chosen.end && chosen.start < range.end) {
             // Only the model can tell whether the word that opens a sentence belongs to the name after it.
             let before = &self.text[chosen.start.min(range.start)..range.start];
-            let opens = before.starts_with(char::is_uppercase) && before.split_whitespace().count() == 1;
+            let opens = before.starts_with(char::is_uppercase)
+                && before.split_whitespace().count() == 1
+                && !TITLES.contains(&before.trim_end_matches([' ', '.']));
             let is_name = self.text[range.clone()].starts_with(char::is_uppercase);
             match values.last_mut() {
                 // Small words inside a title, as opposed to those of a list.
@@ -172,12 +189,14 @@ impl<'a> Words<'a> {
         {
             let (before, word) = (self.text[..range.start].trim_end(), &self.text[range.clone()]);
             let joins = name_end.take() == Some(before.len());
-            let opens_sentence = before.is_empty() || before.ends_with(['.', '?', '!']);
+            let follows_title = TITLES.iter().any(|title| before.trim_end_matches('.').ends_with(title));
+            let opens_sentence = (before.is_empty() || before.ends_with(['.', '?', '!'])) && !follows_title;
             let coded = word.contains(|c: char| c.is_ascii_digit() || "@/\\_.".contains(c));
             if coded && word.contains(char::is_alphanumeric) {
                 marked.push(range.clone());
             } else if word.starts_with(char::is_uppercase)
                 && !opens_sentence
+                && !TITLES.contains(&word)
                 && word.split(['\'', '’']).next() != Some("I")
             {
                 match marked.last_mut() {
@@ -253,6 +272,7 @@ mod tests {
             marked("Can I mail a@b.org about \"the new roof\" by 2031?"),
             ["a@b.org", "the new roof", "2031"]
         );
+        assert_eq!(marked("Dr. Novak met Mr Tom Reed."), ["Novak", "Tom Reed"]);
         assert_eq!(marked("请问Lena Fox和Omar的年龄"), ["Lena Fox", "Omar"]);
         assert_eq!(
             marked("Fetch https://a.org/b?c=1. Read src/lib.rs"),
@@ -263,8 +283,8 @@ mod tests {
     #[test]
     fn a_superlative_gives_the_direction_of_a_ranking() {
         let ranking = |text| Words::new(text).superlative();
-        assert!(ranking("When was her latest race?") == Some(Then::Most));
-        assert!(ranking("What did the least costly trip cost?") == Some(Then::Least));
+        assert!(ranking("When was her latest race?") == Some((Then::Most, Form::Date)));
+        assert!(ranking("What did the least costly trip cost?") == Some((Then::Least, Form::Number)));
         assert!(ranking("Add up the races of at least 5 km.").is_none());
     }
 
