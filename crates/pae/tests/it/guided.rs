@@ -168,6 +168,36 @@ async fn the_rows_of_a_list_are_ranked() {
 }
 
 #[tokio::test]
+async fn a_superlative_outweighs_the_models_operation() {
+    let report =
+        run("Which is the shortest book of Omar Ali?", &["find/pages/Omar Ali/text"], &["sum"]).await;
+    assert!(report.answer().contains("Lowest pages among the 2 listed"), "{}", report.answer());
+}
+
+#[tokio::test]
+async fn a_tool_that_also_takes_a_name_is_reached_by_an_id() {
+    let input = json!({"author_id?": "integer", "name?": "string"});
+    let editor =
+        tool("get_editor", input, json!({"fax": "string"}), |params| match params["author_id"] == 1 {
+            true => Ok(json!({"fax": "555-0199"})),
+            false => Err(ToolError::failed("no such editor")),
+        });
+    let agent = library(Arc::default()).tool(editor).model(model(&["find/fax/Ines Duarte/text"], &[]));
+    let report = agent.build().unwrap().run("Fax the editor of Ines Duarte?").await.unwrap();
+    assert_eq!(
+        (report.status, &*report.answer()),
+        (RunStatus::Completed, "## Ines Duarte\n\n- Editor fax: 555-0199")
+    );
+}
+
+#[tokio::test]
+async fn a_plural_may_be_a_field_and_an_operation_is_no_part() {
+    let answer = "## Ines Duarte\n\n- Town: Porto";
+    let parts = ["find/places/Ines Duarte/list", "find/difference/Ines Duarte/number", "do/or/Ines Duarte"];
+    check("Which places is Ines Duarte in, or not?", &parts, &["town", "Porto"], answer).await;
+}
+
+#[tokio::test]
 async fn a_subject_of_another_kind_than_the_model_thinks_is_still_found() {
     check(
         "Ring Blue Door for me.",
