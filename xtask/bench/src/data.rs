@@ -1,19 +1,19 @@
 //! What data costs: a value that many calls share, long loops, many requests and long ReAct runs.
 
-use std::{path::PathBuf, process::Command, time::Instant};
+use std::{path::PathBuf, time::Instant};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use futures::future::try_join_all;
 use pae::{
-    Agent, Answer, Effect, Job, Limits, Message, Model, ModelError, ModelReply, ModelRequest, PlanDraft,
-    RunStatus, Strategy, TextSink, Tool, ToolCall, ToolSpec,
+    Agent, Answer, Effect, Job, Limits, Message, Model, ModelError, ModelProfile, ModelReply, ModelRequest,
+    PlanDraft, RunStatus, Strategy, TextSink, Tool, ToolCall, ToolSpec,
 };
 use serde_json::{Value, json};
 
 use crate::{
     engines::usage,
-    lab::{Lab, Sample, medians, output},
+    lab::{Lab, Sample, medians, output, sample_process},
     tables::heading,
 };
 
@@ -42,7 +42,7 @@ pub(crate) fn compare(lab: &Lab) -> Result<()> {
     let measure = |work: &str, size: usize, count: usize| {
         medians(count, || {
             let store = lab.fresh_store()?;
-            let mut command = Command::new(std::env::current_exe()?);
+            let mut command = sample_process(std::env::current_exe()?);
             let sample = output(command.args(["data", work, &size.to_string()]).arg(&store))?.stdout;
             Ok(Sample { store_bytes: store.metadata()?.len() as f64, ..serde_json::from_slice(&sample)? })
         })
@@ -77,7 +77,8 @@ pub(crate) fn compare(lab: &Lab) -> Result<()> {
 
 pub(crate) fn sample(&Trial { work, size, ref store }: &Trial) -> Result<()> {
     let mut limits = Limits::default();
-    (limits.turns, limits.model_calls, limits.tokens) = (u32::MAX, u64::MAX, u64::MAX);
+    // A script that loses its place then fails, instead of running for ever.
+    (limits.turns, limits.model_calls, limits.tokens) = (u32::MAX, 2 * size as u64, u64::MAX);
     let agent = Agent::builder().model(Caller(size)).tools(tools(size)).strategy(Strategy::React);
     let agent = agent.limits(limits).store(store).build()?;
     let items = Vec::from_iter(0..size);
@@ -142,6 +143,13 @@ struct Caller(usize);
 impl Model for Caller {
     fn name(&self) -> &str {
         "scripted:caller"
+    }
+
+    /// So large that the conversation is never compacted: the costliest case, and the script reads its place from it.
+    fn profile(&self) -> ModelProfile {
+        let mut profile = ModelProfile::default();
+        profile.context_tokens = Some(u32::MAX);
+        profile
     }
 
     async fn complete(&self, request: &ModelRequest, _: TextSink<'_>) -> Result<ModelReply, ModelError> {

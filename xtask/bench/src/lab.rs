@@ -116,7 +116,7 @@ impl Lab {
     /// Runs `runs` copies of a plan at once.
     pub(crate) fn sample(&self, contestant: Contestant, plan: &PlanFile, runs: usize) -> Result<Sample> {
         let mut command =
-            Command::new(if contestant.python { self.python.clone() } else { std::env::current_exe()? });
+            sample_process(if contestant.python { self.python.clone() } else { std::env::current_exe()? });
         command.env("PYTHONDONTWRITEBYTECODE", "1");
         command.arg(if contestant.python { self.scripts.join(contestant.script) } else { "sample".into() });
         command.arg(&plan.path).args(["--engine", contestant.engine, "--runs", &runs.to_string()]);
@@ -151,6 +151,14 @@ impl Lab {
         fs::create_dir_all(&folder)?;
         Ok(folder.join("runs.db"))
     }
+}
+
+/// Starts a program from a shell, since on Linux a process's peak memory begins at that of its parent.
+pub(crate) fn sample_process(program: PathBuf) -> Command {
+    let mut command = Command::new("sh");
+    // Without the `exit`, the shell would become the program instead of starting it.
+    command.args(["-c", r#""$@"; exit"#, "sh"]).arg(program);
+    command
 }
 
 pub(crate) fn output(command: &mut Command) -> Result<Output> {
