@@ -12,8 +12,8 @@ use foldhash::HashMap;
 
 use super::state::{NodeId, State};
 
-/// As JSON. In memory it is about ten times as much.
-const MOST_BYTES: usize = 3 << 20;
+/// As JSON. In memory it is about ten times as much, and a tool that runs has a copy of its own.
+const MOST_BYTES: usize = 2 << 20;
 
 #[derive(Default)]
 pub(super) struct Backlog(BTreeMap<Arc<str>, ForTool>);
