@@ -2,6 +2,7 @@
 //!
 //! A text is cut where its content says, so two texts that share a stretch share its pieces wherever it stands. A
 //! piece is written out the first time, which gives it the next number, and is referred to by that number afterwards.
+//! A conversation that grows a little each round repeats a long list of such numbers, so that list is a text in its turn.
 
 use std::sync::Arc;
 
@@ -24,6 +25,9 @@ const MOST_REPEATED: usize = 1 << 20;
 
 const SUMMARY_BYTES: usize = 400;
 
+/// More references than this in a row are stored as a text.
+const MOST_REFERENCES: usize = 16;
+
 /// The pieces that a run has stored.
 #[derive(Default)]
 pub(super) struct Pieces {
@@ -41,6 +45,10 @@ enum Part {
     New(Arc<str>),
     /// The pieces with the numbers from the first up to the second.
     Known(usize, usize),
+    /// The JSON of many `Known` parts.
+    Listed {
+        list: Text,
+    },
 }
 
 /// A JSON value as a run keeps it.
@@ -79,7 +87,15 @@ impl Pieces {
                 }),
             }
         }
-        Text(parts)
+        let runs = parts.chunk_by(|a, b| matches!((a, b), (Part::Known(..), Part::Known(..))));
+        Text(runs.flat_map(|run| self.shorten(run)).collect())
+    }
+
+    fn shorten(&self, run: &[Part]) -> Vec<Part> {
+        if run.len() <= MOST_REFERENCES {
+            return run.to_vec();
+        }
+        vec![Part::Listed { list: self.encode(&serde_json::to_string(run).unwrap_or_default()) }]
     }
 
     pub(super) fn add(&mut self, text: &Text) {
@@ -91,25 +107,29 @@ impl Pieces {
 
     /// `None` if the journal is damaged.
     pub(super) fn decode(&self, text: &Text) -> Option<String> {
-        let mut decoded = String::new();
-        for part in &text.0 {
-            match *part {
-                Part::New(ref piece) => decoded += piece,
-                Part::Known(start, end) => {
-                    decoded.extend(self.pieces.get(start..end)?.iter().map(|piece| &**piece))
-                }
-            }
-        }
-        Some(decoded)
+        Some(self.pieces_of(text)?.into_iter().flatten().map(|piece| &**piece).collect())
     }
 
     /// Whether every piece that a value refers to exists.
     pub(super) fn can_decode(&self, value: Option<&Stored>) -> bool {
         let Some(Stored::Packed(packed)) = value else { return true };
-        packed.text.0.iter().all(|part| match *part {
-            Part::New(_) => true,
-            Part::Known(start, end) => self.pieces.get(start..end).is_some(),
-        })
+        self.pieces_of(&packed.text).is_some()
+    }
+
+    fn pieces_of<'a>(&'a self, text: &'a Text) -> Option<Vec<&'a [Arc<str>]>> {
+        let mut found = Vec::new();
+        for part in &text.0 {
+            match part {
+                Part::New(piece) => found.push(std::slice::from_ref(piece)),
+                Part::Known(start, end) => found.push(self.pieces.get(*start..*end)?),
+                Part::Listed { list } => {
+                    for (start, end) in serde_json::from_str::<Vec<_>>(&self.decode(list)?).ok()? {
+                        found.push(self.pieces.get(start..end)?);
+                    }
+                }
+            }
+        }
+        Some(found)
     }
 
     /// What to journal of a value.
@@ -156,14 +176,19 @@ impl Text {
         self.0.is_empty()
     }
 
-    fn new_pieces(&self) -> impl Iterator<Item = &Arc<str>> {
-        self.0.iter().filter_map(|part| if let Part::New(piece) = part { Some(piece) } else { None })
+    fn new_pieces(&self) -> Vec<&Arc<str>> {
+        let new = self.0.iter().flat_map(|part| match part {
+            Part::New(piece) => vec![piece],
+            Part::Known(..) => Vec::new(),
+            Part::Listed { list } => list.new_pieces(),
+        });
+        new.collect()
     }
 }
 
 impl Packed {
     fn repeated_bytes(&self) -> usize {
-        self.bytes.saturating_sub(self.text.new_pieces().map(|piece| piece.len()).sum())
+        self.bytes.saturating_sub(self.text.new_pieces().iter().map(|piece| piece.len()).sum())
     }
 }
 
@@ -221,6 +246,26 @@ mod tests {
                 let size = round_trip(&mut pieces, json!({"before": n, "shared": shared, "after": n}));
                 assert!(size < 5000, "{size}");
             }
+        }
+    }
+
+    #[test]
+    fn a_round_of_a_long_conversation_takes_about_the_room_of_an_early_one() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut pieces, mut conversation) = (Pieces::default(), String::new());
+        let sizes = Vec::from_iter((0..500).map(|_| {
+            conversation.extend((0..400).map(|_| random.alphanumeric()));
+            round_trip(&mut pieces, json!(conversation))
+        }));
+        let (early, late): (usize, usize) = (sizes[50..100].iter().sum(), sizes[450..].iter().sum());
+        assert!(late < early * 3 / 2, "{early} bytes, and then {late}");
+    }
+
+    #[test]
+    fn a_damaged_list_of_references_is_noticed() {
+        for list in ["[[0,1]]", "[[0,", r#"["text"]"#] {
+            let value = serde_json::from_value(json!({"$pae.pieces": [{"list": [list]}], "bytes": 1}));
+            assert!(!Pieces::default().can_decode(Some(&value.unwrap())), "{list}");
         }
     }
 
