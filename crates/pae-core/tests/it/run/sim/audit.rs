@@ -95,7 +95,7 @@ fn finished_calls_stay_finished(sim: &Sim) {
         match step.status {
             StepStatus::Completed => drop(finished.insert(call)),
             StepStatus::Running => {
-                assert!(!finished.contains(&call), "{} ran again\n{}", step.id, sim.story())
+                assert!(!finished.contains(&call), "{} ({}) ran again\n{}", step.id, step.tool, sim.story())
             }
             _ => {}
         }
